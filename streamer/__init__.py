@@ -1,0 +1,1 @@
+"""Streamer starts work when data is ready."""

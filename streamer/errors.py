@@ -1,0 +1,13 @@
+"""Failures that a user can act on. The command line prints them as they are, with no traceback."""
+
+
+class StreamerError(Exception):
+    """Something failed, and the message says what and why. Commands exit with 1."""
+
+
+class InputError(StreamerError, ValueError):
+    """What the caller gave cannot be used. Commands exit with 2."""
+
+
+class DefinitionError(InputError):
+    """Definitions are invalid. The message names the file, line, cause and likely fix."""

@@ -1,0 +1,18 @@
+"""Every size limit, in one place. They keep each Kafka record well below the broker's 1 MB."""
+
+KIB = 1024
+
+NAME_LENGTH = 1_500
+KEY_LENGTH = 250
+JSON_BYTES = 64 * KIB
+NESTING_LEVELS = 32
+CONDITION_OPERANDS = 1_000
+TRIGGER_BYTES = 256 * KIB
+DEFINITIONS_BYTES = 16 * KIB * KIB
+FAN_OUT_KEYS = 1_000
+ROLLUP_MEMBERS = 10_000
+TRIGGER_MEMBERS = 50_000  # over all of a trigger's rollups: one record remembers them
+WAITING_PARTITIONS = 1_000_000
+RUN_EVENTS = 1_000
+RUN_BYTES = 900 * KIB
+REMEMBERED_IDS = 256

@@ -1,0 +1,1 @@
+"""A Kafka on this machine, for trying Streamer, developing against it and testing it."""

@@ -1,0 +1,1 @@
+"""What travels through Kafka, and its Avro forms."""

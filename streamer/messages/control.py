@@ -1,0 +1,47 @@
+"""Commands and run statuses: what travels on the control topic."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from streamer import limits
+from streamer.errors import InputError
+from streamer.messages.event import check_instant
+from streamer.messages.fields import check_text
+from streamer.messages.formats import Record
+
+ACTIONS = ("pause", "resume", "fire", "backfill", "clear")
+FINAL_STATUSES = ("succeeded", "failed")
+NO_ARGUMENTS: Record = {"partition_key": None, "logical_date": None, "start": None, "end": None, "drop": False}
+
+
+def new_command(action: str, trigger: str, **arguments: Any) -> Record:
+    command = {"id": uuid.uuid4().hex, "trigger": trigger, "action": action, **NO_ARGUMENTS, **arguments}
+    check_command(command)
+    return command
+
+
+def check_command(command: Record) -> None:
+    check_text(command["id"], "id", limits.KEY_LENGTH)
+    check_text(command["trigger"], "trigger", limits.KEY_LENGTH)
+    if command["action"] not in ACTIONS:
+        raise InputError(f"{command['action']!r:.80} is not one of the actions {', '.join(ACTIONS)}")
+    if command["partition_key"] is not None:
+        check_text(command["partition_key"], "the partition key", limits.KEY_LENGTH)
+    for name in ("logical_date", "start", "end"):
+        if command[name] is not None:
+            check_instant(command[name], name)
+    if command["action"] == "backfill":
+        if command["start"] is None or command["end"] is None:
+            raise InputError("a backfill needs a start and an end")
+        if command["start"] > command["end"]:
+            raise InputError("the backfill ends before it starts")
+
+
+def check_status(status: Record) -> None:
+    check_text(status["run_id"], "run_id", limits.KEY_LENGTH)
+    check_text(status["trigger"], "trigger", limits.KEY_LENGTH)
+    check_instant(status["at"], "at")
+    if status["status"] not in ("started", *FINAL_STATUSES):
+        raise InputError(f"the status must be started, succeeded or failed, not {status['status']!r:.80}")

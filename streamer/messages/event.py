@@ -1,0 +1,99 @@
+"""Events: what producers publish."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from streamer import limits, times
+from streamer.definitions.suggestions import closest
+from streamer.errors import InputError
+from streamer.messages.fields import NO_EXTRA, check_extra, check_text, extra_text
+from streamer.messages.formats import Record
+
+FIELDS = ("asset", "id", "time", "partition_key", "source", "extra")
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """An asset was updated. `arrived_at` is set on the events of a run."""
+
+    asset: str
+    id: str | None = field(default=None, kw_only=True)
+    time: datetime | None = field(default=None, kw_only=True)
+    partition_key: str | None = field(default=None, kw_only=True)
+    source: str | None = field(default=None, kw_only=True)
+    extra: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    arrived_at: datetime | None = field(default=None, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "asset": self.asset,
+            "id": self.id,
+            "time": iso_or_none(self.time),
+            "partition_key": self.partition_key,
+            "source": self.source,
+            "extra": dict(self.extra),
+            "arrived_at": iso_or_none(self.arrived_at),
+        }
+
+
+def iso_or_none(moment: datetime | None) -> str | None:
+    return None if moment is None else times.iso(times.to_instant(moment))
+
+
+def event_from_record(record: Record) -> Event:
+    time, arrived_at = record["time"], record.get("arrived_at")
+    return Event(
+        record["asset"],
+        id=record["id"],
+        time=None if time is None else times.to_pendulum(time),
+        partition_key=record["partition_key"],
+        source=record["source"],
+        extra=json.loads(record["extra"] or NO_EXTRA),
+        arrived_at=None if arrived_at is None else times.to_pendulum(arrived_at),
+    )
+
+
+def record_from_fields(fields: Mapping[str, Any], *, ignore_unknown: bool = False) -> Record:
+    """A checked Avro record from an event as people write it: in JSON, or as arguments."""
+    if not ignore_unknown:
+        # `arrived_at` is let through so that printed events can be published again.
+        for name in fields.keys() - {*FIELDS, "arrived_at"}:
+            meant = closest(str(name), FIELDS)
+            hint = f"did you mean {meant!r}?" if meant else f"the fields are {', '.join(FIELDS)}"
+            raise InputError(f"an event has no field {name!r:.80}; {hint}")
+    if fields.get("asset") is None:
+        raise InputError("an event needs an 'asset'")
+    record = {name: fields.get(name) for name in FIELDS}
+    for name in ("asset", "id", "partition_key"):
+        if type(record[name]) is int:
+            record[name] = str(record[name])
+    if record["time"] is not None and type(record["time"]) is not int:
+        record["time"] = times.parse_instant(record["time"], "time")
+    if record["extra"] is not None and not isinstance(record["extra"], str):
+        record["extra"] = extra_text(record["extra"])
+    check_event(record)
+    return record
+
+
+def check_event(record: Record) -> None:
+    check_text(record["asset"], "asset", limits.NAME_LENGTH)
+    if record["id"] is not None:
+        check_text(record["id"], "id", limits.KEY_LENGTH)
+    if record["partition_key"] is not None:
+        check_text(record["partition_key"], "partition_key", limits.KEY_LENGTH)
+    if record["source"] not in (None, ""):
+        check_text(record["source"], "source", limits.NAME_LENGTH)
+    if record["time"] is not None:
+        check_instant(record["time"], "time")
+    if record["extra"] and record["extra"] != NO_EXTRA:
+        check_extra(record["extra"])
+
+
+def check_instant(instant: int, what: str) -> None:
+    if not times.EARLIEST <= instant <= times.LATEST:
+        raise InputError(f"{what} is outside the years 1 to 9999; it is counted in microseconds since 1970")

@@ -1,0 +1,103 @@
+"""Avro single-object encoding for every record that Streamer writes.
+
+A record starts with its schema's fingerprint. When a schema changes, the released one stays beside it as
+`NAME.vN.avsc`, so that old records still open.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+from fastavro.types import Schema
+
+from streamer.errors import StreamerError
+
+Record = dict[str, Any]
+
+MAGIC = b"\xc3\x01"
+HEADER_LENGTH = 10
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the schemas inside the package; a checkout keeps them beside it.
+SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
+
+
+class UnknownFormat(StreamerError):
+    """A record was written with a schema that this release does not have."""
+
+
+def parse(text: str) -> Schema:
+    """Parse a schema without its logical types: times stay integers, which is much faster."""
+    return parse_schema(json.loads(text, object_hook=lambda node: node["type"] if "logicalType" in node else node))
+
+
+def _header(schema: Schema) -> bytes:
+    return MAGIC + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+class Format:
+    """One kind of record. Its files are read on first use."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def text(self) -> str:
+        return (SCHEMAS / f"{self.name}.avsc").read_text("utf-8")
+
+    @cached_property
+    def schema(self) -> Schema:
+        return parse(self.text)
+
+    @cached_property
+    def header(self) -> bytes:
+        return _header(self.schema)
+
+    @cached_property
+    def _earlier(self) -> dict[bytes, Schema]:
+        schemas = (parse(path.read_text("utf-8")) for path in SCHEMAS.glob(f"{self.name}.v*.avsc"))
+        return {_header(schema): schema for schema in schemas}
+
+    def wrote(self, data: bytes) -> bool:
+        return data.startswith(self.header) or data[:HEADER_LENGTH] in self._earlier
+
+    def encode(self, record: Mapping[str, Any]) -> bytes:
+        buffer = BytesIO()
+        buffer.write(self.header)
+        schemaless_writer(buffer, self.schema, record)
+        return buffer.getvalue()
+
+    def decode(self, data: bytes) -> Record:
+        if data.startswith(self.header):
+            return self.read(data, HEADER_LENGTH)
+        if writer := self._earlier.get(data[:HEADER_LENGTH]):
+            return self.read(data, HEADER_LENGTH, writer)
+        raise UnknownFormat(
+            f"A stored {Path(self.name).name} record has the unknown header {data[:HEADER_LENGTH].hex()}. "
+            "A newer release of Streamer probably wrote it: upgrade this one."
+        )
+
+    def read(self, data: bytes, start: int, writer: Schema | None = None) -> Record:
+        """Read the datum at `start`, which `writer` wrote (by default, the current schema)."""
+        buffer = BytesIO(data)
+        buffer.seek(start)
+        record: Any = (
+            schemaless_reader(buffer, self.schema) if writer is None else schemaless_reader(buffer, writer, self.schema)
+        )
+        return record  # type: ignore[no-any-return]
+
+
+EVENT = Format("event")
+RUN = Format("run")
+RUN_STATUS = Format("run_status")
+NOTICE = Format("notice")
+
+COMMAND = Format("internal/command")
+SIGNALS = Format("internal/signals")

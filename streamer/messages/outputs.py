@@ -1,0 +1,110 @@
+"""Runs and notices: what Streamer emits."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from streamer import times
+from streamer.messages.event import Event, event_from_record, iso_or_none
+from streamer.messages.formats import Record
+
+if TYPE_CHECKING:
+    from pendulum import DateTime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    """A trigger fired. Times are pendulum objects in UTC."""
+
+    run_id: str
+    trigger: str
+    reason: str
+    fired_at: DateTime
+    partition_key: str | None
+    revision: int | None
+    logical_date: DateTime | None
+    data_interval_start: DateTime | None
+    data_interval_end: DateTime | None
+    events: tuple[Event, ...]
+    event_count: int
+    missing: tuple[str, ...]
+    params: Mapping[str, Any]
+    outlets: tuple[str, ...]
+
+    @property
+    def ds(self) -> str | None:
+        """The UTC date of `logical_date`, as in Airflow."""
+        return None if self.logical_date is None else self.logical_date.date().isoformat()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "type": "run",
+            "run_id": self.run_id,
+            "trigger": self.trigger,
+            "reason": self.reason,
+            "fired_at": iso_or_none(self.fired_at),
+            "partition_key": self.partition_key,
+            "revision": self.revision,
+            "logical_date": iso_or_none(self.logical_date),
+            "ds": self.ds,
+            "data_interval_start": iso_or_none(self.data_interval_start),
+            "data_interval_end": iso_or_none(self.data_interval_end),
+            "events": [event.to_dict() for event in self.events],
+            "event_count": self.event_count,
+            "missing": list(self.missing),
+            "params": dict(self.params),
+            "outlets": list(self.outlets),
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    """Something did not go to plan."""
+
+    kind: str
+    trigger: str
+    at: DateTime
+    partition_key: str | None
+    missing: tuple[str, ...]
+    message: str
+    run_id: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "type": "notice",
+            "kind": self.kind,
+            "trigger": self.trigger,
+            "at": iso_or_none(self.at),
+            "partition_key": self.partition_key,
+            "missing": list(self.missing),
+            "message": self.message,
+            "run_id": self.run_id,
+        }
+
+
+def run_from_record(record: Record) -> Run:
+    moments = {
+        name: times.to_pendulum(record[name])
+        for name in ("fired_at", "logical_date", "data_interval_start", "data_interval_end")
+        if record[name] is not None
+    }
+    converted = {
+        "events": tuple(map(event_from_record, record["events"])),
+        "missing": tuple(record["missing"]),
+        "params": json.loads(record["params"]),
+        "outlets": tuple(record["outlets"]),
+    }
+    return Run(**(record | moments | converted))
+
+
+def notice_from_record(record: Record) -> Notice:
+    return Notice(**(record | {"at": times.to_pendulum(record["at"]), "missing": tuple(record["missing"])}))
+
+
+def run_key(record: Record) -> str:
+    """The Kafka key, which keeps one partition key's runs in order."""
+    trigger: str = record["trigger"]
+    return trigger if record["partition_key"] is None else f"{trigger}/{record['partition_key']}"

@@ -1,0 +1,1 @@
+"""What users declare: assets, conditions, mappers, schedules and triggers."""

@@ -1,0 +1,110 @@
+"""Assets, their combinations and their URIs. A job that only publishes imports this, so it stays light."""
+
+from __future__ import annotations
+
+import re
+
+from streamer.errors import DefinitionError
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+# A password may hold an unescaped "@", and also "/", "?" or "#" unless it could be taken for a port.
+_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:(?:[^/?#]*@|(?!\d*[/?#])[^@\s]*@)")
+
+
+def normalize_uri(text: str) -> str:
+    """The spelling by which URIs are compared. Text without a scheme is returned as it is."""
+    scheme = _SCHEME.match(text)
+    if not scheme:
+        return text
+    location, _, query = _PASSWORD.sub("", text, count=1)[scheme.end() :].partition("#")[0].partition("?")
+    location = location.rstrip("/") or location[:2]
+    pairs = sorted(tuple(pair.split("=", 1)) for pair in query.split("&") if pair.partition("=")[2])
+    query = "&".join(f"{key}={value}" for key, value in pairs)
+    return f"{scheme[0].lower()}{location}{'?' if query else ''}{query}"
+
+
+def is_uri(text: str) -> bool:
+    """Whether a name is itself a URI. `db:table` is only a name."""
+    return "://" in text and _SCHEME.match(text) is not None
+
+
+def without_passwords(text: str) -> str:
+    """The text, less any user info that holds a password."""
+    return _PASSWORD.sub("", text) if "@" in text else text
+
+
+class AssetExpression:
+    """What `&` and `|` can join."""
+
+    __slots__ = ()
+
+    def __and__(self, other: AssetExpression | str) -> AssetAll:
+        return AssetAll(self, other) if isinstance(other, AssetExpression | str) else NotImplemented
+
+    def __or__(self, other: AssetExpression | str) -> AssetAny:
+        return AssetAny(self, other) if isinstance(other, AssetExpression | str) else NotImplemented
+
+
+class Asset(AssetExpression):
+    """A named piece of data. Give a name, a URI or both; a URI alone is also the name."""
+
+    __slots__ = ("description", "group", "name", "uri")
+
+    def __init__(
+        self,
+        name: str | None = None,
+        uri: str | None = None,
+        *,
+        group: str | None = None,
+        description: str | None = None,
+    ) -> None:
+        for what, value in (("name", name), ("uri", uri), ("group", group), ("description", description)):
+            if value is not None and not isinstance(value, str):
+                raise DefinitionError(f"an asset's {what} must be text, not {type(value).__name__}")
+        if name is None:
+            name = uri
+        if name is None:
+            raise DefinitionError('an asset needs a name or a uri, as in Asset("sales")')
+        if uri is None and is_uri(name):
+            uri = name
+        self.name: str = without_passwords(name)
+        self.uri: str | None = None if uri is None else normalize_uri(uri)
+        self.group = group
+        self.description = description
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Asset) and (self.name, self.uri) == (other.name, other.uri)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.uri))
+
+    def __repr__(self) -> str:
+        return f"Asset({self.name!r})" if self.uri in (None, self.name) else f"Asset({self.name!r}, {self.uri!r})"
+
+
+class AssetCombination(AssetExpression):
+    __slots__ = ("objects",)
+    operator: str
+
+    def __init__(self, *objects: AssetExpression | str) -> None:
+        # Flattened, so that a long `a & b & c ...` is one level deep.
+        self.objects: tuple[AssetExpression | str, ...] = tuple(
+            part for item in objects for part in (item.objects if isinstance(item, type(self)) else (item,))
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.objects))})"
+
+
+class AssetAll(AssetCombination):
+    """Holds when all of its parts do: `a & b`."""
+
+    __slots__ = ()
+    operator = "&"
+
+
+class AssetAny(AssetCombination):
+    """Holds when any of its parts does: `a | b`."""
+
+    __slots__ = ()
+    operator = "|"

@@ -1,0 +1,137 @@
+"""Readers of the plain values in a document. Each raises `Invalid`, and calls the value `what`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from streamer.definitions.assets import without_passwords
+from streamer.definitions.problems import Invalid
+from streamer.definitions.suggestions import closest
+from streamer.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+
+_LONGEST_DURATION = 36_525 * DAY
+_AMOUNT = r"(\d{1,20}(?:\.\d{1,20})?)"
+_SHORT_DURATION = re.compile("".join(rf"(?:{_AMOUNT}{unit} ?)?" for unit in ("w", "d", "h", "m", "s", "ms")))
+_ISO_DURATION = re.compile(rf"P(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?=.)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
+_UNIT_SIZES = (7 * DAY, DAY, HOUR, MINUTE, SECOND, MILLISECOND)
+
+
+class WrittenInt(int):
+    """A number from YAML that remembers its spelling, for places that want text: `007`."""
+
+    text: str
+
+
+class WrittenFloat(float):
+    """Likewise: `1.10`."""
+
+    text: str
+
+
+def shown(value: object) -> str:
+    """A value as an error may quote it: short, and with no password."""
+    if isinstance(value, Mapping):
+        return "a mapping"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if value is None or isinstance(value, bool):
+        return "nothing" if value is None else str(value).lower()
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a huge number"
+    text = repr(without_passwords(value)) if isinstance(value, str) else without_passwords(repr(value))
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def did_you_mean(word: object, candidates: Collection[str]) -> str:
+    match = closest(word, candidates) if isinstance(word, str) else None
+    return f"; did you mean {shown(match)}?" if match else ""
+
+
+def read_mapping(
+    value: object, what: str, allowed_keys: Collection[str] | None, required: Collection[str] = ()
+) -> Mapping[str, Any]:
+    """With `allowed_keys` None, any key will do. A required key that holds nothing is missing."""
+    if not isinstance(value, Mapping):
+        raise Invalid(f"{what} must be a mapping of keys to values, not {shown(value)}")
+    for key in value:
+        if allowed_keys is not None and key not in allowed_keys:
+            hint = did_you_mean(key, allowed_keys) or f"; it takes {', '.join(allowed_keys) or 'no keys'}"
+            raise Invalid(f"unknown key {shown(key)} in {what}{hint}", key)
+    for key in required:
+        if value.get(key) is None:
+            raise Invalid(f"{what} needs `{key}`")
+    return value
+
+
+def read_text(value: object, what: str, longest: int | None = None) -> str:
+    """Text that is not empty. What YAML took for a number is the text as it was typed."""
+    if isinstance(value, WrittenInt | WrittenFloat):
+        value = value.text
+    if not isinstance(value, str):
+        hint = "; put it in quotes" if isinstance(value, int | float) else ""
+        raise Invalid(f"{what} must be text, not {shown(value)}{hint}")
+    if not value:
+        raise Invalid(f"{what} is empty")
+    if longest is not None and len(value) > longest:
+        raise Invalid(f"{what} has {len(value):,} characters; the limit is {longest:,}")
+    if "\0" in value:
+        raise Invalid(f"{what} holds a NUL character")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"{what} is not valid Unicode: it holds a lone surrogate") from None
+    return value
+
+
+def read_int(value: object, what: str, least: int | None = None, most: int | None = None) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise Invalid(f"{what} must be a whole number, not {shown(value)}")
+    if least is not None and value < least:
+        raise Invalid(f"{what} must be at least {least:,}, not {shown(value)}")
+    if most is not None and value > most:
+        raise Invalid(f"{what} must be at most {most:,}, not {shown(value)}")
+    return int(value)
+
+
+def read_bool(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise Invalid(f"{what} must be true or false, not {shown(value)}")
+    return value
+
+
+def read_list(value: object, what: str) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise Invalid(f"{what} must be a list such as [a, b], not {shown(value)}")
+    return list(value)
+
+
+def read_duration(value: object, what: str) -> int:
+    """Microseconds, zero or more, from `1h30m`, ISO 8601 or a timedelta."""
+    duration = _microseconds(value)
+    if duration is None:
+        varies = isinstance(value, str) and re.match(r"P[^T]*[YM]", value)
+        hint = "; months and years vary in length, so count in days" if varies else ""
+        raise Invalid(f"{what} must be a duration such as 90s, 5m, 1h30m, 2d or PT5M, not {shown(value)}{hint}")
+    if duration < 0:
+        raise Invalid(f"{what} must be a duration that is not negative")
+    if duration > _LONGEST_DURATION:
+        raise Invalid(f"{what} is longer than the limit of 100 years")
+    return duration
+
+
+def _microseconds(value: object) -> int | None:
+    if isinstance(value, timedelta):
+        # Through the base class: pendulum's Duration gives these fields other meanings.
+        return timedelta.__floordiv__(value, timedelta(microseconds=1))
+    if value in (0, "0") and not isinstance(value, bool):
+        return 0
+    if not isinstance(value, str):
+        return None
+    match = _SHORT_DURATION.fullmatch(value) or _ISO_DURATION.fullmatch(value.replace(",", "."))
+    if not match or not any(match.groups()):
+        return None
+    return int(sum(Decimal(amount) * size for amount, size in zip(match.groups(), _UNIT_SIZES, strict=False) if amount))

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 
@@ -7,6 +8,7 @@ from streamer.local.errors import KafkaUnavailable
 from streamer.local.jars import cached_jars
 from streamer.local.java import find_java
 from streamer.local.pins import pinned_jars
+from tests.support.deployment import Deployment
 
 WHY_NO_KAFKA = pytest.StashKey[str]()
 
@@ -29,6 +31,12 @@ def kafka(kafka_installed, tmp_path_factory):
     """One real broker that the whole run shares."""
     with LocalKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture
+def deployment(kafka, tmp_path):
+    with closing(Deployment(kafka.bootstrap_servers, tmp_path)) as deployment:
+        yield deployment
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -1,0 +1,44 @@
+# Needs only make and Python 3.11 or newer. To choose a Python: make test PYTHON=/path/to/python
+
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# macOS and older Linux releases keep an old python3, with newer ones beside it under their own names.
+CANDIDATES := python3 python3.14 python3.13 python3.12 python3.11
+PYTHON ?= $(shell for name in $(CANDIDATES); do $$name $(IS_NEW_ENOUGH) 2>/dev/null && break; name=python3; done; echo $$name)
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help demo test test-extended lint
+
+help:
+	@echo "make demo           show Streamer at work on a throw-away local Kafka"
+	@echo "make test           run the tests"
+	@echo "make test-extended  run the tests that need more than Python and the local Kafka"
+	@echo "make lint           check style, types and imports"
+
+demo: $(INSTALLED)
+	$(BIN)/streamer demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-extended: $(INSTALLED)
+	$(BIN)/pytest -m extended
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict streamer
+	$(BIN)/lint-imports
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@
+
+# The target is pip because a half-made environment has a python but no pip.
+$(BIN)/pip:
+	@"$(PYTHON)" $(IS_NEW_ENOUGH) 2>/dev/null || { \
+		echo "Streamer needs Python 3.11 or newer, but $(PYTHON) is $$("$(PYTHON)" --version 2>/dev/null || echo 'missing or too old')."; \
+		echo "Install a newer one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python"; \
+		exit 1; } >&2
+	"$(PYTHON)" -m venv .venv

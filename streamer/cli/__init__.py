@@ -1,0 +1,16 @@
+"""The `streamer` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+
+def main() -> None:
+    from streamer.cli.app import run
+
+    try:
+        run(sys.argv[1:])
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

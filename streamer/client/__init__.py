@@ -1,0 +1,1 @@
+"""What programs and commands use to reach a deployment."""

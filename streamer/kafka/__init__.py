@@ -1,0 +1,1 @@
+"""Everything that talks to Kafka: settings, topics, readers and transactions."""

@@ -1,0 +1,143 @@
+"""Where a deployment is, and the Kafka clients that reach it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+
+from streamer.errors import InputError, StreamerError
+from streamer.kafka.names import Names
+from streamer.kafka.settings import ConfigSource, gather_properties
+from streamer.messages.wire import Wire
+
+if TYPE_CHECKING:
+    from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
+
+Client = TypeVar("Client")
+
+REACH_SECONDS = 6
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_log = logging.getLogger("streamer.librdkafka")
+_log.addHandler(logging.NullHandler())
+
+
+class KafkaTrouble(StreamerError):
+    """Kafka did not do what was asked. It may later."""
+
+
+def reason(error: KafkaException | KafkaError) -> str:
+    cause = error.args[0] if isinstance(error, KafkaException) else error
+    return cause.str() if isinstance(cause, KafkaError) else str(cause)
+
+
+class Connection:
+    """What is not given comes from the `STREAMER_*` variables. Nothing is contacted until a client is made."""
+
+    def __init__(
+        self,
+        bootstrap_servers: str | None = None,
+        prefix: str | None = None,
+        kafka_config: ConfigSource | None = None,
+        schema_registry: str | None = None,
+    ) -> None:
+        self._properties = gather_properties(kafka_config, "STREAMER_KAFKA_")
+        self.bootstrap_servers: str = (
+            bootstrap_servers
+            or os.environ.get("STREAMER_BOOTSTRAP_SERVERS")
+            or self._properties.get("bootstrap.servers", "127.0.0.1:9092")
+        )
+        self.names = Names(prefix or os.environ.get("STREAMER_PREFIX") or "streamer")
+        self._registry_url = schema_registry or os.environ.get("STREAMER_SCHEMA_REGISTRY")
+        self._complaint: KafkaError | None = None
+
+    @cached_property
+    def wire(self) -> Wire:
+        if not self._registry_url:
+            return Wire()
+        from streamer.kafka.registry import SchemaRegistry  # an optional extra
+
+        return Wire(SchemaRegistry(self._registry_url, gather_properties(None, "STREAMER_REGISTRY_")))
+
+    def producer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Producer:
+        """The user's properties override `defaults`, but not `required`, on which guarantees rest."""
+        required = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random", **required}
+        return self._make(Producer, {"allow.auto.create.topics": False, **defaults}, required)
+
+    def consumer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Consumer:
+        required = {
+            "group.id": self.names.reader_group,
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            **required,
+        }
+        # librdkafka waits a whole second whenever its queue has filled up.
+        return self._make(Consumer, {"fetch.queue.backoff.ms": 10, **defaults}, required)
+
+    def admin(self) -> AdminClient:
+        from confluent_kafka.admin import AdminClient  # slow to import
+
+        return self._make(AdminClient, {"allow.auto.create.topics": False}, {})
+
+    def metadata(self, client: Producer | Consumer | AdminClient, topic: str | None = None) -> ClusterMetadata:
+        """Ask for metadata, and say within seconds why there is none. Not for a consumer that is reading."""
+        deadline = time.monotonic() + REACH_SECONDS
+        self._complaint = None
+        while True:
+            try:
+                return client.list_topics(topic, timeout=1.5)
+            except KafkaException as error:
+                client.poll(0)
+                complaint = self._complaint or error.args[0]
+                refused = complaint.code() in _REFUSALS or "refused" in complaint.str()
+                if refused or time.monotonic() > deadline:
+                    raise self._unreachable(complaint) from None
+
+    def partitions(self, client: Producer | Consumer | AdminClient, topic: str) -> list[int]:
+        found = self.metadata(client, topic).topics[topic]
+        if found.error is None:
+            return sorted(found.partitions)
+        if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise MissingTopic(
+                f"Kafka at {self.bootstrap_servers} has no topic {topic}. Run `streamer apply` first, or check --prefix."
+            )
+        raise KafkaTrouble(f"Cannot use the topic {topic}: {reason(found.error)}.")
+
+    def _unreachable(self, complaint: KafkaError) -> KafkaTrouble:
+        cause = re.sub(r"^\S+: | \(after \d+ms.*", "", complaint.str())
+        advice = (
+            "Check the TLS and SASL settings."
+            if complaint.code() in _REFUSALS
+            else "Check --bootstrap-servers, or start a local one with `streamer dev`."
+        )
+        return KafkaTrouble(f"Cannot reach Kafka at {self.bootstrap_servers}: {cause}. {advice}")
+
+    def _make(self, kind: Callable[..., Client], defaults: Mapping[str, Any], required: Mapping[str, Any]) -> Client:
+        settings = {
+            "client.id": "streamer",
+            "enable.metrics.push": False,
+            "reconnect.backoff.max.ms": 1000,
+            **defaults,
+            **self._properties,
+            **required,
+            "bootstrap.servers": self.bootstrap_servers,
+        }
+        try:
+            return kind({"error_cb": self._note, "logger": _log, **settings})
+        except KafkaException as error:
+            raise InputError(f"The Kafka settings cannot be used: {reason(error)}.") from None
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # It follows the error that says why.
+            self._complaint = error
+
+
+class MissingTopic(KafkaTrouble):
+    """The deployment has not been set up."""

@@ -1,0 +1,164 @@
+"""Reading partitions by hand, outside any group."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Self
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
+
+from streamer import times
+from streamer.kafka.connection import Connection, KafkaTrouble, reason
+from streamer.kafka.names import Partition
+
+_REQUEST_SECONDS = 10
+_STALL_SECONDS = 60
+_BATCH = 5_000
+
+
+class OffsetGone(KafkaTrouble):
+    """The position to read from is no longer in the log."""
+
+    def __init__(self, partition: Partition) -> None:
+        super().__init__(f"{partition[0]} [{partition[1]}] no longer holds the offset that was to be read next.")
+        self.partition = partition
+
+
+def origin(message: Message) -> tuple[str, int, int]:
+    """Topic, partition and offset, which only error events lack."""
+    return message.topic(), message.partition(), message.offset()  # type: ignore[return-value]
+
+
+def appended_at(message: Message) -> int:
+    return message.timestamp()[1] * times.MILLISECOND
+
+
+class Offsets:
+    """Looks offsets up. It has its own connection, because a request waits behind a reader's long poll."""
+
+    def __init__(self, connection: Connection, isolation: str = "read_committed") -> None:
+        self._connection = connection
+        self._consumer = connection.consumer(required={"isolation.level": isolation})
+
+    def partitions(self, *topics: str) -> list[Partition]:
+        return [(topic, number) for topic in topics for number in self._connection.partitions(self._consumer, topic)]
+
+    def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._look_up(partitions, OFFSET_BEGINNING)
+
+    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """Under read_committed, these stop at the first transaction that is still open."""
+        return self._look_up(partitions, OFFSET_END)
+
+    def since(self, partitions: Iterable[Partition], instant: int) -> dict[Partition, int]:
+        ends = self.ends(partitions)
+        found = self._look_up(ends, max(0, instant // times.MILLISECOND))
+        return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _look_up(self, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
+        wanted = [TopicPartition(topic, number, which) for topic, number in partitions]
+        deadline = time.monotonic() + _REQUEST_SECONDS
+        while wanted:
+            try:
+                found = self._consumer.offsets_for_times(wanted, timeout=_REQUEST_SECONDS)
+                if failed := next((each.error for each in found if each.error), None):
+                    raise KafkaException(failed)
+                return {(each.topic, each.partition): each.offset for each in found}
+            except KafkaException as error:
+                if time.monotonic() > deadline:
+                    raise KafkaTrouble(f"Cannot look up the offsets of {wanted[0].topic}: {reason(error)}.") from None
+                self._consumer.poll(0.1)  # A leader is being chosen, or the topic is new.
+        return {}
+
+
+class Reader:
+    """Reads committed records from given offsets. With `strict`, an offset that is gone raises OffsetGone."""
+
+    def __init__(self, connection: Connection, *, strict: bool = False, wait_ms: int = 100) -> None:
+        self.offsets = Offsets(connection)
+        self._consumer = connection.consumer(
+            {"fetch.wait.max.ms": wait_ms, "queued.max.messages.kbytes": 16_384, "fetch.error.backoff.ms": 100},
+            {"enable.partition.eof": True, "auto.offset.reset": "error" if strict else "earliest"},
+        )
+        self._reached: dict[Partition, int] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+        self.offsets.close()
+
+    def add(self, starts: Mapping[Partition, int]) -> None:
+        self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
+        self._reached.update(starts)
+
+    def add_topics(self, *topics: str) -> None:
+        self.add(self.offsets.starts(self.offsets.partitions(*topics)))
+
+    def remove(self, partitions: Iterable[Partition]) -> None:
+        known = [partition for partition in partitions if self._reached.pop(partition, None) is not None]
+        self._consumer.incremental_unassign([TopicPartition(*partition) for partition in known])
+
+    def pause(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
+
+    def poll(self, timeout: float, most: int = _BATCH) -> list[Message]:
+        """What is at hand, after waiting for the first record only."""
+        first = self._consumer.poll(timeout)
+        if first is None:
+            return []
+        messages = [first, *self._consumer.consume(most, 0)]
+        return [message for message in messages if not message.error() or self._note_event(message)]
+
+    def positions(self) -> dict[Partition, int]:
+        """The next offset of each partition. It passes transaction markers, which are never handed out."""
+        for each in self._consumer.position([TopicPartition(*partition) for partition in self._reached]):
+            partition = (each.topic, each.partition)
+            self._reached[partition] = max(self._reached[partition], each.offset)
+        return dict(self._reached)
+
+    def catch_up(
+        self, ends: Mapping[Partition, int] | None = None, on_progress: Callable[[int], None] | None = None
+    ) -> Iterator[Message]:
+        """Every record before `ends` (by default, the ends now), and maybe later ones.
+
+        `on_progress` is told often how many offsets remain, even while nothing comes.
+        """
+        ends = self.offsets.ends(self._reached) if ends is None else ends
+        before, moved_at = -1, time.monotonic()
+        while remaining := self._remaining(ends):
+            if on_progress:
+                on_progress(remaining)
+            if remaining != before:
+                before, moved_at = remaining, time.monotonic()
+            elif time.monotonic() - moved_at > _STALL_SECONDS:
+                raise KafkaTrouble(
+                    f"Reading {next(iter(ends))[0]} made no progress for {_STALL_SECONDS} s: "
+                    "a broker is down, or a transaction is still open."
+                )
+            yield from self.poll(0.02)
+
+    def _remaining(self, ends: Mapping[Partition, int]) -> int:
+        positions = self.positions()
+        return sum(max(0, end - positions[partition]) for partition, end in ends.items())
+
+    def _note_event(self, message: Message) -> bool:
+        error = message.error()
+        assert error is not None
+        topic, number, offset = origin(message)
+        if error.code() == KafkaError._PARTITION_EOF:
+            if (topic, number) in self._reached:
+                self._reached[topic, number] = max(self._reached[topic, number], offset)
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise OffsetGone((topic, number))
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is not used.
+            raise KafkaTrouble(f"Cannot read {topic or 'from Kafka'}: {reason(error)}.")
+        return False

@@ -1,0 +1,1 @@
+"""What the tests that use a real broker share."""

@@ -1,0 +1,116 @@
+"""A deployment of its own on a broker, used as people use it: through commands and processes."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
+from streamer.kafka.topics import Topics
+from streamer.messages.formats import EVENT, NOTICE, RUN
+from streamer.messages.outputs import notice_from_record, run_from_record
+
+STREAMER = [sys.executable, "-m", "streamer"]
+PATIENCE_SECONDS = 90
+
+
+def wait_for(condition, what="the condition", seconds=PATIENCE_SECONDS):
+    """Returns the condition's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+class Deployment:
+    def __init__(self, bootstrap_servers, folder, shards=3):
+        self.folder = folder
+        self.shards = shards
+        self.prefix = f"test-{uuid.uuid4().hex[:8]}"
+        self.connection = Connection(bootstrap_servers, self.prefix)
+        self.names = self.connection.names
+        self.env = {"STREAMER_BOOTSTRAP_SERVERS": bootstrap_servers, "STREAMER_PREFIX": self.prefix}
+        self._processes = []
+        self._followed = {}
+        self._producer = None
+
+    def cli(self, *arguments, code=0, input=None, env=None):
+        done = subprocess.run(
+            [*STREAMER, *map(str, arguments)],
+            env=os.environ | self.env | (env or {}),
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments):
+        return [json.loads(line) for line in self.cli(*arguments, "--json").stdout.splitlines()]
+
+    def spawn(self, *arguments, env=None):
+        """Start a command that ends with the test. What it prints goes to the file `process.log`."""
+        log = self.folder / f"process-{len(self._processes)}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*STREAMER, *map(str, arguments)], env=os.environ | self.env | (env or {}), stdout=output, stderr=output
+            )
+        process.log = log
+        self._processes.append(process)
+        return process
+
+    def worker(self, *arguments, name="one", env=None):
+        return self.spawn("worker", "--name", name, "--metrics-port", 0, *arguments, env=env)
+
+    def create_topics(self):
+        Topics(self.connection).create(self.shards, None, (), ())
+
+    def apply(self, definitions, *arguments, code=0):
+        """`definitions` is a mapping, or YAML text."""
+        path = self.folder / "definitions.yaml"
+        path.write_text(definitions if isinstance(definitions, str) else json.dumps(definitions))
+        return self.cli("apply", path, "--shards", self.shards, *arguments, code=code)
+
+    def produce(self, topic, *values):
+        self._producer = self._producer or self.connection.producer()
+        for value in values:
+            self._producer.produce(topic, value)
+        assert self._producer.flush(PATIENCE_SECONDS) == 0
+
+    def publish(self, asset, **fields):
+        self.produce(self.names.events, EVENT.encode({"asset": asset, **fields}))
+
+    def messages(self, topic):
+        """All that is committed to a topic by now."""
+        if topic not in self._followed:
+            self._followed[topic] = (Reader(self.connection), [])
+            self._followed[topic][0].add_topics(topic)
+        reader, messages = self._followed[topic]
+        messages += reader.catch_up()
+        return list(messages)
+
+    def runs(self, count=0, topic=None):
+        """Every run, oldest first, once there are `count` or more."""
+        runs = [run_from_record(record) for record in self._records(topic or self.names.triggers, RUN, count)]
+        return sorted(runs, key=lambda run: run.fired_at)
+
+    def notices(self, count=0):
+        return [notice_from_record(record) for record in self._records(self.names.notices, NOTICE, count)]
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+            print(f"--- {' '.join(process.args[len(STREAMER) :])}\n{process.log.read_text()[-5000:]}")
+        for reader, _ in self._followed.values():
+            reader.close()
+
+    def _records(self, topic, format, count):
+        wait_for(lambda: len(self.messages(topic)) >= count, f"{count} messages on {topic}")
+        return [self.connection.wire.read_output(format, message.value()) for message in self.messages(topic)]

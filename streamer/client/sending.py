@@ -1,0 +1,98 @@
+"""Writing to public topics, and waiting until the broker has it all."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from streamer.errors import InputError
+from streamer.kafka.connection import Connection, KafkaTrouble, reason
+from streamer.messages.formats import Format, Record
+
+DEFAULT_TIMEOUT = 10.0
+_POLL_SECONDS = 0.005  # Short, since another thread's poll may take this thread's reports.
+_SLICE = 5_000
+
+
+class Sender:
+    """Safe to share between threads. `timeout` is how many seconds a record may go unconfirmed."""
+
+    def __init__(self, connection: Connection, timeout: float = DEFAULT_TIMEOUT) -> None:
+        if not 0.1 <= timeout <= 86_400:
+            raise InputError(f"The timeout must be from 0.1 to 86,400 seconds, not {timeout}.")
+        self._connection = connection
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._producer: Producer | None = None
+        self._process = os.getpid()
+        self._checked: set[str] = set()
+        self._inherited: list[Producer | None] = []
+
+    def send(self, topic: str, format: Format, records: Sequence[Record], key: str) -> None:
+        """All go under one key, so they stay in order on a topic with several partitions."""
+        if not records:
+            return
+        producer = self._producer_for(topic)
+        values = [self._connection.wire.encode(topic, format, record) for record in records]
+        for start in range(0, len(values), _SLICE):
+            if failure := self._deliver(producer, topic, values[start : start + _SLICE], key):
+                self._discard(producer)
+                raise KafkaTrouble(
+                    f"Kafka at {self._connection.bootstrap_servers} did not confirm the write to {topic}: {failure}. "
+                    "It may have stored some of it; sending again with the same ids is safe."
+                )
+
+    def close(self) -> None:
+        self._discard(self._producer)
+
+    def _producer_for(self, topic: str) -> Producer:
+        with self._lock:
+            if self._process != os.getpid():
+                # librdkafka's threads do not survive a fork, so its client can be neither used nor freed.
+                self._inherited.append(self._producer)
+                self._producer, self._process = None, os.getpid()
+            if self._producer is None:
+                defaults = {"message.timeout.ms": int(self._timeout * 1000), "linger.ms": 1, "retry.backoff.ms": 20}
+                self._producer, self._checked = self._connection.producer(defaults), set()
+            producer, checked = self._producer, self._checked
+        if topic not in checked:
+            self._connection.partitions(producer, topic)
+            checked.add(topic)
+        return producer
+
+    def _discard(self, producer: Producer | None) -> None:
+        """Threads that are still waiting on it keep it alive."""
+        with self._lock:
+            if self._producer is producer and self._process == os.getpid():
+                self._producer = None
+
+    def _deliver(self, producer: Producer, topic: str, values: Sequence[bytes], key: str) -> str | None:
+        """Returns why it failed, if it did."""
+        reports: list[KafkaError | None] = []
+
+        def note(error: KafkaError | None, message: Message) -> None:
+            reports.append(error)
+
+        sent, heard, heard_at = 0, 0, time.monotonic()
+        try:
+            while heard < len(values):
+                try:
+                    while sent < len(values):
+                        producer.produce(topic, values[sent], key, on_delivery=note)
+                        sent += 1
+                except BufferError:
+                    pass  # The queue is full, and polling makes room.
+                producer.poll(_POLL_SECONDS)
+                if news := reports[heard:]:
+                    if error := next((each for each in news if each is not None), None):
+                        return reason(error)
+                    heard, heard_at = heard + len(news), time.monotonic()
+                elif time.monotonic() - heard_at > self._timeout:
+                    return f"no answer in {self._timeout:g} s"
+        except KafkaException as refusal:
+            return reason(refusal)
+        return None

@@ -18,9 +18,16 @@ def normalize_uri(text: str) -> str:
         return text
     location, _, query = _PASSWORD.sub("", text, count=1)[scheme.end() :].partition("#")[0].partition("?")
     location = location.rstrip("/") or location[:2]
-    pairs = sorted(tuple(pair.split("=", 1)) for pair in query.split("&") if pair.partition("=")[2])
-    query = "&".join(f"{key}={value}" for key, value in pairs)
+    query = query and _sorted_query(query)
     return f"{scheme[0].lower()}{location}{'?' if query else ''}{query}"
+
+
+def _sorted_query(query: str) -> str:
+    from urllib.parse import parse_qsl, urlencode  # slow to import, and few URIs have a query
+
+    # Latin-1 passes every byte through, so escapes that are not UTF-8 stay distinct.
+    octets = query.encode(errors="surrogatepass").decode("latin-1")
+    return urlencode(sorted(parse_qsl(octets, encoding="latin-1")), encoding="latin-1")
 
 
 def is_uri(text: str) -> bool:
@@ -43,6 +50,12 @@ class AssetExpression:
 
     def __or__(self, other: AssetExpression | str) -> AssetAny:
         return AssetAny(self, other) if isinstance(other, AssetExpression | str) else NotImplemented
+
+    def __rand__(self, other: str) -> AssetAll:
+        return AssetAll(other, self) if isinstance(other, str) else NotImplemented
+
+    def __ror__(self, other: str) -> AssetAny:
+        return AssetAny(other, self) if isinstance(other, str) else NotImplemented
 
 
 class Asset(AssetExpression):

@@ -1,0 +1,153 @@
+"""What the sources declare and where, before names are resolved and settings are checked."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streamer.definitions.assets import Asset, without_passwords
+from streamer.definitions.catalog import read_assets
+from streamer.definitions.files import definition_files, read_source
+from streamer.definitions.model import DEFAULT_PROJECT
+from streamer.definitions.problems import Invalid, inside
+from streamer.definitions.python_files import run_python_file
+from streamer.definitions.triggers import Trigger
+from streamer.definitions.values import read_mapping, read_text, shown
+from streamer.errors import DefinitionError
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Trigger | Iterable[Trigger | Asset]
+
+FILE_KEYS = ("project", "assets", "triggers")
+NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
+
+
+class Place(NamedTuple):
+    """A part of a source."""
+
+    locate: Callable[[Sequence[object]], str]
+    """Gives `file:line` for a path into the source, or nothing if it is not a file."""
+    path: tuple[str | int, ...] = ()
+
+    def error(self, message: str, *path: str | int) -> DefinitionError:
+        location = self.locate((*self.path, *path))
+        return DefinitionError(without_passwords(f"{location}: {message}" if location else message))
+
+    @contextmanager
+    def blamed(self, subject: str = "") -> Iterator[None]:
+        try:
+            yield
+        except DefinitionError as problem:
+            path = problem.path if isinstance(problem, Invalid) else ()
+            raise self.error(f"{subject}: {problem}" if subject else str(problem), *path) from None
+
+
+class DeclaredAsset(NamedTuple):
+    asset: Asset
+    project: str
+    place: Place
+    by_use: bool = False
+    """A Python object, which may only be a way to refer to an asset declared elsewhere."""
+
+
+class DeclaredTrigger(NamedTuple):
+    name: str
+    project: str
+    settings: object
+    place: Place
+    call: tuple[str, str] | None = None
+    """The file and line of the `Trigger(...)`, which runs again for each file that imports it."""
+
+
+@dataclass
+class Declarations:
+    projects: list[str] = field(default_factory=list)
+    assets: list[DeclaredAsset] = field(default_factory=list)
+    triggers: list[DeclaredTrigger] = field(default_factory=list)
+
+    def add(self, source: Source) -> None:
+        if isinstance(source, str | os.PathLike):
+            self._add_path(Path(source))
+        elif isinstance(source, Mapping):
+            self._add_document(source, Place(lambda _: ""))
+        elif isinstance(source, Iterable):
+            self._add_objects(list(source))
+        else:
+            self._add_objects([source])
+
+    def _add_path(self, path: Path) -> None:
+        projects_before = len(self.projects)
+        for file in definition_files(path):
+            if file.suffix.lower() == ".py":
+                self._add_objects(run_python_file(file))
+            else:
+                self._add_yaml(file)
+        if len(self.projects) == projects_before:
+            raise DefinitionError(f'{path}: no trigger is defined here; add one, as in Trigger("report", schedule=...)')
+
+    def _add_yaml(self, file: Path) -> None:
+        from streamer.definitions.yaml_files import line_of, parse_yaml  # the parser is slow to import
+
+        document = parse_yaml(read_source(file), str(file))
+        if document is None:
+            raise DefinitionError(f"{file}:1: the file is empty; it should have `assets` and `triggers`")
+        self._add_document(document, Place(lambda path: f"{file}:{line_of(document, path)}"))
+
+    def _add_document(self, value: object, place: Place) -> None:
+        with place.blamed():
+            document = read_mapping(value, "the definitions", FILE_KEYS)
+            with inside("project"):
+                named = document.get("project")
+                project = DEFAULT_PROJECT if named is None else _read_name(named, "project")
+            self.projects.append(project)
+            with inside("assets"):
+                for key, asset in read_assets(_section(document, "assets")):
+                    self.assets.append(DeclaredAsset(asset, project, Place(place.locate, ("assets", key))))
+            with inside("triggers"):
+                for key, settings in read_mapping(_section(document, "triggers"), "triggers", None).items():
+                    with inside(key):
+                        name = _read_name(key, "trigger")
+                    self.triggers.append(
+                        DeclaredTrigger(name, project, settings, Place(place.locate, ("triggers", key)))
+                    )
+
+    def _add_objects(self, objects: Sequence[object]) -> None:
+        """Assets that stand alone belong to the projects of the triggers beside them."""
+        places: dict[str, Place] = {}
+        for item in objects:
+            if isinstance(item, Trigger):
+                declared = self._add_trigger(item)
+                places.setdefault(declared.project, declared.place)
+            elif not isinstance(item, Asset):
+                raise DefinitionError(f"definitions are a path, a mapping or a list of Triggers; found {shown(item)}")
+        self.projects += places
+        for project, place in places.items():
+            self.assets += (DeclaredAsset(item, project, place, True) for item in objects if isinstance(item, Asset))
+
+    def _add_trigger(self, trigger: Trigger) -> DeclaredTrigger:
+        place = Place(lambda _: trigger.origin)
+        with place.blamed():
+            name, project = _read_name(trigger.name, "trigger"), _read_name(trigger.project, "project")
+        file, _, line = trigger.origin.rpartition(":")
+        declared = DeclaredTrigger(name, project, trigger.settings, place, (os.path.realpath(file), line))
+        self.triggers.append(declared)
+        self.assets += (DeclaredAsset(asset, project, place, True) for asset in trigger.assets())
+        return declared
+
+
+def _section(document: Mapping[str, Any], key: str) -> object:
+    return {} if document.get(key) is None else document[key]
+
+
+def _read_name(value: object, kind: str) -> str:
+    name = read_text(value, f"a {kind}'s name")
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Invalid(
+            f"{shown(name)} cannot be a {kind}'s name; use up to 200 letters, digits, _ . and -, "
+            "and do not start with . or -"
+        )
+    return name

@@ -1,0 +1,19 @@
+"""Everything that a set of files declares, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from streamer.definitions.assets import Asset
+from streamer.definitions.plan import Plan
+
+DEFAULT_PROJECT = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Definitions:
+    projects: tuple[str, ...]
+    assets: dict[str, dict[str, Asset]]
+    """By project, then by name. Every project has an entry."""
+    plans: dict[str, Plan]
+    """By trigger name, in the order of the sources."""

@@ -1,0 +1,178 @@
+"""Triggers written in Python, with Airflow's names. They are checked when they are loaded, as YAML is."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from streamer.definitions.assets import Asset, AssetAll, AssetAny, AssetCombination, AssetExpression
+from streamer.definitions.model import DEFAULT_PROJECT
+from streamer.definitions.plan import SCHEDULE
+from streamer.definitions.problems import Invalid
+from streamer.definitions.values import read_mapping
+
+TRIGGER_KEYS = (
+    "when",
+    "schedule",
+    "partition_by",
+    "inputs",
+    "on_repeat",
+    "debounce",
+    "max_wait",
+    "cooldown",
+    "deadline",
+    "max_active_runs",
+    "run_timeout",
+    "outlets",
+    "topic",
+    "params",
+    "description",
+    "retention",
+)
+
+Assets = AssetExpression | str | Collection[AssetExpression | str]
+Duration = timedelta | str
+
+_SCHEDULE_KEYS = ("start_date", "end_date", "catchup", "timezone")
+_collected: ContextVar[list[Trigger] | None] = ContextVar("collected_triggers", default=None)
+
+
+@dataclass(frozen=True)
+class PartitionedAssetTimetable:
+    """Fire once for each mapped key that meets the condition."""
+
+    assets: Assets
+    partition_mapper_config: Mapping[Any, object] = field(default_factory=dict)
+    default_partition_mapper: object = "identity"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssetOrTimeSchedule:
+    """Fire when the assets are ready, and at each tick anyway: `schedule | assets`."""
+
+    timetable: object
+    assets: Assets
+
+
+class Trigger:
+    """A condition over assets and time. The keywords are the keys of a trigger in YAML.
+
+    As in Airflow, `schedule` also takes assets, a `PartitionedAssetTimetable` or an `AssetOrTimeSchedule`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        when: Assets | None = None,
+        schedule: object = None,
+        partition_by: object = None,
+        inputs: Mapping[Any, Mapping[str, object]] | None = None,
+        on_repeat: str | None = None,
+        debounce: Duration | None = None,
+        max_wait: Duration | None = None,
+        cooldown: Duration | None = None,
+        deadline: Mapping[str, Duration] | None = None,
+        max_active_runs: int | None = None,
+        run_timeout: Duration | None = None,
+        outlets: Collection[Asset | str] | None = None,
+        topic: str | None = None,
+        params: Mapping[str, object] | None = None,
+        description: str | None = None,
+        retention: Duration | None = None,
+        project: str = DEFAULT_PROJECT,
+        **unknown: object,
+    ) -> None:
+        arguments = locals()
+        if misplaced := [key for key in _SCHEDULE_KEYS if key in unknown]:
+            raise Invalid(
+                f"{misplaced[0]} belongs to the schedule, as in CronTriggerTimetable(..., {misplaced[0]}=...)"
+            )
+        read_mapping(unknown, "Trigger(...)", (*TRIGGER_KEYS, "project"))
+        self.name = name
+        self.project = project
+        # Copied now: a loop may go on to change the list or dict that it passed.
+        self.settings = _in_yaml_terms({key: _snapshot(arguments[key]) for key in TRIGGER_KEYS})
+        caller = sys._getframe(1)
+        self.origin = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        if (collected := _collected.get()) is not None:
+            collected.append(self)
+
+    def assets(self) -> Iterator[Asset]:
+        """The `Asset` objects that it mentions, which thereby are declared."""
+        inputs = self.settings["inputs"]
+        pending = [list(inputs) if isinstance(inputs, dict) else None, self.settings["outlets"], self.settings["when"]]
+        seen = set()
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Asset):
+                yield item
+            elif isinstance(item, AssetCombination | list | tuple) and id(item) not in seen:
+                seen.add(id(item))
+                pending += reversed(item.objects if isinstance(item, AssetCombination) else item)
+
+    def __repr__(self) -> str:
+        return f"Trigger({self.name!r})"
+
+
+@contextmanager
+def collecting_triggers() -> Iterator[list[Trigger]]:
+    """Gather every `Trigger` that is made meanwhile."""
+    collected: list[Trigger] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def _snapshot(value: object, levels: int = 3) -> Any:
+    if not levels:
+        return value
+    if isinstance(value, Mapping):
+        return {key: _snapshot(item, levels - 1) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)  # a set's order changes from run to run, and the document must not
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        return [_snapshot(item, levels - 1) for item in value]
+    return value
+
+
+def _in_yaml_terms(settings: dict[str, Any]) -> dict[str, Any]:
+    """Move the assets and mappers that Airflow keeps in `schedule` to their own keys."""
+    schedule = settings["schedule"]
+    if isinstance(schedule, PartitionedAssetTimetable):
+        if settings["partition_by"] is not None:
+            raise Invalid("give either partition_by or a PartitionedAssetTimetable, not both")
+        moved = {
+            "when": _snapshot(schedule.assets),
+            "partition_by": schedule.default_partition_mapper or "identity",
+            "inputs": _with_mappers(settings["inputs"], schedule.partition_mapper_config),
+        }
+    elif isinstance(schedule, AssetOrTimeSchedule):
+        assets = _snapshot(schedule.assets)
+        when = AssetAny(SCHEDULE, AssetAll(*assets) if isinstance(assets, list) else assets)
+        moved = {"when": when, "schedule": schedule.timetable}
+    elif any(isinstance(item, AssetExpression) for item in (schedule if isinstance(schedule, list) else [schedule])):
+        moved = {"when": schedule}
+    else:
+        return settings
+    if settings["when"] is not None:
+        raise Invalid("assets are given both in `schedule` and in `when`; put them all in one")
+    return {**settings, "schedule": None, **moved}
+
+
+def _with_mappers(inputs: object, mappers: object) -> dict[Any, Any]:
+    merged = dict(read_mapping(inputs or {}, "inputs", None))
+    for asset, mapper in read_mapping(mappers or {}, "partition_mapper_config", None).items():
+        key = asset.name if isinstance(asset, Asset) and asset.name in merged else asset
+        settings = read_mapping(merged.get(key, {}), "an input", None)
+        if settings.get("mapper") is not None:
+            raise Invalid(f"{asset!r} has a mapper both in `inputs` and in `partition_mapper_config`; keep one")
+        merged[key] = {**settings, "mapper": mapper}
+    return merged

@@ -1,0 +1,232 @@
+"""YAML 1.2 as plain values that know their lines.
+
+The values are built from the parser's events, with no recursion, so that depth and aliases are measured before they
+cost anything. Keys are always text as typed, and dates stay text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from streamer import limits
+from streamer.definitions.assets import without_passwords
+from streamer.definitions.files import SIZE_LIMIT
+from streamer.definitions.values import WrittenFloat, WrittenInt, shown
+from streamer.errors import DefinitionError
+
+_DEEPEST = 100  # room for the deepest mapper or params
+_MERGE_KEY = "<<"
+_STANDARD_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+_CONSTANTS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INT = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?")
+_VALUE_START = r"(?:^\s*-\s+|:\s+|[\[,]\s*)"
+_HINTS = (
+    (re.compile(r"\t"), "YAML does not take a tab here; use spaces"),
+    (re.compile(r"^ *\xa0"), "the line is indented with no-break spaces; use plain spaces"),
+    (re.compile(_VALUE_START + r"(?:@|\*[\s/,])"), 'put a cron that starts with * or @ in quotes: "*/5 * * * *"'),
+    (re.compile(_VALUE_START + "%"), 'put a format that starts with % in quotes: "%Y-%m-%d"'),
+    (
+        re.compile(_VALUE_START + r"""(?:'[^']*'|"[^"]*")\s*[&|]"""),
+        """put a condition that starts with a quote in the other kind of quotes: "'R&D spend' & sales\"""",
+    ),
+)
+
+
+class _Mapping(dict[str, Any]):
+    __slots__ = ("lines",)
+    lines: dict[Any, int]
+
+
+class _List(list[Any]):
+    __slots__ = ("lines",)
+    lines: dict[Any, int]
+
+
+def line_of(document: object, path: Sequence[Any]) -> int:
+    """The line of the value at `path`, or of the nearest one around it."""
+    line, value = 1, document
+    for step in path:
+        if not isinstance(value, _Mapping | _List) or step not in value.lines:
+            break
+        line, value = value.lines[step], value[step]
+    return line
+
+
+def parse_yaml(text: str, file: str) -> object:
+    try:
+        return _Builder(len(text.encode())).build(YAML(typ="safe", pure=True).parse(text))
+    except _Refusal as refusal:
+        line, cause = refusal.args
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        cause = f"the control character U+{error.character:04X} cannot appear in YAML; remove it"
+    except MarkedYAMLError as error:
+        line = (error.problem_mark or error.context_mark).line + 1
+        cause = f"this is not valid YAML: {_syntax_cause(error, text, line)}"
+    except (AssertionError, ValueError, OverflowError) as error:  # the parser's answer to `%YAML 1.9` or `"\UFFFFFFFF"`
+        raise DefinitionError(f"{file}: this is not valid YAML: {error}") from None
+    raise DefinitionError(without_passwords(f"{file}:{line}: {cause}"))
+
+
+def _syntax_cause(error: MarkedYAMLError, text: str, line: int) -> str:
+    culprit = "".join(re.split(r"\r\n?|\n", text, maxsplit=line)[line - 1 : line])[:1_000]
+    for pattern, hint in _HINTS:
+        if pattern.search(culprit):
+            return hint
+    if error.context and error.context_mark:
+        return f"{error.problem}, {error.context} that starts on line {error.context_mark.line + 1}"
+    return f"{error.problem}; check the indentation, and put text that holds `: ` in quotes"
+
+
+class _Refusal(Exception):
+    """Its arguments are the line and the cause."""
+
+
+class _Node(NamedTuple):
+    value: Any
+    height: int
+    size: int
+    """In characters, with its aliases written out."""
+
+
+@dataclass(slots=True)
+class _Open:
+    """A mapping or list whose end has not come yet."""
+
+    value: _Mapping | _List
+    start: Any
+    aliased_before: int
+    key: str | None = None
+    height: int = 1
+
+
+class _Builder:
+    def __init__(self, file_size: int) -> None:
+        self._room = limits.DEFINITIONS_BYTES - file_size
+        self._aliased = 0
+        self._anchors: dict[str, _Node] = {}
+        self._open: list[_Open] = []
+        self._document: object = None
+
+    def build(self, stream: Iterable[Any]) -> object:
+        for event in stream:
+            if isinstance(event, events.ScalarEvent):
+                self._finish(event, _Node(self._scalar(event), 0, len(event.value)))
+            elif isinstance(event, events.CollectionStartEvent):
+                self._start(event)
+            elif isinstance(event, events.CollectionEndEvent):
+                self._end(event)
+            elif isinstance(event, events.AliasEvent):
+                self._add(event, self._alias(event))
+        return self._document
+
+    def _scalar(self, event: Any) -> object:
+        _check_tag(event)
+        text: str = event.value
+        is_key = bool(self._open) and isinstance(self._open[-1].value, _Mapping) and self._open[-1].key is None
+        return text if is_key or event.style or event.tag else _plain_value(text)
+
+    def _start(self, event: Any) -> None:
+        _check_tag(event)
+        self._check_depth(event, 1)
+        value = _Mapping() if isinstance(event, events.MappingStartEvent) else _List()
+        value.lines = {}
+        self._open.append(_Open(value, event, self._aliased))
+
+    def _end(self, event: Any) -> None:
+        closed = self._open.pop()
+        if isinstance(closed.value, _Mapping) and _MERGE_KEY in closed.value:
+            _merge(closed.value)
+        size = event.end_mark.index - closed.start.start_mark.index + self._aliased - closed.aliased_before
+        self._finish(closed.start, _Node(closed.value, closed.height, size))
+
+    def _alias(self, event: Any) -> _Node:
+        node = self._anchors.get(event.anchor)
+        if node is None:
+            name = shown("*" + event.anchor)
+            raise _Refusal(_line(event), f"{name} refers to no anchor above; put a cron that starts with * in quotes")
+        self._check_depth(event, node.height)
+        self._aliased += node.size
+        if self._aliased > self._room:
+            raise _Refusal(_line(event), f"with its aliases written out, the file exceeds the limit of {SIZE_LIMIT}")
+        return node
+
+    def _check_depth(self, event: Any, height: int) -> None:
+        if len(self._open) + height > _DEEPEST:
+            raise _Refusal(_line(event), f"this is nested more than {_DEEPEST} levels deep, which is the limit")
+
+    def _finish(self, event: Any, node: _Node) -> None:
+        if event.anchor is not None:
+            self._anchors[event.anchor] = node
+        self._add(event, node)
+
+    def _add(self, event: Any, node: _Node) -> None:
+        if not self._open:
+            if node.value is not None:
+                if self._document is not None:
+                    raise _Refusal(_line(event), "a second YAML document starts here; put it in a file of its own")
+                self._document = node.value
+            return
+        parent = self._open[-1]
+        parent.height = max(parent.height, node.height + 1)
+        lines = parent.value.lines
+        if isinstance(parent.value, _List):
+            lines[len(parent.value)] = _line(event)
+            parent.value.append(node.value)
+        elif parent.key is not None:
+            parent.value[parent.key] = node.value
+            parent.key = None
+        elif not isinstance(node.value, str):
+            raise _Refusal(_line(event), "a key must be text; put a value such as {{ name }} in quotes")
+        elif node.value in lines:
+            first = lines[node.value]
+            raise _Refusal(_line(event), f"duplicate key {shown(node.value)}, first on line {first}; keep one of them")
+        else:
+            parent.key = node.value
+            lines[node.value] = _line(event)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _check_tag(event: Any) -> None:
+    if event.tag not in _STANDARD_TAGS:
+        raise _Refusal(_line(event), f"the tag {shown(event.tag)} is not supported; remove it, or put it in quotes")
+
+
+def _plain_value(text: str) -> object:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    number: WrittenInt | WrittenFloat
+    if match := _INT.fullmatch(text):
+        number = WrittenInt(text, 0 if match[1] else 10)
+    elif _FLOAT.fullmatch(text):
+        number = WrittenFloat(text)
+    else:
+        return text
+    number.text = text
+    return number
+
+
+def _merge(mapping: _Mapping) -> None:
+    """`<<: *defaults` fills in the keys that the mapping lacks."""
+    merged, line = mapping.pop(_MERGE_KEY), mapping.lines.pop(_MERGE_KEY)
+    for defaults in merged if isinstance(merged, _List) else [merged]:
+        if not isinstance(defaults, _Mapping):
+            raise _Refusal(line, f"{_MERGE_KEY} takes a mapping, or a list of them, not {shown(defaults)}")
+        for key, value in defaults.items():
+            mapping.setdefault(key, value)
+            mapping.lines.setdefault(key, defaults.lines[key])

@@ -37,6 +37,12 @@ class Target(NamedTuple):
 
 class Mapper(ABC):
     is_rollup = False
+    recurs = False
+    """A rollup to a fixed key: the same key comes round again, so `on_repeat` defaults to `rearm`."""
+    member_limit = 0
+    """The most members that one period can have."""
+    key_limit = 1
+    """The most keys that one key can be mapped to."""
 
     @abstractmethod
     def map(self, key: str) -> tuple[Target, ...]:

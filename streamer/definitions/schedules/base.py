@@ -40,6 +40,10 @@ class Schedule(ABC):
     def between(self, start: int, end: int, after: int | None = None) -> Iterator[int]:
         """A backfill's ticks: those there would be if these were the dates, resuming past the tick `after`."""
 
+    @abstractmethod
+    def has_gap_of_at_least(self, duration: int) -> bool:
+        """Whether any two neighbouring ticks are so far apart, whatever the dates."""
+
     @property
     @abstractmethod
     def document(self) -> dict[str, Any]:

@@ -1,0 +1,115 @@
+"""When some crons fire in a time zone. Seconds and walls are those of `localtime`.
+
+A skipped time moves forward by the gap. A repeated time fires on its second pass, and on its first too if the cron
+covers every hour. Times that end up at the same instant fire once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import pairwise
+
+from streamer.definitions.localtime import DAY_SECONDS, FIRST_SECOND, LAST_SECOND, ClockChange, Zone, midnight_of
+from streamer.definitions.problems import Invalid, inside
+from streamer.definitions.schedules.expression import CALENDAR_CYCLE, CronExpression, read_expression
+
+MOST_CRONS = 100
+
+# A day's margin, so that every tick can be shown in any zone.
+_FIRST_TICK, _LAST_TICK = FIRST_SECOND + DAY_SECONDS, LAST_SECOND - DAY_SECONDS
+_CYCLE_START, _CYCLE_END = date(CALENDAR_CYCLE.start, 1, 1), date(CALENDAR_CYCLE.stop, 1, 1)
+
+
+class CronClock:
+    def __init__(self, cron: object, zone: Zone) -> None:
+        self._zone = zone
+        with inside("cron"):
+            self._expressions = _read_expressions(cron)
+        self.texts = [expression.text for expression in self._expressions]
+
+    def seek(self, second: int, step: int) -> int | None:
+        """The nearest tick at or after `second`, or with a `step` of -1, at or before it."""
+        second = max(second, _FIRST_TICK) if step > 0 else min(second, _LAST_TICK)
+        nearest = None
+        for expression in self._expressions:
+            tick = _seek(expression, self._zone, second, step)
+            if tick is not None and (nearest is None or (tick - nearest) * step < 0):
+                nearest = tick
+        return nearest if nearest is not None and _FIRST_TICK <= nearest <= _LAST_TICK else None
+
+    def gaps(self) -> Iterator[int]:
+        """Gaps between neighbouring ticks over one cycle of the calendar, the longest among them."""
+        if self.seek(midnight_of(_CYCLE_END), 1) is None:
+            yield LAST_SECOND - FIRST_SECOND  # its years run out, so nothing follows its last tick
+        yield from self._gaps_on_the_clock()
+        for second in range(midnight_of(_CYCLE_START), midnight_of(_CYCLE_END), 2 * DAY_SECONDS):
+            if change := self._zone.change_near(second):
+                for edge in (change.at - change.size, change.at, change.at + change.size):
+                    earlier, later = self.seek(edge - 1, -1), self.seek(edge, 1)
+                    if earlier is not None and later is not None:
+                        yield later - earlier
+
+    def _gaps_on_the_clock(self) -> Iterator[int]:
+        """Days on which the same crons fire are alike, so the gaps within them are looked at once."""
+        ends_of_day: dict[tuple[CronExpression, ...], tuple[int, int]] = {}
+        previous = None
+        for number in range((_CYCLE_END - _CYCLE_START).days):
+            day = _CYCLE_START + timedelta(number)
+            active = tuple(expression for expression in self._expressions if expression.matches_day(day))
+            if not active:
+                continue
+            if active not in ends_of_day:
+                times = sorted({time for expression in active for time in expression.times_of_day()})
+                ends_of_day[active] = times[0], times[-1]
+                yield max((later - earlier for earlier, later in pairwise(times)), default=0)
+            first, last = (number * DAY_SECONDS + time for time in ends_of_day[active])
+            if previous is not None:
+                yield first - previous
+            previous = last
+
+
+def _read_expressions(cron: object) -> list[CronExpression]:
+    if not isinstance(cron, list | tuple):
+        return [read_expression(cron)]
+    if not 1 <= len(cron) <= MOST_CRONS:
+        raise Invalid(f"`cron` must list from 1 to {MOST_CRONS} crons, not {len(cron):,}")
+    by_text = {}
+    for position, text in enumerate(cron):
+        with inside(position):
+            expression = read_expression(text)
+        by_text[expression.text] = expression
+    return [by_text[text] for text in sorted(by_text)]
+
+
+def _seek(expression: CronExpression, zone: Zone, second: int, step: int) -> int | None:
+    while True:
+        change = zone.change_near(second)
+        if change and change.at - change.size <= second < change.at + change.size:
+            if ticks := list(_seek_around(expression, change, second, step)):
+                return min(ticks) if step > 0 else max(ticks)
+            second = change.at + change.size if step > 0 else change.at - change.size - 1
+        wall = expression.seek(second + zone.offset_at(second), step)
+        if wall is None:
+            return None
+        early, late = sorted(zone.readings(wall))
+        # If the match is caught in a clock change, look again from there.
+        edge = early if step > 0 else late
+        if early == late or (edge - second) * step <= 0:
+            return late
+        second = edge
+
+
+def _seek_around(expression: CronExpression, change: ClockChange, second: int, step: int) -> Iterator[int]:
+    """Near a change, ticks are out of the clock's order. Within each stretch here, they are in order."""
+    goes_forward = change.after > change.before
+    stretches = [(change.at, change.after)]
+    if goes_forward:
+        stretches.append((change.at, change.before))  # the skipped times, moved forward
+    if goes_forward or expression.covers_every_hour:
+        stretches.append((change.at - change.size, change.before))
+    for start, offset in stretches:
+        last = start + change.size - 1
+        wall = expression.seek((max(second, start) if step > 0 else min(second, last)) + offset, step)
+        if wall is not None and start <= wall - offset <= last:
+            yield wall - offset

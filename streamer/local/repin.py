@@ -1,6 +1,9 @@
 """Rewrites jars.txt for another Kafka release. For maintainers, and needs mvn:
 
 python -m streamer.local.repin KAFKA_VERSION
+
+Avoid 4.3.0 to 4.3.2 and 4.4.0. They take a partition without a leader for a deleted one and never write its commit
+marker (KAFKA-20734), so a crash can hide a committed transaction. tests/local/test_cluster.py checks for that.
 """
 
 import argparse

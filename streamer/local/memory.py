@@ -8,8 +8,8 @@ from confluent_kafka import Producer
 class InMemoryKafka:
     """Speaks Kafka's protocol on a loopback port, and keeps none of its guarantees.
 
-    It has no fencing, isolation, transactional offsets or compaction. It cannot be asked to create topics: each
-    appears on first use, with four partitions.
+    It has no fencing, isolation, transactional offsets, compaction or append times, and keeps only the last 5 MB of
+    a partition. Admin clients can neither create topics nor read their settings.
     """
 
     bootstrap_servers: str
@@ -23,3 +23,8 @@ class InMemoryKafka:
 
     def __exit__(self, *exception: object) -> None:
         self._host.close()
+
+    def create_topics(self, *topics: str) -> None:
+        """Each gets four partitions. Streamer's own clients never create a topic by using it."""
+        for topic in topics:
+            self._host.list_topics(topic, timeout=30)

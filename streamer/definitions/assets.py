@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
-from streamer.errors import DefinitionError
+from streamer.definitions.problems import Invalid
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
-# A password may hold an unescaped "@", and also "/", "?" or "#" unless it could be taken for a port.
-_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:(?:[^/?#]*@|(?!\d*[/?#])[^@\s]*@)")
+_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:[^/?#]*@")
+# Either a password with an unescaped "/", "?" or "#", or a host with a colon and a path with an "@".
+_MAYBE_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:(?!\d*[/?#])[^@\s]*@")
 
 
 def normalize_uri(text: str) -> str:
@@ -36,8 +37,8 @@ def is_uri(text: str) -> bool:
 
 
 def without_passwords(text: str) -> str:
-    """The text, less any user info that holds a password."""
-    return _PASSWORD.sub("", text) if "@" in text else text
+    """The text, less any user info that may hold a password."""
+    return _MAYBE_PASSWORD.sub("", _PASSWORD.sub("", text)) if "@" in text else text
 
 
 class AssetExpression:
@@ -73,13 +74,15 @@ class Asset(AssetExpression):
     ) -> None:
         for what, value in (("name", name), ("uri", uri), ("group", group), ("description", description)):
             if value is not None and not isinstance(value, str):
-                raise DefinitionError(f"an asset's {what} must be text, not {type(value).__name__}")
+                raise Invalid(f"an asset's {what} must be text, not {type(value).__name__}")
         if name is None:
             name = uri
         if name is None:
-            raise DefinitionError('an asset needs a name or a uri, as in Asset("sales")')
+            raise Invalid('an asset needs a name or a uri, as in Asset("sales")')
         if uri is None and is_uri(name):
             uri = name
+        if any(_MAYBE_PASSWORD.search(_PASSWORD.sub("", text)) for text in (name, uri or "")):
+            raise Invalid("an asset's URI seems to hold a password with /, ? or # in it; leave the password out")
         self.name: str = without_passwords(name)
         self.uri: str | None = None if uri is None else normalize_uri(uri)
         self.group = group

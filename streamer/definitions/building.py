@@ -69,7 +69,7 @@ def _mapper(document: object) -> Mapper | None:
     return None if document is None else _shared_mapper(canonical_json(document))
 
 
-# Thousands of triggers use the same few mappers and schedules, which hold nothing of any one trigger.
+# Thousands of triggers use the same few mappers and schedules, which need reading only once.
 @lru_cache(maxsize=256)
 def _shared_mapper(document: str) -> Mapper:
     return build_mapper(json.loads(document))

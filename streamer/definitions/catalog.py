@@ -11,7 +11,8 @@ from streamer.definitions.plan import SCHEDULE
 from streamer.definitions.problems import Invalid, inside
 from streamer.definitions.values import did_you_mean, read_mapping, read_text, shown
 
-ASSET_KEYS = ("uri", "group", "description")
+_LONGEST = {"uri": limits.NAME_LENGTH, "group": limits.NAME_LENGTH, "description": limits.JSON_BYTES}
+ASSET_KEYS = tuple(_LONGEST)
 
 _TILDE_IN_URI = re.compile(r"^(?:[a-z][a-z0-9+.-]*:(?://[^/]*@)?)?~|/~")
 
@@ -33,14 +34,14 @@ def read_assets(document: object) -> Iterator[tuple[str | int, Asset]]:
 def _read_asset(name: object, details: object) -> Asset:
     if isinstance(name, Mapping):
         raise Invalid("a list of assets holds only names; to give URIs, write `name: uri` lines without dashes")
-    name = read_text(name, "an asset's name")
+    name = read_text(name, "an asset's name", limits.NAME_LENGTH)
     what = f"asset {shown(name)}"
     fields = read_mapping(details if isinstance(details, Mapping) else {"uri": details}, what, ASSET_KEYS)
     texts = {}
     for key, value in fields.items():
         if value is not None and (key, value) != ("description", ""):
             with inside(key):
-                texts[key] = read_text(value, f"the {key} of {what}")
+                texts[key] = read_text(value, f"the {key} of {what}", _LONGEST[key])
     return Asset(name, **texts)
 
 
@@ -72,7 +73,8 @@ class Catalog:
 
     def resolve(self, reference: object) -> str:
         """The declared name for a name, a URI or an `Asset`."""
-        text = reference.name if isinstance(reference, Asset) else read_text(reference, "an asset's name")
+        written = reference.name if isinstance(reference, Asset) else reference
+        text = read_text(written, "an asset's name", limits.NAME_LENGTH)
         name = self.find(text)
         if name is None:
             hint = did_you_mean(text, [*self.assets, *self._name_by_uri]) or "; add it to `assets`"
@@ -90,11 +92,7 @@ def _check(asset: Asset) -> None:
         raise Invalid(f"an asset cannot be called {SCHEDULE}: in a condition that word is the schedule's tick")
     if asset.name.isspace():
         raise Invalid("an asset's name is blank")
-    for key, longest in (
-        ("uri", limits.NAME_LENGTH),
-        ("group", limits.NAME_LENGTH),
-        ("description", limits.JSON_BYTES),
-    ):
+    for key, longest in _LONGEST.items():
         if value := getattr(asset, key):
             read_text(value, f"the {key} of asset {shown(asset.name)}", longest)
     if asset.uri == "":

@@ -98,7 +98,7 @@ def _read_operands(
 ) -> dict[str, Any]:
     """`partition_by`, `inputs` and `on_repeat`."""
     default_mapper = _read_default_mapper(settings, schedule)
-    operands = dict.fromkeys(condition.operands(), default_mapper)
+    operands: dict[str, Mapper | None] = dict.fromkeys(condition.operands(), default_mapper)
     inputs: dict[str, dict[str, Any]] = {}
     for reference, value in (_optional(settings, "inputs", _read_any_mapping) or {}).items():
         with inside("inputs", reference):
@@ -107,8 +107,8 @@ def _read_operands(
                 raise Invalid(f"`inputs` has {shown(name)}, which is not in `when`; add it there, or remove it here")
             if name in inputs:
                 raise Invalid(f"`inputs` has {shown(name)} twice, by name and by URI; keep one")
-            mapper, inputs[name] = _read_input(name, value, partitioned=default_mapper is not None)
-            operands[name] = mapper or default_mapper
+            own_mapper, inputs[name] = _read_input(name, value, partitioned=default_mapper is not None)
+            operands[name] = own_mapper or default_mapper
 
     on_repeat = _optional(settings, "on_repeat", lambda value, key: _read_choice(value, key, REPEAT_RULES))
     mappers = {name: mapper for name, mapper in operands.items() if mapper is not None}

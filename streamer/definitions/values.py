@@ -13,6 +13,7 @@ from streamer.definitions.problems import Invalid
 from streamer.definitions.suggestions import closest
 from streamer.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
+_SEARCHED_LENGTH = 4_000  # for a password that starts in the part that is shown
 _LONGEST_DURATION = 36_525 * DAY
 _AMOUNT = r"(\d{1,20}(?:\.\d{1,20})?)"
 _SHORT_DURATION = re.compile("".join(rf"(?:{_AMOUNT}{unit} ?)?" for unit in ("w", "d", "h", "m", "s", "ms")))
@@ -42,7 +43,9 @@ def shown(value: object) -> str:
         return "nothing" if value is None else str(value).lower()
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
-    text = repr(without_passwords(value)) if isinstance(value, str) else without_passwords(repr(value))
+    text = without_passwords((value if isinstance(value, str) else repr(value))[:_SEARCHED_LENGTH])
+    if isinstance(value, str):
+        text = repr(text)
     return text if len(text) <= 80 else text[:77] + "..."
 
 
@@ -60,6 +63,8 @@ def read_mapping(
     for key in value:
         if allowed_keys is not None and key not in allowed_keys:
             hint = did_you_mean(key, allowed_keys) or f"; it takes {', '.join(allowed_keys) or 'no keys'}"
+            if value[key] is None and not str(key).isidentifier():
+                hint = "; inside { }, put a value that holds a comma in quotes, and a space after each colon"
             raise Invalid(f"unknown key {shown(key)} in {what}{hint}", key)
     for key in required:
         if value.get(key) is None:

@@ -32,9 +32,9 @@ _CONSTANTS = {
 _INT = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?")
 _VALUE_START = r"(?:^\s*-\s+|:\s+|[\[,]\s*)"
+_STRAY_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _HINTS = (
     (re.compile(r"\t"), "YAML does not take a tab here; use spaces"),
-    (re.compile(r"^ *\xa0"), "the line is indented with no-break spaces; use plain spaces"),
     (re.compile(_VALUE_START + r"(?:@|\*[\s/,])"), 'put a cron that starts with * or @ in quotes: "*/5 * * * *"'),
     (re.compile(_VALUE_START + "%"), 'put a format that starts with % in quotes: "%Y-%m-%d"'),
     (
@@ -82,6 +82,9 @@ def parse_yaml(text: str, file: str) -> object:
 
 def _syntax_cause(error: MarkedYAMLError, text: str, line: int) -> str:
     culprit = "".join(re.split(r"\r\n?|\n", text, maxsplit=line)[line - 1 : line])[:1_000]
+    if stray := _STRAY_SPACE.search(text):
+        number = text.count("\n", 0, stray.end()) + 1
+        return f"line {number} has a no-break space where a plain space belongs; replace it"
     for pattern, hint in _HINTS:
         if pattern.search(culprit):
             return hint

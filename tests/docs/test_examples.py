@@ -25,6 +25,7 @@ from typing import NamedTuple
 import pytest
 
 from streamer.definitions.loading import load_definitions
+from streamer.testing import simulate
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = ("definitions.md", "conditions.md", "airflow.md", "partitions.md", "schedules.md")
@@ -94,8 +95,6 @@ def test_definitions_load(block, tmp_path):
 
 @pytest.mark.parametrize("story", STORIES)
 def test_simulation_gives_what_the_page_shows(story, tmp_path):
-    from streamer.testing import simulate
-
     assert [block.language for block in story] == ["yaml", "jsonl", "text"]
     definitions, script, shown = story
     steps = [json.loads(line) for line in script.text.splitlines() if line.strip()]

@@ -1,0 +1,1 @@
+"""Turns what dbt, Spark and OpenLineage producers report into events."""

@@ -1,0 +1,130 @@
+"""Which of dbt's results are updates of assets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from streamer.errors import InputError
+from streamer.integrations.dbt.artifacts import MANIFEST, RESULTS, Manifest, Result, RunResults
+from streamer.integrations.dbt.retries import EARLIER_RESULTS, carried_over, earlier_results
+from streamer.integrations.findings import Findings, checked, stable_id
+from streamer.messages.event import Event
+
+BUILDING_COMMANDS = ("build", "run", "seed", "snapshot")
+
+# How much of an ISO time names a batch: the default output of the `start_of_*` mappers.
+_KEY_LENGTHS = {"hour": 13, "day": 10, "month": 7, "year": 4}
+_WHY_NOT_BUILT = {"error": "it failed", "skipped": "dbt skipped it"}
+
+
+def read_artifacts(target_dir: Path, *, include_failed_tests: bool = False) -> Findings:
+    """An event for each model, seed, snapshot and microbatch batch that dbt's last invocation built."""
+    target_dir = Path(target_dir)
+    run = RunResults(target_dir / RESULTS)
+    if why := _why_nothing_counts(run):
+        return Findings(notes=[f"Skipped all of {target_dir / RESULTS}: {why}."])
+    reading = _Reading(run, Manifest(target_dir / MANIFEST), earlier_results(run, target_dir))
+    return reading.findings(include_failed_tests)
+
+
+def _why_nothing_counts(run: RunResults) -> str | None:
+    if run.command not in BUILDING_COMMANDS:
+        return f"it is from dbt's `{run.command}`, and only {', '.join(BUILDING_COMMANDS)} update data"
+    if run.has_option("empty"):
+        return "with --empty, dbt builds from no rows"
+    if run.has_option("sample"):
+        return "with --sample, dbt builds from only some rows"
+    return None
+
+
+class _Reading:
+    def __init__(self, run: RunResults, manifest: Manifest, earlier: RunResults | None) -> None:
+        self._run = run
+        self._manifest = manifest
+        self._earlier = earlier.results if earlier else {}
+        self._found = Findings()
+        self._note = self._found.notes.append
+
+    def findings(self, include_failed_tests: bool) -> Findings:
+        if self._manifest.invocation_id != self._run.invocation_id:
+            self._note(
+                f"Warning: {MANIFEST} is from another dbt invocation than {RESULTS}; names and tests may differ."
+            )
+        results = [result for result in self._run.results.values() if result.is_table]
+        failed_tests = {}
+        if not include_failed_tests:
+            failed_tests = self._failed_tests(self._run.results.values())
+            results += self._retested()
+        for result in results:
+            try:
+                self._add(result, failed_tests.get(result.node_id, []))
+            except InputError as error:
+                raise InputError(f"Cannot publish {result.node_id}: {error}.") from None
+        return self._found
+
+    def _failed_tests(self, results: Iterable[Result]) -> dict[str, list[str]]:
+        by_node: dict[str, list[str]] = {}
+        for test in results:
+            if test.is_failed_test:
+                for node_id in self._manifest.tested_by(test.node_id):
+                    by_node.setdefault(node_id, []).append(test.node_id)
+        return by_node
+
+    def _retested(self) -> list[Result]:
+        """Models held back before a retry. It runs their tests again, but does not list the models."""
+        statuses = {node_id: result.status for node_id, result in self._run.results.items()}
+        return [
+            self._earlier[node_id]
+            for node_id, tests in self._failed_tests(self._earlier.values()).items()
+            if node_id in self._earlier
+            and self._earlier[node_id].is_built
+            and node_id not in statuses
+            and all(statuses.get(test, "skipped") != "skipped" for test in tests)
+        ]
+
+    def _add(self, result: Result, failed_tests: list[str]) -> None:
+        if self._manifest.setting(result.node_id, "materialized") == "ephemeral":
+            return
+        asset = self._manifest.asset(result)
+        if asset is None:
+            self._note(f"Skipped {result.node_id}: {MANIFEST} does not name its table.")
+        elif not result.is_built:
+            self._note(f"Skipped {asset}: {_WHY_NOT_BUILT.get(result.status, f'its status is {result.status}')}.")
+        elif failed_tests:
+            self._note(
+                f"Held back {asset}: {', '.join(failed_tests)} failed. --include-failed-tests publishes it anyway."
+            )
+        elif result.batches or result.failed_batches:
+            self._found.events.extend(self._event(result, asset, key) for key in self._new_batches(result, asset))
+        else:
+            self._found.events.append(self._event(result, asset, None))
+
+    def _new_batches(self, result: Result, asset: str) -> list[str]:
+        length = _KEY_LENGTHS.get(self._manifest.setting(result.node_id, "batch_size") or "")
+
+        def keys(batches: Iterable[datetime]) -> list[str]:
+            return sorted({start.isoformat()[:length] for start in batches})
+
+        built = len(result.batches) - carried_over(result, self._earlier.get(result.node_id))
+        if result.failed_batches:
+            self._note(f"Skipped {asset} [{', '.join(keys(result.failed_batches))}]: dbt failed there.")
+        if old := result.batches[built:]:
+            self._note(f"Skipped {asset} [{', '.join(keys(old))}]: built before this retry.")
+        elif self._run.is_retry and not self._earlier:
+            self._note(
+                f"Warning: a retry also lists the batches of {asset} that had succeeded before, and without "
+                f"{EARLIER_RESULTS} they are published again. `streamer dbt -- retry` keeps that file."
+            )
+        return keys(result.batches[:built])
+
+    def _event(self, result: Result, asset: str, key: str | None) -> Event:
+        extra: dict[str, object] = {"invocation_id": self._run.invocation_id}
+        if result.rows is not None and key is None:
+            extra["rows"] = result.rows
+        event_id = stable_id("dbt", self._run.invocation_id, result.node_id, key)
+        source = f"dbt:{result.node_id}"
+        return checked(
+            Event(asset, id=event_id, time=result.completed_at, partition_key=key, source=source, extra=extra)
+        )

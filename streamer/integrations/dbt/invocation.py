@@ -1,0 +1,87 @@
+"""Running dbt, and finding the folder where it will write."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from itertools import pairwise
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from streamer.errors import InputError
+from streamer.integrations.dbt.artifacts import RESULTS, subcommand
+from streamer.integrations.dbt.events import BUILDING_COMMANDS
+from streamer.integrations.dbt.retries import keep_results
+from streamer.integrations.documents import text_at
+
+_PROJECT_FILE = "dbt_project.yml"
+
+
+class Invocation:
+    """One run of dbt. After `run`, `wrote_results` says whether the results in `target_dir` are its own."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self._arguments = arguments
+        self._command = subcommand(arguments)
+        self._project_dir = Path(self._setting("project-dir") or _nearest_project())
+        self.target_dir = self._project_dir / (self._setting("target-path") or _configured_target(self._project_dir))
+        self.builds = self._command in (*BUILDING_COMMANDS, "retry") and not {"-h", "--help"} & set(arguments)
+        self.wrote_results = False
+
+    def run(self) -> int:
+        """Returns dbt's exit code, as a shell would report it."""
+        if self.builds and self._command == "retry":
+            state = self._setting("state")
+            state_dir = self._project_dir / state if state else self.target_dir
+            if (state_dir / RESULTS).exists():
+                keep_results(state_dir, self.target_dir)
+        before = self._results()
+        code = _run_to_the_end(["dbt", *self._arguments])
+        # Each invocation writes its own id, so equal bytes are stale whatever the clocks say.
+        self.wrote_results = self._results() not in (None, before)
+        return code if code >= 0 else 128 - code
+
+    def _results(self) -> bytes | None:
+        try:
+            return (self.target_dir / RESULTS).read_bytes()
+        except OSError:
+            return None
+
+    def _setting(self, name: str) -> str | None:
+        variable = name.upper().replace("-", "_")
+        value = os.environ.get(f"DBT_ENGINE_{variable}") or os.environ.get(f"DBT_{variable}")
+        for argument, following in pairwise([*self._arguments, ""]):
+            option, equals, attached = argument.partition("=")
+            if option == f"--{name}":
+                value = attached if equals else following
+        return value
+
+
+def _nearest_project() -> Path:
+    return next((folder for folder in (Path(), *Path.cwd().parents) if (folder / _PROJECT_FILE).exists()), Path())
+
+
+def _configured_target(project_dir: Path) -> str:
+    try:
+        return text_at(YAML(typ="safe").load(project_dir / _PROJECT_FILE), "target-path") or "target"
+    except (OSError, ValueError, YAMLError):
+        return "target"  # dbt will say what is wrong with the project.
+
+
+def _run_to_the_end(command: list[str]) -> int:
+    """Outlives an interrupted dbt, which may still report what it finished."""
+    try:
+        process = subprocess.Popen(command)
+    except OSError as error:
+        raise InputError(f"Cannot start dbt: {error.strerror}. Install it, and put its folder on PATH.") from None
+    # A terminal sends Ctrl-C to dbt as well; a supervisor may send SIGTERM only here.
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    on_terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    try:
+        return process.wait()
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+        signal.signal(signal.SIGTERM, on_terminate)

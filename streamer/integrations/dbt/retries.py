@@ -1,0 +1,36 @@
+"""`dbt retry` overwrites the results that say what was already published, so they are kept beside it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from streamer.errors import StreamerError
+from streamer.integrations.dbt.artifacts import RESULTS, Result, RunResults
+
+EARLIER_RESULTS = "run_results.previous.json"
+
+
+def earlier_results(run: RunResults, target_dir: Path) -> RunResults | None:
+    path = target_dir / EARLIER_RESULTS
+    return RunResults(path) if run.is_retry and path.exists() else None
+
+
+def keep_results(state_dir: Path, target_dir: Path) -> None:
+    """Call before a retry of the results in `state_dir`. A retry of a retry needs those of every attempt."""
+    run = RunResults(state_dir / RESULTS)
+    earlier = earlier_results(run, state_dir)
+    entries = [*(earlier.document["results"] if earlier else []), *run.document["results"]]
+    document = run.document | {"results": list({entry["unique_id"]: entry for entry in entries}.values())}
+    try:
+        target_dir.mkdir(parents=True, exist_ok=True)
+        (target_dir / EARLIER_RESULTS).write_text(json.dumps(document), encoding="utf-8")
+    except OSError as error:
+        raise StreamerError(f"Cannot write {target_dir / EARLIER_RESULTS}: {error.strerror}.") from None
+
+
+def carried_over(result: Result, earlier: Result | None) -> int:
+    """How many batches, at the end of a retry's successful ones, dbt only copied from the attempt before."""
+    if earlier is None or not (earlier.batches and earlier.failed_batches):
+        return 0
+    return len(earlier.batches) if result.batches[-len(earlier.batches) :] == earlier.batches else 0

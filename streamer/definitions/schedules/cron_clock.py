@@ -84,20 +84,25 @@ def _read_expressions(cron: object) -> list[CronExpression]:
 
 def _seek(expression: CronExpression, zone: Zone, second: int, step: int) -> int | None:
     while True:
-        change = zone.change_near(second)
-        if change and change.at - change.size <= second < change.at + change.size:
+        if change := _change_at(zone, second):
             if ticks := list(_seek_around(expression, change, second, step)):
                 return min(ticks) if step > 0 else max(ticks)
             second = change.at + change.size if step > 0 else change.at - change.size - 1
         wall = expression.seek(second + zone.offset_at(second), step)
         if wall is None:
             return None
-        early, late = sorted(zone.readings(wall))
-        # If the match is caught in a clock change, look again from there.
-        edge = early if step > 0 else late
-        if early == late or (edge - second) * step <= 0:
-            return late
-        second = edge
+        tick = max(zone.readings(wall))
+        # A match near a clock change may not be the nearest tick, so look again from the edge of that change.
+        change = _change_at(zone, tick)
+        if not change:
+            return tick
+        second = change.at - change.size if step > 0 else change.at + change.size - 1
+
+
+def _change_at(zone: Zone, second: int) -> ClockChange | None:
+    """The change, if `second` is no further from it than the clock moves."""
+    change = zone.change_near(second)
+    return change if change and change.at - change.size <= second < change.at + change.size else None
 
 
 def _seek_around(expression: CronExpression, change: ClockChange, second: int, step: int) -> Iterator[int]:

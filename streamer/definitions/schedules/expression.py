@@ -151,7 +151,10 @@ def _expand(text: str, fields: list[str]) -> list[tuple[int, ...]]:
     except (ValueError, TypeError, KeyError, IndexError) as error:
         reason = str(error).replace(expression, text)
         raise Invalid(f"the cron {shown(text)} is not valid: {reason:.200}") from None
-    return [tuple(sorted({value for value in values if isinstance(value, int)})) for values in expanded]
+    return [
+        () if "*" in values else tuple(sorted({value for value in values if isinstance(value, int)}))
+        for values in expanded
+    ]
 
 
 _parsed = lru_cache(maxsize=4096)(CronExpression)

@@ -1,0 +1,104 @@
+"""The applied definitions, as the definitions topic gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from zlib import crc32
+
+from streamer.definitions.assets import normalize_uri
+from streamer.definitions.building import build_plan
+from streamer.definitions.plan import Plan
+from streamer.definitions.suggestions import closest
+from streamer.errors import InputError
+from streamer.messages import keys
+from streamer.messages.formats import HEADER_LENGTH, MAGIC, Record, UnknownFormat
+
+FORMAT_VERSION = 1
+_DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/")
+
+
+def shard_of(trigger: str, shards: int) -> int:
+    """Part of the stored format: state lives in the partition that this gives."""
+    return crc32(trigger.encode()) % shards
+
+
+def _decode(key: str, value: bytes) -> Record:
+    if value.startswith(MAGIC) and len(value) > HEADER_LENGTH:
+        try:
+            return keys.decode(key, value)
+        except UnknownFormat:
+            raise
+        except Exception as error:  # fastavro raises whatever the bytes lead it into
+            raise InputError(f"it is not a valid definition ({type(error).__name__})") from None
+    raise InputError("it is not Avro single-object encoding")
+
+
+class Catalogue:
+    """An asset may have a name in each project. Its canonical name is the first of them in the alphabet."""
+
+    def __init__(self) -> None:
+        self.revision: Record | None = None
+        self.records: dict[str, Record] = {}
+        self.triggers: dict[str, Record] = {}
+        self.assets: dict[str, list[Record]] = {}
+        """Each asset's declarations, by canonical name."""
+        self.canonical: dict[str, str] = {}
+        """The canonical name for each name and URI."""
+        self._pending: dict[str, Record | None] = {}
+
+    def take(self, key: str | None, value: bytes | None) -> bool:
+        """Take the topic's next record. Changes take effect at a revision, for which this returns True.
+
+        What `apply` cannot have written raises InputError, and changes nothing.
+        """
+        if key is None or not (key == keys.REVISION or key.startswith(_DECLARATIONS)):
+            raise InputError("its key is not that of a definition")
+        record = None if value is None else _decode(key, value)
+        if key != keys.REVISION or record is None:
+            self._pending[key] = record
+            return False
+        self.revise(self._pending, record)
+        self._pending = {}
+        return True
+
+    def revise(self, changes: Mapping[str, Record | None], revision: Record | None) -> None:
+        if revision and revision["format"] > FORMAT_VERSION:
+            raise UnknownFormat("A newer release of Streamer applied these definitions: upgrade this one.")
+        self.revision = revision
+        self.records = {key: record for key, record in {**self.records, **changes}.items() if record is not None}
+        self.triggers = {record["name"]: record for record in self._of_kind(keys.APPLIED_TRIGGER)}
+        declarations = sorted(self._of_kind(keys.APPLIED_ASSET), key=lambda asset: (asset["name"], asset["project"]))
+        uris = {asset["name"]: asset["uri"] for asset in declarations if asset["uri"]}
+        by_uri: dict[str, str] = {}
+        by_name: dict[str, str] = {}
+        self.assets = {}
+        for asset in declarations:
+            name = asset["name"]
+            by_name[name] = by_uri.setdefault(uris[name], name) if name in uris else name
+            self.assets.setdefault(by_name[name], []).append(asset)
+        self.canonical = by_uri | by_name
+
+    def resolve(self, name: str) -> str | None:
+        """The canonical name of the asset that an event names, if it is declared."""
+        return self.canonical.get(name) or self.canonical.get(normalize_uri(name))
+
+    def sources(self, trigger: Record) -> dict[str, str]:
+        return {operand: self.canonical.get(operand, operand) for operand in trigger["operands"]}
+
+    def trigger(self, name: str) -> Record:
+        if name not in self.triggers:
+            meant = closest(name, self.triggers)
+            hint = f"Did you mean {meant}?" if meant else "`streamer triggers list` shows them."
+            raise InputError(f"No trigger is called {name:.200}. {hint}")
+        return self.triggers[name]
+
+    def plan(self, name: str) -> Plan:
+        trigger = self.trigger(name)
+        return build_plan(name, trigger["project"], trigger["document"])
+
+    @property
+    def event_topics(self) -> list[str]:
+        return list(self.revision["event_topics"]) if self.revision else []
+
+    def _of_kind(self, kind: str) -> list[Record]:
+        return [record for key, record in self.records.items() if key.startswith(f"{kind}/")]

@@ -1,0 +1,51 @@
+"""What a shard has emitted and changed since it was last saved."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamer.engine.readiness import Arrival, Readiness
+from streamer.messages.formats import Record
+
+
+class Failure(NamedTuple):
+    """A step that raised, and was left out. `input` is None for a timer."""
+
+    trigger: str
+    input: Record | None
+    reason: str
+
+
+@dataclass(slots=True)
+class Journal:
+    outputs: list[tuple[str | None, Record]] = field(default_factory=list)
+    """Runs and notices in order, each with its custom topic if it has one."""
+    receipts: list[Record] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    outcomes: defaultdict[tuple[str, str], int] = field(default_factory=lambda: defaultdict(int))
+    """How many events each trigger counted, rejected, or ignored for each reason."""
+
+    triggers: set[str] = field(default_factory=set)
+    definitions: set[str] = field(default_factory=set)
+    readiness: dict[tuple[str, str], Readiness | None] = field(default_factory=dict)
+    arrivals: dict[int, tuple[str, str, Arrival | None]] = field(default_factory=dict)
+    active: dict[tuple[str, str], Record | None] = field(default_factory=dict)
+
+    weight: int = 0
+    """Roughly how many small records' worth of work this is."""
+
+    def keep(self, trigger: str, key: str, arrival: Arrival) -> None:
+        self.arrivals[arrival.sequence] = (trigger, key, arrival)
+
+    def drop(self, trigger: str, key: str, arrival: Arrival) -> None:
+        self.weight += 1
+        if arrival.stored:
+            self.arrivals[arrival.sequence] = (trigger, key, None)
+        else:
+            del self.arrivals[arrival.sequence]
+
+
+def is_notice(output: Record) -> bool:
+    return "kind" in output

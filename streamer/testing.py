@@ -1,0 +1,147 @@
+"""The engine on a virtual clock, for testing definitions with no broker."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from streamer import times
+from streamer.definitions.loading import load_definitions
+from streamer.engine.driver import Driver
+from streamer.engine.journal import is_notice
+from streamer.engine.revisions import changes_between, records_of
+from streamer.engine.ticks import backfill_range
+from streamer.errors import InputError
+from streamer.messages.control import new_command
+from streamer.messages.event import record_from_fields
+from streamer.messages.formats import Record
+from streamer.messages.json_lines import read_json_lines
+from streamer.messages.outputs import Notice, Run, notice_from_record, run_from_record
+
+__all__ = ["simulate"]
+
+_Script = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+_OPTIONS = {
+    "pause": (),
+    "resume": ("drop",),
+    "fire": ("partition_key", "logical_date"),
+    "backfill": ("from", "to"),
+    "clear": ("partition_key",),
+    "finish": ("failed",),
+    "apply": (),
+}
+
+
+def simulate(
+    definitions: Any, script: _Script, *, start: str | date | None = None, until: str | date | None = None
+) -> list[Run | Notice]:
+    """Apply `definitions` at `start`, play `script`, and return the runs and notices up to `until`, in order.
+
+    `definitions` is a path, a mapping or a list of triggers. `script` is a JSON Lines file or a list of steps.
+    `start` defaults to the first step's time, and `until` to the last's.
+    """
+    return list(_Simulation(Driver()).play(definitions, script, start, until))
+
+
+class _Simulation:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._router = driver.router
+        self._active: defaultdict[str, dict[str, Record]] = defaultdict(dict)
+        self._events = 0
+
+    def play(self, definitions: Any, script: _Script, start: object, until: object) -> Iterator[Run | Notice]:
+        records = records_of(load_definitions(definitions))
+        steps = sorted(_read_steps(script), key=lambda step: step[0])
+        if start is None and not steps:
+            raise InputError("The script has no steps, so the simulation needs a start.")
+        first = steps[0][0] if start is None else times.parse_instant(start, "start")
+        last = max(first, steps[-1][0] if steps else first) if until is None else times.parse_instant(until, "until")
+        if last < first:
+            raise InputError(f"The simulation would end at {times.iso(last)}, before it starts at {times.iso(first)}.")
+        self._apply(records, first)
+        for at, where, step in steps:
+            if at > last:
+                break
+            if "finish" in step:  # Which run is the oldest depends on all that came before.
+                yield from self._advance(at)
+            try:
+                if at < first:
+                    raise InputError(f"it is at {times.iso(at)}, before the start at {times.iso(first)}")
+                self._take(step, at)
+            except InputError as error:
+                raise type(error)(f"{where}: {error}") from None
+        yield from self._advance(last)
+
+    def _take(self, step: dict[str, Any], at: int) -> None:
+        action = next((name for name in _OPTIONS if name in step), None)
+        if action is None:
+            self._publish(step, at)
+            return
+        if unknown := sorted(step.keys() - {action, *_OPTIONS[action]}):
+            raise InputError(f"a {action} step takes no {unknown[0]!r}")
+        for flag in ("drop", "failed"):
+            if not isinstance(step.get(flag, False), bool):
+                raise InputError(f"{flag} must be true or false")
+        if action == "apply":
+            self._apply(records_of(load_definitions(step["apply"])), at)
+            return
+        name = self._router.catalogue.trigger(str(step[action]))["name"]
+        if action == "finish":
+            self._finish(name, step.get("failed", False), at)
+            return
+        arguments: Record = {key: step[key] for key in ("partition_key", "drop") if key in step}
+        if step.get("logical_date") is not None:
+            arguments["logical_date"] = times.parse_instant(step["logical_date"], "logical_date")
+        if action == "backfill":
+            plan = self._router.catalogue.plan(name)
+            arguments["start"], arguments["end"] = backfill_range(plan, step.get("from"), step.get("to"))
+        self._router.control(new_command(action, name, **arguments), at)
+
+    def _apply(self, records: dict[str, Record], at: int) -> None:
+        catalogue = self._router.catalogue
+        every_project = {record["project"] for record in catalogue.records.values()}
+        self._driver.revise(changes_between(catalogue, records, every_project), at)
+
+    def _publish(self, fields: Mapping[str, Any], at: int) -> None:
+        event = record_from_fields(fields)
+        self._events += 1
+        event["id"] = event["id"] or f"simulated-{self._events}"
+        self._router.event(event, at)
+
+    def _finish(self, name: str, failed: bool, at: int) -> None:
+        if not self._active[name]:
+            raise InputError(f"{name} has no active run to finish at {times.iso(at)}")
+        run = self._active[name].pop(next(iter(self._active[name])))
+        for outlet in () if failed else run["outlets"]:
+            self._publish({"asset": outlet, "id": run["run_id"], "partition_key": run["partition_key"]}, at)
+        self._router.control(
+            {"run_id": run["run_id"], "trigger": name, "status": "failed" if failed else "succeeded"}, at
+        )
+
+    def _advance(self, until: int) -> Iterator[Run | Notice]:
+        for output in self._driver.advance(until):
+            if is_notice(output):
+                self._active[output["trigger"]].pop(output["run_id"], None)
+                yield notice_from_record(output)
+            else:
+                self._active[output["trigger"]][output["run_id"]] = output
+                yield run_from_record(output)
+
+
+def _read_steps(script: _Script) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Each step's time, where it is written, and its other fields."""
+    numbered: Iterable[tuple[str, object]]
+    if isinstance(script, str | os.PathLike):
+        numbered = ((f"{script}, line {number}", step) for number, step in read_json_lines(Path(script)))
+    else:
+        numbered = ((f"Step {number}", step) for number, step in enumerate(script, 1))
+    for where, step in numbered:
+        if not isinstance(step, Mapping) or "at" not in step:
+            raise InputError(f"{where}: a step is an object with the time in 'at'")
+        fields = dict(step)
+        yield times.parse_instant(fields.pop("at"), f"{where}: at"), where, fields

@@ -1,0 +1,4 @@
+models:
+  - name: daily_sales
+    columns:
+      - {name: revenue, data_tests: [not_null]}

@@ -1,0 +1,97 @@
+"""Publishing from the driver, once a write has succeeded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from streamer.client.publisher import Publisher, checked_record
+from streamer.definitions.assets import Asset
+from streamer.errors import InputError
+from streamer.integrations.findings import stable_id
+from streamer.integrations.spark.output import DataFrame, Output, rows_written
+
+
+@contextmanager
+def publishing(
+    frame: DataFrame,
+    asset: Asset | str,
+    *,
+    partition_by: str | Sequence[str] = (),
+    partition_key: str | None = None,
+    extra: Mapping[str, Any] | None = None,
+    id: str | None = None,
+    publisher: Publisher | None = None,
+) -> Iterator[Output]:
+    """Write `frame` through the object this yields. If the block raises nothing, each partition gets an event.
+
+    `partition_by` names the columns whose values make the keys; `partition_key` gives the one key instead.
+    With an `id`, a repeat of the same work is ignored.
+    """
+    if partition_by and partition_key is not None:
+        raise InputError("give partition_by or partition_key, not both")
+    # A mistake shows before the write, not after it.
+    checked_record({"asset": asset, "partition_key": partition_key, "extra": extra, "id": id})
+    with _or_default(publisher) as publisher:
+        output = Output(frame, _columns(partition_by))
+        yield output
+        written = rows_written(output)
+        if partition_key is not None:
+            written = {partition_key: written[None]}
+        publisher.publish_many(_events(asset, written, extra, id))
+
+
+def publishing_batches(
+    write: Callable[[Output, int], object],
+    asset: Asset | str,
+    *,
+    partition_by: str | Sequence[str] = (),
+    extra: Mapping[str, Any] | None = None,
+    publisher: Publisher | None = None,
+) -> Callable[[DataFrame, int], None]:
+    """A function for `foreachBatch` that calls `write(output, batch_id)`, then publishes what it wrote.
+
+    It publishes before Spark commits the batch, so no batch is lost, and a replayed one has the same ids.
+    """
+    checked_record({"asset": asset, "extra": extra})
+    sender = publisher or Publisher()
+
+    def write_and_publish(frame: DataFrame, batch_id: int) -> None:
+        work = f"{_query_id(frame)}/{batch_id}"
+        output = Output(frame, _columns(partition_by))
+        write(output, batch_id)
+        written = {key: rows for key, rows in rows_written(output).items() if rows != 0}
+        sender.publish_many(_events(asset, written, extra, work))
+
+    return write_and_publish
+
+
+def _or_default(publisher: Publisher | None) -> Publisher | nullcontext[Publisher]:
+    return Publisher() if publisher is None else nullcontext(publisher)
+
+
+def _columns(partition_by: str | Sequence[str]) -> Sequence[str]:
+    return [partition_by] if isinstance(partition_by, str) else partition_by
+
+
+def _query_id(frame: DataFrame) -> str:
+    """Unlike the query's run id, this is kept in the checkpoint, so it survives a restart."""
+    query_id = frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+    if not query_id:
+        raise InputError("publishing_batches makes a function for foreachBatch; outside a stream, use publishing")
+    return str(query_id)
+
+
+def _events(
+    asset: Asset | str, written: Mapping[str | None, int | None], extra: Mapping[str, Any] | None, work: str | None
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "asset": asset,
+            "partition_key": key,
+            "id": None if work is None else stable_id("spark", work, key),
+            "extra": {**({} if rows is None else {"rows": rows}), **(extra or {})},
+        }
+        for key, rows in written.items()
+    ]

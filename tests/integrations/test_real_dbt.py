@@ -1,0 +1,68 @@
+import pytest
+
+from tests.integrations.tools import code_blocks, published, run, updates
+
+pytestmark = pytest.mark.extended
+
+TWO_DAYS = ["--event-time-start", "2025-04-01", "--event-time-end", "2025-04-03"]
+PROJECT = {
+    "dbt_project.yml": "{name: shop, profile: shop}",
+    "profiles.yml": "shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb, schema: analytics}}}",
+    "models/orders.sql": "{{ config(event_time='day') }} select unnest([date '2025-04-01', date '2025-04-02']) as day",
+    "models/orders.yml": code_blocks("docs/dbt.md", "yaml")[0],
+    "models/inline.sql": "{{ config(materialized='ephemeral') }} select 1 as one",
+    "models/customers.sql": "select one from {{ ref('inline') }}",
+    "tests/customers_are_sound.sql": "select * from {{ ref('customers') }} where {{ env_var('BROKEN', 'false') }}",
+}
+MICROBATCH = """
+{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='day', batch_size='day',
+          begin='2025-04-01') }}
+select * from {{ ref('orders') }}
+where case when {{ env_var('BROKEN', 'false') }} and day = '2025-04-02' then error('a bad day') else true end
+"""
+
+
+@pytest.fixture
+def project(deployment, tmp_path, monkeypatch):
+    for name, text in PROJECT.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    deployment.create_topics()
+    return tmp_path
+
+
+def test_a_partial_failure_its_retry_and_an_abort(project, deployment, dbt_env):
+    (project / "models/daily.sql").write_text(MICROBATCH)
+    failed = deployment.cli("dbt", "--", "build", *TWO_DAYS, code=1, env=dbt_env | {"BROKEN": "true"})
+    first = ["orders", "shop.analytics.daily [2025-04-01]"]
+    assert updates(published(deployment)) == first
+    assert "Held back shop.analytics.customers" in failed.stderr
+
+    run("sh", "-ec", code_blocks("docs/dbt.md", "sh")[2], env=dbt_env | deployment.env)
+    everything = sorted([*first, "shop.analytics.customers", "shop.analytics.daily [2025-04-02]"])
+    assert updates(published(deployment)) == everything
+
+    aborted = deployment.cli("dbt", "--", "build", "--target", "nowhere", code=2, env=dbt_env)
+    assert "no new run_results.json" in aborted.stderr
+    assert updates(published(deployment)) == everything
+
+
+def test_the_manual_publishes_twice_with_the_same_ids(project, deployment, dbt_env):
+    run("sh", "-ec", "".join(code_blocks("docs/dbt.md", "sh")[:2]), env=dbt_env | deployment.env)
+    events = published(deployment)
+    assert updates(events) == ["orders"] * 2 + ["shop.analytics.customers"] * 2
+    assert len({event.id for event in events}) == 2
+
+
+def test_a_build_that_cannot_be_published_fails_and_says_how_to_recover(project, deployment, dbt_env):
+    done = deployment.cli("--prefix", f"{deployment.prefix}-unset", "dbt", "--", "run", code=1, env=dbt_env)
+    assert "has no topic" in done.stderr
+    assert "streamer publish --dbt target" in done.stderr
+
+
+@pytest.mark.parametrize("options", ["", "--consume-structured-logs"])
+def test_dbts_openlineage_events_name_its_tables(project, deployment, dbt_env, options):
+    script = code_blocks("docs/openlineage.md", "sh")[0].replace("dbt-ol", f"dbt-ol {options}")
+    run("sh", "-ec", script, env=dbt_env | deployment.env)
+    assert updates(published(deployment)) == ["shop.analytics.customers", "shop.analytics.orders"]

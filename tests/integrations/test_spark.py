@@ -1,0 +1,197 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from streamer.client.publisher import Publisher
+from streamer.errors import InputError, StreamerError
+from streamer.integrations.spark import output as spark_output
+from streamer.integrations.spark import publishing, publishing_batches
+from streamer.messages.formats import EVENT
+from tests.integrations.tools import code_blocks, maven_classpath, published, run
+
+extended = pytest.mark.extended
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    """One session, which also has the manual's Java class and the packages that it needs."""
+    import pyspark
+    from pyspark.sql import SparkSession
+
+    folder = tmp_path_factory.mktemp("spark")
+    packages = (
+        f"org.apache.spark:{name}_2.13:{pyspark.__version__}" for name in ("spark-avro", "spark-sql-kafka-0-10")
+    )
+    jars = Path(pyspark.__file__).with_name("jars") / "*"
+    classpath = os.pathsep.join([str(jars), maven_classpath(folder, *packages), str(folder)])
+    (folder / "StreamerEvents.java").write_text(code_blocks("docs/spark.md", "java")[0])
+    run("javac", "-proc:none", "-cp", classpath, folder / "StreamerEvents.java")
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": classpath,
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+    }
+    with SparkSession.builder.config(map=settings).getOrCreate() as session:
+        yield session
+
+
+@pytest.fixture
+def orders(spark):
+    return spark.sql(
+        "select * from values (1, date '2026-04-23', 'PL'), (2, date '2026-04-24', null), (3, date '2026-04-23', 'PL'),"
+        " (4, date '2026-04-24', '') as orders(id, day, country)"
+    ).repartition(2)
+
+
+@pytest.fixture
+def events(deployment, monkeypatch):
+    """Points the default publisher at a deployment, and gives a function that reads it."""
+    deployment.create_topics()
+    for name, value in deployment.env.items():
+        monkeypatch.setenv(name, value)
+    return lambda: published(deployment)
+
+
+def counts(events):
+    return sorted((event.partition_key, event.extra.get("rows")) for event in events)
+
+
+def discard(output, batch_id=None):
+    output.write.format("noop").mode("append").save()
+
+
+def test_importing_the_helpers_does_not_import_pyspark():
+    assert "pyspark" not in run(sys.executable, "-c", "import sys, streamer.integrations.spark; print(*sys.modules)")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [({"asset": ""}, "asset is empty"), ({"asset": "a", "partition_by": "day", "partition_key": "k"}, "not both")],
+)
+def test_a_mistake_shows_before_spark_is_touched(arguments, cause):
+    with pytest.raises(InputError, match=cause), publishing(None, **arguments):
+        pytest.fail("the write began")
+
+
+@extended
+def test_the_manuals_write_publishes_each_partition_with_its_rows(orders, events, tmp_path):
+    exec(code_blocks("docs/spark.md", "python")[0], {"orders": orders.where("id < 4"), "lake": tmp_path})
+    assert counts(events()) == [("2026-04-23", 2), ("2026-04-24", 1)]
+    assert sorted(path.name for path in tmp_path.glob("orders/day=*")) == ["day=2026-04-23", "day=2026-04-24"]
+
+
+@extended
+def test_tables_several_columns_and_nulls(orders, events):
+    with publishing(orders, "orders", partition_by=["day", "country"], extra={"by": "me"}, id="job") as output:
+        output.write.partitionBy("day", "country").saveAsTable("first")
+    with publishing(orders, "orders", partition_by=["day", "country"], extra={"by": "me"}, id="job") as output:
+        output.writeTo("second").using("parquet").create()
+    assert counts(events()) == [("2026-04-23|PL", 2)] * 2 + [("2026-04-24|__HIVE_DEFAULT_PARTITION__", 2)] * 2
+    assert len({event.id for event in events()}) == 2
+    assert {event.extra["by"] for event in events()} == {"me"}
+
+
+@extended
+def test_counts_are_exact_for_many_partitions(spark, events):
+    frame = spark.range(0, 20_000, numPartitions=4).selectExpr("id % 3000 as part")
+    with publishing(frame, "parts", partition_by="part") as output:
+        discard(output)
+    assert counts(events()) == sorted((str(part), 7 if part < 2000 else 6) for part in range(3000))
+
+
+@extended
+def test_a_spark_that_cannot_count_by_key_still_gives_the_partitions(orders, events, monkeypatch):
+    monkeypatch.setattr(spark_output, "_counts_by_key", lambda frame: False)
+    with publishing(orders, "orders", partition_by="day") as output:
+        discard(output)
+    assert counts(events()) == [("2026-04-23", None), ("2026-04-24", None)]
+
+
+@extended
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({"partition_by": "day"}, []), ({"partition_key": "2026-04-25"}, [("2026-04-25", 0)]), ({}, [(None, 0)])],
+)
+def test_a_write_of_no_rows(orders, events, tmp_path, options, expected):
+    with publishing(orders.where("id > 9"), "orders", **options) as output:
+        output.write.parquet(str(tmp_path / "orders"))
+    assert counts(events()) == expected
+
+
+@extended
+def test_a_failed_write_publishes_nothing(orders, events):
+    failing = orders.selectExpr("day", "if(id = 4, raise_error('a bad row'), id) as id")
+    with pytest.raises(Exception, match="a bad row"), publishing(failing, "orders", partition_by="day") as output:
+        discard(output)
+    assert events() == []
+
+
+@extended
+@pytest.mark.parametrize(
+    ("misuse", "cause"),
+    [
+        (lambda output: None, "nothing was written"),
+        (lambda output: output.write.mode("overwrite"), "Spark reported no write"),
+        (lambda output: (output.write, output.write), "only once"),
+    ],
+)
+def test_a_block_without_exactly_one_write_is_an_error(orders, events, monkeypatch, misuse, cause):
+    monkeypatch.setattr(spark_output, "METRICS_SECONDS", 0.1)
+    with pytest.raises(InputError, match=cause), publishing(orders, "orders") as output:
+        misuse(output)
+    assert events() == []
+
+
+@extended
+def test_a_write_that_cannot_be_published_raises(orders, deployment):
+    with Publisher.over(deployment.connection) as publisher, pytest.raises(StreamerError, match="has no topic"):  # noqa: SIM117
+        with publishing(orders, "orders", publisher=publisher) as output:
+            discard(output)
+
+
+@extended
+def test_the_manuals_stream_replays_a_batch_with_the_same_ids(spark, events, tmp_path):
+    (tmp_path / "in").mkdir()
+    clicks = spark.readStream.schema("hour string, page int").csv(str(tmp_path / "in"))
+
+    def stream():
+        names = {"clicks": clicks, "lake": tmp_path}
+        exec(code_blocks("docs/spark.md", "python")[1], names)
+        names["query"].processAllAvailable()
+        names["query"].stop()
+        return len(events()), len({event.id for event in events()})
+
+    (tmp_path / "in/1.csv").write_text("2026-04-23T05,1\n2026-04-23T05,2\n2026-04-23T06,3\n")
+    assert stream() == (2, 2)
+    assert counts(events()) == [("2026-04-23T05", 2), ("2026-04-23T06", 1)]
+
+    for commit in (tmp_path / "checkpoints/clicks/commits").iterdir():
+        commit.unlink()  # as if the driver had died just after publishing
+    assert stream() == (4, 2)
+
+    (tmp_path / "in/2.csv").write_text("2026-04-23T06,4\n")
+    assert stream() == (5, 3)
+
+
+@extended
+def test_each_helper_refuses_the_others_job(spark, orders, events):
+    with pytest.raises(InputError, match="outside a stream"):
+        publishing_batches(discard, "orders")(orders, 0)
+    with pytest.raises(InputError, match="use publishing_batches"):
+        publishing(spark.readStream.format("rate").load(), "ticks").__enter__()
+
+
+@extended
+def test_the_manuals_java_fires_a_trigger_through_sparks_kafka_sink(spark, orders, deployment):
+    deployment.apply({"assets": ["orders"], "triggers": {"report": {"when": "orders", "partition_by": "start_of_day"}}})
+    deployment.worker()
+    servers = deployment.connection.bootstrap_servers
+    spark._jvm.StreamerEvents.publish(orders._jdf, "orders", EVENT.text, servers, deployment.names.events)
+    assert counts(fired.events[0] for fired in deployment.runs(2)) == [("2026-04-23", 2), ("2026-04-24", 2)]

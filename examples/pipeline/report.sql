@@ -1,4 +1,4 @@
 select cast(day as date) as day, country, orders, revenue
 from analytics.daily_sales
-where day = '{{ run.partition_key }}'
+where day = '{{ partition_key }}'
 order by country

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -130,6 +131,12 @@ def test_a_failed_write_publishes_nothing(orders, events):
     failing = orders.selectExpr("day", "if(id = 4, raise_error('a bad row'), id) as id")
     with pytest.raises(Exception, match="a bad row"), publishing(failing, "orders", partition_by="day") as output:
         discard(output)
+    with (
+        pytest.raises(InputError, match="no write succeeded"),
+        publishing(failing, "orders") as output,
+        suppress(Exception),
+    ):
+        discard(output)
     assert events() == []
 
 
@@ -137,12 +144,14 @@ def test_a_failed_write_publishes_nothing(orders, events):
 @pytest.mark.parametrize(
     ("misuse", "cause"),
     [
-        (lambda output: None, "nothing was written"),
-        (lambda output: output.write.mode("overwrite"), "Spark reported no write"),
+        (lambda output: None, "no write succeeded"),
+        (lambda output: output.write.mode("overwrite"), "no write succeeded"),
+        (lambda output: output.write.mode("ignore").saveAsTable("existing"), "Spark reported no write"),
         (lambda output: (output.write, output.write), "only once"),
     ],
 )
 def test_a_block_without_exactly_one_write_is_an_error(orders, events, monkeypatch, misuse, cause):
+    orders.sparkSession.sql("create table if not exists existing (id int) using parquet")
     monkeypatch.setattr(spark_output, "METRICS_SECONDS", 0.1)
     with pytest.raises(InputError, match=cause), publishing(orders, "orders") as output:
         misuse(output)
@@ -151,9 +160,12 @@ def test_a_block_without_exactly_one_write_is_an_error(orders, events, monkeypat
 
 @extended
 def test_a_write_that_cannot_be_published_raises(orders, deployment):
-    with Publisher.over(deployment.connection) as publisher, pytest.raises(StreamerError, match="has no topic"):  # noqa: SIM117
-        with publishing(orders, "orders", publisher=publisher) as output:
-            discard(output)
+    with (
+        Publisher.over(deployment.connection) as publisher,
+        pytest.raises(StreamerError, match="has no topic"),
+        publishing(orders, "orders", publisher=publisher) as output,
+    ):
+        discard(output)
 
 
 @extended

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -18,6 +18,8 @@ METRICS_SECONDS = 60
 
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # where Spark puts null and empty values
 _COUNTED_PARTITIONS = 100_000
+_ONLY_ONCE = "an output can be written only once; give each write its own `publishing`"
+_NO_REPORT = 'nothing was published, because Spark reported no write, as when mode("ignore") skips it'
 
 
 class Output:
@@ -32,31 +34,62 @@ class Output:
         sql = importlib.import_module("pyspark.sql")
         self._observation = sql.Observation()
         self._observed = frame.observe(self._observation, *_metrics(frame, partition_by))
-        self._is_taken = False
+        self._writer: _Writer | None = None
 
     @property
     def write(self) -> Any:
         """As `DataFrame.write`."""
-        return self._take().write
+        return self._watch(self._observed.write)
 
     def writeTo(self, table: str) -> Any:
         """As `DataFrame.writeTo`."""
-        return self._take().writeTo(table)
+        return self._watch(self._observed.writeTo(table))
 
-    def _take(self) -> DataFrame:
-        if self._is_taken:
-            raise InputError("an output can be written only once; give each write its own `publishing`")
-        self._is_taken = True
-        return self._observed
+    def _watch(self, writer: Any) -> _Writer:
+        if self._writer is not None:
+            raise InputError(_ONLY_ONCE)
+        self._writer = _Writer(writer)
+        return self._writer
+
+
+class _Writer:
+    """Spark's writer, remembering how its write ended. Spark reports metrics even for a write that failed."""
+
+    def __init__(self, writer: Any) -> None:
+        self._writer = writer
+        self.has_written = False
+        self.has_failed = False
+
+    def __getattr__(self, name: str) -> Callable[..., _Writer | None]:
+        method = getattr(self._writer, name)
+
+        def call(*arguments: Any, **keywords: Any) -> _Writer | None:
+            if self.has_written or self.has_failed:
+                raise InputError(_ONLY_ONCE)
+            try:
+                writer = method(*arguments, **keywords)
+            except BaseException:
+                self.has_failed = True
+                raise
+            if writer is None:  # Settings return the writer, and writes return nothing.
+                self.has_written = True
+                return None
+            self._writer = writer
+            return self
+
+        return call
 
 
 def rows_written(output: Output) -> dict[str | None, int | None]:
     """The row count by partition key, where it is known. Without partition columns, the one key is None."""
-    if not output._is_taken:
-        raise InputError("nothing was published, because nothing was written with output.write or output.writeTo")
+    if output._writer is None or not output._writer.has_written:
+        raise InputError(
+            "nothing was published, because no write succeeded: end output.write or output.writeTo with save(), "
+            "saveAsTable(), append() or the like"
+        )
     metrics = _await_metrics(output._observation)
     if "rows" not in metrics:
-        raise InputError("nothing was published, because Spark did not report what it wrote")
+        raise InputError(_NO_REPORT)
     if "keys" not in metrics:
         return {None: metrics["rows"]}
     if len(metrics["keys"]) == 1:
@@ -102,7 +135,4 @@ def _await_metrics(observation: Any) -> dict[str, Any]:
     try:
         return metrics.result(METRICS_SECONDS)
     except TimeoutError:
-        raise InputError(
-            "nothing was published, because Spark reported no write: end the writer with save(), parquet(), "
-            "saveAsTable() or the like"
-        ) from None
+        raise InputError(_NO_REPORT) from None

@@ -192,4 +192,5 @@ def checked_record(event: Event | Mapping[str, Any], default_source: str | None 
 def published_event(record: Record) -> Event:
     """Like `event_from_record`, without the cost of importing pendulum."""
     time = None if record["time"] is None else times.to_datetime(record["time"])
-    return Event(**(record | {"time": time, "extra": json.loads(record["extra"] or NO_EXTRA)}))
+    fields: Record = record | {"time": time, "extra": json.loads(record["extra"] or NO_EXTRA)}
+    return Event(**fields)

@@ -36,8 +36,9 @@ class Sender:
         """All go under one key, so they stay in order on a topic with several partitions."""
         if not records:
             return
+        wire = self._connection.wire  # Mistaken settings show before anything is contacted.
         producer = self._producer_for(topic)
-        values = [self._connection.wire.encode(topic, format, record) for record in records]
+        values = [wire.encode(topic, format, record) for record in records]
         for start in range(0, len(values), _SLICE):
             if failure := self._deliver(producer, topic, values[start : start + _SLICE], key):
                 self._discard(producer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,12 @@ class Run:
     def ds(self) -> str | None:
         """The UTC date of `logical_date`, as in Airflow."""
         return None if self.logical_date is None else self.logical_date.date().isoformat()
+
+    def render(self, path: str | os.PathLike[str]) -> str:
+        """A SQL file's Jinja template, filled in from this run. A value that cannot be made safe raises."""
+        from streamer.messages.sql_templates import render_sql  # Jinja is slow to import
+
+        return render_sql(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -130,13 +130,14 @@ def test_publishing_imports_nothing_heavy_and_works_after_a_fork(deployment):
     script = """
 import os, sys
 from streamer.client.publisher import Publisher
+assert "confluent_kafka.admin" not in sys.modules  # The first request for metadata loads it.
 publisher = Publisher()
 publisher.publish("parent", time="2026-04-23")
 if os.fork() == 0:
     publisher.publish("child")
     os._exit(0)
 os.wait()
-print([name for name in ("pendulum", "jinja2", "rich", "typer", "confluent_kafka.admin") if name in sys.modules])
+print([name for name in ("pendulum", "jinja2", "rich", "typer") if name in sys.modules])
 """
     done = subprocess.run([sys.executable, "-c", script], env=deployment.env, capture_output=True, text=True)
 

@@ -1,0 +1,213 @@
+"""`streamer subscribe`."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from streamer.cli.context import AsJson, Target, connect
+from streamer.cli.output import describe, print_json, say, warn
+from streamer.errors import InputError, StreamerError
+
+if TYPE_CHECKING:
+    from streamer.client.running.jobs import Job
+    from streamer.client.running.stopping import Stopping
+    from streamer.client.selection import Selection
+    from streamer.kafka.connection import Connection
+    from streamer.messages.outputs import Run
+
+app = typer.Typer()
+
+_COMMAND = "streamer.subscribe.command"
+
+
+class _WithTrailingCommand(TyperCommand):
+    """Keeps what follows `--` apart from the triggers."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--" in args:
+            ctx.meta[_COMMAND] = args[args.index("--") + 1 :]
+            args = args[: args.index("--")]
+        return super().parse_args(ctx, args)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+@app.command(cls=_WithTrailingCommand)
+def subscribe(
+    context: typer.Context,
+    triggers: Annotated[
+        list[str] | None, typer.Argument(metavar="[TRIGGER...]", help="Whose runs to take [default: all].")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Runners of one group share the runs [default: by triggers].")
+    ] = None,
+    from_beginning: Annotated[
+        bool, typer.Option("--from-beginning", help="Start at the oldest run. A new group that reports always does.")
+    ] = False,
+    count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after so many runs.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="S", help="Stop after so many seconds; a failure if --count is not reached.")
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="POST each run as JSON [bearer token: STREAMER_WEBHOOK_TOKEN].")
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="A header for the webhook; may be repeated.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(metavar="N", help="How many jobs may run at once.")] = 1,
+    retries: Annotated[int, typer.Option(metavar="N", help="How often to try a failed job again.")] = 0,
+    retry_delay: Annotated[
+        str, typer.Option(metavar="DURATION", help="The wait before the first retry; it doubles up to 10m.")
+    ] = "10s",
+    job_timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Fail an attempt after this [default: none; webhook: 60s].")
+    ] = None,
+    grace: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long a stop waits for jobs before it ends them.")
+    ] = "20s",
+    no_report: Annotated[bool, typer.Option("--no-report", help="Publish neither statuses nor outlets.")] = False,
+    topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read only this topic [default: as the definitions say].")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print runs, or run a command or call a webhook for each.
+
+    A command gets the run as STREAMER_* variables and as JSON on standard input. Each of its arguments is a Jinja
+    template, and no shell is used. If it exits with 0, the run has succeeded and its outlets are published.
+
+    \b
+    Examples:
+      streamer subscribe --from-beginning
+      streamer subscribe daily_report -- python report.py --day '{{ partition_key }}'
+      streamer subscribe load_sales --concurrency 4 --retries 2 --job-timeout 1h -- ./load.sh
+      streamer subscribe full_report --webhook http://127.0.0.1:8000/runs
+    """
+    from streamer.client.running import webhooks
+    from streamer.client.running.dispatching import Dispatcher
+    from streamer.client.running.options import Options, optional_seconds, seconds
+    from streamer.client.running.stopping import Stopping
+    from streamer.client.selection import Selection
+
+    command: list[str] | None = context.meta.get(_COMMAND)
+    prints = command is None and webhook is None
+    if command == []:
+        raise InputError("Nothing follows --. Give the command to run, as in: streamer subscribe T -- ./job.sh")
+    if command and webhook is not None:
+        raise InputError("Give a command or --webhook, not both.")
+    if header and webhook is None:
+        raise InputError("--header needs --webhook.")
+    if prints and (concurrency != 1 or retries or job_timeout):
+        raise InputError("--concurrency, --retries and --job-timeout need --webhook, or a command after --.")
+    if as_json and not prints:
+        raise InputError("--json is for printing runs. A command gets the run as JSON on standard input anyway.")
+
+    attempt_limit = optional_seconds(job_timeout, "--job-timeout")
+    options = Options(
+        group=group,
+        concurrency=concurrency,
+        retries=retries,
+        retry_delay=seconds(retry_delay, "--retry-delay"),
+        job_timeout=webhooks.DEFAULT_TIMEOUT if webhook and attempt_limit is None else attempt_limit,
+        grace=seconds(grace, "--grace"),
+        report=not (prints or no_report),
+        from_beginning=from_beginning,
+    )
+    limit = optional_seconds(timeout, "--timeout")
+    deadline = time.monotonic() + (math.inf if limit is None else limit)
+    connection, stopping = connect(context), Stopping()
+    selection = Selection(connection, triggers or (), topic)
+
+    with _logging(quiet_jobs=prints), stopping.on_signals():
+        if prints and group is None:
+            tally = _print_runs(connection, selection, from_beginning, count, deadline, stopping, as_json)
+        else:
+            with _job(command, webhook, header or [], context.obj, as_json) as job:
+                dispatcher = Dispatcher(connection, selection, job, options, stopping)
+                dispatcher.run(count, limit)
+            tally = dispatcher.tally
+
+    timed_out, done = time.monotonic() >= deadline, tally.total()
+    if timed_out and count is not None and done < count:
+        raise StreamerError(f"Timed out after {limit:g} s, with {done} of {count} runs.")
+    if tally["failed"] and (timed_out or done == count):
+        raise StreamerError(f"{tally['failed']} of {done} runs failed.")
+
+
+def _print(run: Run, as_json: bool) -> None:
+    if as_json:
+        print_json(run.to_dict())
+    else:
+        say(describe(run.to_dict()))
+
+
+def _print_runs(
+    connection: Connection,
+    selection: Selection,
+    from_beginning: bool,
+    count: int | None,
+    deadline: float,
+    stopping: Stopping,
+    as_json: bool,
+) -> Counter[str]:
+    from streamer.client.watching import watch_runs
+
+    def stopped() -> bool:
+        return stopping.requested.is_set() or time.monotonic() >= deadline
+
+    tally: Counter[str] = Counter()
+    with closing(selection), closing(watch_runs(connection, selection, from_beginning, stopped)) as runs:
+        for run in islice(runs, count):
+            _print(run, as_json)
+            tally["succeeded"] += 1
+    return tally
+
+
+@contextmanager
+def _job(
+    command: list[str] | None, webhook: str | None, headers: list[str], target: Target, as_json: bool
+) -> Iterator[Job]:
+    if command:
+        from streamer.client.running.commands import Command
+
+        # So that a `streamer publish` inside the job reaches the same deployment.
+        given = target._replace(kafka_config=target.kafka_config and str(Path(target.kafka_config).absolute()))
+        variables = {f"STREAMER_{name.upper()}": value for name, value in given._asdict().items() if value}
+        with closing(Command(command, variables)) as job:
+            yield job
+    elif webhook is not None:
+        from streamer.client.running.webhooks import Webhook
+
+        yield Webhook(webhook, headers, os.environ.get("STREAMER_WEBHOOK_TOKEN"))
+    else:
+        yield lambda attempt: _print(attempt.run, as_json)
+
+
+@contextmanager
+def _logging(quiet_jobs: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("streamer.runner"), _ToStandardError()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    handler.addFilter(lambda record: not (quiet_jobs and record.name == "streamer.runner.jobs"))
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,1 @@
+"""What a runner is made of. `dispatching` joins the parts."""

@@ -1,0 +1,74 @@
+"""A job that is an HTTP request."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from streamer.client.running.jobs import Attempt, JobFailed
+from streamer.errors import InputError
+
+DEFAULT_TIMEOUT = 60.0
+_WORTH_RETRYING = (408, 409, 425, 429)
+_HEADER = re.compile(r"([A-Za-z0-9!#$%&'*+.^_`|~-]+):[ \t]*([\x20-\x7e]*)")
+_KEPT_IN_URLS = "/%:=&?~+!$,;'@()*[]"
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """A redirect would turn the POST into a GET, and hand the credentials to another host."""
+
+    def redirect_request(self, *arguments: Any, **keywords: Any) -> None:
+        return None
+
+
+class Webhook:
+    """No message quotes more of the URL than its host, nor any header: both often hold a secret."""
+
+    def __init__(self, url: str, headers: Sequence[str] = (), token: str | None = None) -> None:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError
+            host = parts.netloc.rpartition("@")[2]
+            if re.search(r"[\x00-\x20\x7f]", host):
+                raise ValueError
+            path, query = quote(parts.path, _KEPT_IN_URLS), quote(parts.query, _KEPT_IN_URLS)
+        except ValueError:
+            raise InputError("The webhook must be a URL such as https://host/path.") from None
+        self._host = host
+        self._url = parts._replace(netloc=host, path=path, query=query, fragment="").geturl()
+        self._headers = {"Content-Type": "application/json", "User-Agent": "streamer"}
+        if parts.username is not None:
+            user = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            self._headers["Authorization"] = f"Basic {base64.b64encode(user.encode()).decode()}"
+        for line in [*([f"Authorization: Bearer {token.strip()}"] if token else []), *headers]:
+            header = _HEADER.fullmatch(line)
+            if not header:
+                raise InputError("Write each header as 'Name: value'. A header or a token must be one line of ASCII.")
+            self._headers[header[1]] = header[2]
+        self._opener = build_opener(_NoRedirects)
+
+    def __call__(self, attempt: Attempt) -> None:
+        headers = {**self._headers, "Idempotency-Key": quote(attempt.run.run_id, safe="")}
+        request = Request(self._url, json.dumps(attempt.run.to_dict()).encode(), headers, method="POST")
+        attempt.call(lambda: self._post(request, attempt.timeout))
+
+    def _post(self, request: Request, timeout: float | None) -> None:
+        try:
+            self._opener.open(request, timeout=timeout).close()
+        except HTTPError as answer:
+            answer.close()
+            final = answer.code < 500 and answer.code not in _WORTH_RETRYING
+            hint = "; redirects are not followed" if answer.code < 400 else ""
+            raise JobFailed(f"the webhook at {self._host} answered {answer.code}{hint}", final=final) from None
+        except (OSError, HTTPException, ValueError) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            text = str(cause) if isinstance(cause, OSError) else type(cause).__name__
+            raise JobFailed(f"the webhook at {self._host} did not answer: {text}") from None

@@ -1,0 +1,122 @@
+"""Which runs a reader wants, and the topics that they are on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Iterable
+
+from confluent_kafka import Message
+
+from streamer.definitions.suggestions import closest
+from streamer.errors import InputError
+from streamer.kafka.connection import Connection
+from streamer.kafka.names import check_topic_name
+from streamer.kafka.reading import Reader, origin
+from streamer.messages import keys
+from streamer.messages.formats import RUN, Record
+from streamer.messages.outputs import Run, run_from_record
+
+log = logging.getLogger("streamer.runner")
+
+FiringOrder = tuple[int, int, str]
+
+
+def firing_order(run: Record) -> FiringOrder:
+    """Sorts runs from different partitions. Those of a catch-up fire at one instant."""
+    return run["fired_at"], run["logical_date"] or 0, run["partition_key"] or ""
+
+
+def usable_run(record: Record) -> Run | None:
+    try:
+        return run_from_record(record)
+    except (ValueError, OverflowError) as error:
+        log.warning("Passing over the run %s, which Streamer cannot have written: %s.", record["run_id"], error)
+        return None
+
+
+class Selection:
+    """No triggers means all. Without a `topic`, it follows the applied definitions to find the topics."""
+
+    def __init__(self, connection: Connection, triggers: Iterable[str] = (), topic: str | None = None) -> None:
+        self.triggers = frozenset(triggers)
+        for name in self.triggers:
+            if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", name):
+                raise InputError(f"{name!r:.80} cannot be a trigger's name: letters, digits, _, . and - only.")
+        self._connection = connection
+        self._wire = connection.wire
+        self._topics = {connection.names.triggers if topic is None else check_topic_name(topic, "The topic")}
+        self._follows = topic is None
+        self._definitions: Reader | None = None
+        self._applied: set[str] = set()
+
+    def __contains__(self, trigger: str) -> bool:
+        return not self.triggers or trigger in self.triggers
+
+    def __str__(self) -> str:
+        return ", ".join(sorted(self.triggers)) or "every trigger"
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(" ".join(sorted(self.triggers)).encode()).hexdigest()[:16]
+
+    def default_group(self, reports: bool) -> str:
+        """Those that only watch get a group of their own, or they would take runs from those that work."""
+        names = "+".join(sorted(self.triggers)) or "+all"
+        label = names if len(names) <= 100 else f"{names[:80]}+{self.digest}"
+        return f"{self._connection.names.prefix}.{'runners' if reports else 'watchers'}.{label}"
+
+    def topics(self, *, wait: bool = False) -> set[str]:
+        """Every topic that these runs have gone to. The first call always waits for the latest definitions."""
+        if self._follows:
+            if self._definitions is None:
+                self._definitions, wait = reader_of(self._connection, self._connection.names.definitions), True
+            for message in self._definitions.catch_up() if wait else self._definitions.poll(0):
+                self._note_definition(message)
+        return set(self._topics)
+
+    def unknown(self) -> list[str]:
+        """A sentence for each selected trigger that was not applied when `topics` last looked."""
+        sentences = []
+        for name in sorted(self.triggers - self._applied) if self._follows else ():
+            meant = closest(name, self._applied)
+            sentences.append(f"No trigger {name} has been applied{f'; did you mean {meant}?' if meant else '.'}")
+        return sentences
+
+    def read(self, message: Message) -> Record | None:
+        """The run, if it is one and is selected. A Schema Registry's outage raises."""
+        try:
+            run = self._wire.read_output(RUN, message.value())
+        except InputError as error:
+            log.warning("Passing over %s [%d] offset %d: %s.", *origin(message), error)
+            return None
+        return run if run["trigger"] in self else None
+
+    def close(self) -> None:
+        if self._definitions is not None:
+            self._definitions.close()
+            self._definitions = None
+
+    def _note_definition(self, message: Message) -> None:
+        key, value = (message.key() or b"").decode(errors="replace"), message.value()
+        kind, _, name = key.partition("/")
+        if kind != keys.APPLIED_TRIGGER:
+            return
+        if value is None:
+            self._applied.discard(name)
+            return
+        self._applied.add(name)
+        if name in self and (topic := json.loads(keys.decode(key, value)["document"]).get("topic")):
+            self._topics.add(topic)
+
+
+def reader_of(connection: Connection, topic: str) -> Reader:
+    reader = Reader(connection)
+    try:
+        reader.add_topics(topic)
+    except BaseException:
+        reader.close()
+        raise
+    return reader

@@ -1,0 +1,114 @@
+"""Runs written by hand, and what runners leave behind."""
+
+import json
+import threading
+import uuid
+from contextlib import contextmanager
+
+from confluent_kafka import TopicPartition
+
+from streamer import times
+from streamer.client.runner import Runner
+from streamer.messages.formats import RUN, RUN_STATUS
+from streamer.messages.outputs import run_from_record, run_key
+from tests.support.deployment import PATIENCE_SECONDS, wait_for
+
+
+def run_record(trigger="t", key=None, *, extra=None, params=None, **fields):
+    now = times.now()
+    event = {"asset": "a", "id": "e1", "time": now, "arrived_at": now, "extra": json.dumps(extra or {})}
+    record = {
+        "run_id": f"run-{uuid.uuid4().hex[:8]}",
+        "trigger": trigger,
+        "reason": "assets",
+        "fired_at": now,
+        "partition_key": key,
+        "events": [event],
+        "event_count": 1,
+        "missing": [],
+        "params": json.dumps(params or {}),
+        "outlets": [],
+    }
+    return RUN.decode(RUN.encode(record | fields))
+
+
+def a_run(*arguments, **fields):
+    return run_from_record(run_record(*arguments, **fields))
+
+
+class Stage:
+    """A deployment with topics and no worker: the test fires the runs."""
+
+    def __init__(self, deployment):
+        deployment.create_topics()
+        self.deployment = deployment
+        self.names = deployment.names
+        self._producer = deployment.connection.producer()
+        deployment.connection.partitions(self._producer, self.names.triggers)
+
+    def fire(self, *arguments, partition=-1, topic=None, **fields):
+        return self.fire_all([run_record(*arguments, **fields)], partition, topic)[0]
+
+    def fire_all(self, records, partition=-1, topic=None):
+        for record in records:
+            self._producer.produce(topic or self.names.triggers, RUN.encode(record), run_key(record), partition)
+        assert self._producer.flush(PATIENCE_SECONDS) == 0
+        return [record["run_id"] for record in records]
+
+    def report(self, run_id, status, trigger="t", **fields):
+        record = {"run_id": run_id, "trigger": trigger, "status": status, "at": times.now(), **fields}
+        self.deployment.produce(self.names.control, RUN_STATUS.encode(record))
+
+    def statuses(self, *wanted):
+        read = self.deployment.connection.wire.read_control
+        records = [read(message.value()) for message in self.deployment.messages(self.names.control)]
+        return [record for record in records if not wanted or record["status"] in wanted]
+
+    def finished(self, count):
+        wait_for(lambda: len(self.statuses("succeeded", "failed")) >= count, f"{count} final statuses")
+        return self.statuses("succeeded", "failed")
+
+    def events(self):
+        read = self.deployment.connection.wire.read_event
+        return [read(message.value()) for message in self.deployment.messages(self.names.events)]
+
+    def group(self, name):
+        return f"{self.deployment.prefix}.{name}"
+
+    def committed(self, group, partition=0):
+        consumer = self.deployment.connection.consumer(required={"group.id": group})
+        try:
+            return consumer.committed([TopicPartition(self.names.triggers, partition)], PATIENCE_SECONDS)[0].offset
+        finally:
+            consumer.close()
+
+    def runner(self, handler, *triggers, **options):
+        runner = Runner(self.deployment.connection.bootstrap_servers, prefix=self.deployment.prefix, **options)
+        runner.on(*(triggers or ["t"]))(handler)
+        return runner
+
+
+@contextmanager
+def running(runner):
+    errors = []
+
+    def run():
+        try:
+            runner.run()
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield runner
+    finally:
+        runner.stop()
+        thread.join(PATIENCE_SECONDS)
+    assert not thread.is_alive()
+    assert errors == []
+
+
+def wait_until_it_says(process, text):
+    wait_for(lambda: text in process.log.read_text() or process.poll() is not None, f"the words {text!r}")
+    assert text in process.log.read_text()

@@ -85,6 +85,7 @@ class Reader:
             {"enable.partition.eof": True, "auto.offset.reset": "error" if strict else "earliest"},
         )
         self._reached: dict[Partition, int] = {}
+        self._troubles: list[tuple[Partition, KafkaTrouble]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -106,17 +107,21 @@ class Reader:
     def remove(self, partitions: Iterable[Partition]) -> None:
         known = [partition for partition in partitions if self._reached.pop(partition, None) is not None]
         self._consumer.incremental_unassign([TopicPartition(*partition) for partition in known])
+        self._troubles = [(partition, trouble) for partition, trouble in self._troubles if partition not in known]
 
     def pause(self, partition: Partition, paused: bool) -> None:
         (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
 
     def poll(self, timeout: float, most: int = _BATCH) -> list[Message]:
         """What is at hand, after waiting for the first record only."""
-        first = self._consumer.poll(timeout)
-        if first is None:
-            return []
-        messages = [first, *self._consumer.consume(most, 0)]
-        return [message for message in messages if not message.error() or self._note_event(message)]
+        records = []
+        if not self._troubles and (first := self._consumer.poll(timeout)) is not None:
+            messages = [first, *self._consumer.consume(most, 0)]
+            records = [message for message in messages if not message.error() or self._note_event(message)]
+        # Positions have passed the records that came with an error, so it waits until they are handed out.
+        if self._troubles and not records:
+            raise self._troubles.pop(0)[1]
+        return records
 
     def positions(self) -> dict[Partition, int]:
         """The next offset of each partition. It passes transaction markers, which are never handed out."""
@@ -145,6 +150,8 @@ class Reader:
                     "a broker is down, or a transaction is still open."
                 )
             yield from self.poll(0.02)
+        if self._troubles:
+            raise self._troubles.pop(0)[1]
 
     def _remaining(self, ends: Mapping[Partition, int]) -> int:
         positions = self.positions()
@@ -158,7 +165,8 @@ class Reader:
             if (topic, number) in self._reached:
                 self._reached[topic, number] = max(self._reached[topic, number], offset)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            raise OffsetGone((topic, number))
+            self._troubles.append(((topic, number), OffsetGone((topic, number))))
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is not used.
-            raise KafkaTrouble(f"Cannot read {topic or 'from Kafka'}: {reason(error)}.")
+            trouble = KafkaTrouble(f"Cannot read {topic or 'from Kafka'}: {reason(error)}.")
+            self._troubles.append(((topic, number), trouble))
         return False

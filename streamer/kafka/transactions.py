@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -26,6 +28,18 @@ _DEFAULTS = {
     "queue.buffering.max.messages": 1_000_000,
     "compression.type": "lz4",
 }
+# What befalls a record because of the transaction or the network, whatever its topic.
+_NOT_THE_TOPICS_FAULT = (
+    KafkaError._PURGE_QUEUE,
+    KafkaError._PURGE_INFLIGHT,
+    KafkaError._STATE,
+    KafkaError._FATAL,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._TIMED_OUT,
+    KafkaError.INVALID_PRODUCER_EPOCH,
+    KafkaError.PRODUCER_FENCED,
+    KafkaError.INVALID_TXN_STATE,
+)
 
 
 class TransactionFailed(KafkaTrouble):
@@ -51,11 +65,12 @@ class Transactor:
         if self._producer is not None:
             return
         required = {"transactional.id": self._id, "delivery.report.only.error": True, "on_delivery": self._note}
-        self._producer = producer = self._connection.producer(self._defaults, required)
+        self._refused = {}
+        self._producer = self._connection.producer(self._defaults, required)
         try:
             # Without metadata, librdkafka finds the coordinator only on a slow timer.
-            self._connection.metadata(producer, self._connection.names.definitions)
-            _retrying(producer.init_transactions)
+            self._connection.metadata(self._producer, self._connection.names.definitions)
+            _retrying(self._producer.init_transactions)
         except (KafkaException, KafkaTrouble) as error:
             raise self._failure(error) from None
 
@@ -67,39 +82,62 @@ class Transactor:
 
     def commit(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
         """With `offsets` and `group` metadata, the commit succeeds only while that group generation lasts."""
-        producer = self._producer
-        assert producer is not None
         self._refused = {}
-        topic = ""
+        topics: set[str] = set()
         try:
-            producer.begin_transaction()
-            for record in records:
-                topic = record[0]
-                if len(record) == 4:
-                    producer.produce(*record)
-                else:
-                    producer.produce(*record[:4], headers=record[4])
-            topic = ""
-            if offsets:
-                _retrying(lambda seconds: producer.send_offsets_to_transaction(list(offsets), group, seconds))
-            _retrying(producer.commit_transaction)
+            self._write(records, topics)
+            self._finish(offsets, group)
         except (KafkaException, BufferError) as error:
-            if topic and isinstance(error, KafkaException):
-                self._note_refusal(topic, error.args[0])
+            self._note_unusable(topics)
             raise self._failure(error) from None
+        except Exception as error:  # The caller's own, which must not leave the transaction open.
+            self._failure(error)
+            raise
 
     def close(self) -> None:
+        """Lets go of the producer, which frees it at once. Its own `close` would wait for a silent broker."""
         if self._producer is not None:
             producer, self._producer = self._producer, None
             with suppress(KafkaException):
                 producer.purge(blocking=False)
                 producer.poll(0)
 
+    def _write(self, records: Iterable[Outgoing], topics: set[str]) -> None:
+        producer = self._producer
+        assert producer is not None
+        producer.begin_transaction()
+        for record in records:
+            topics.add(record[0])
+            try:
+                if len(record) == 4:
+                    producer.produce(*record)
+                else:
+                    producer.produce(*record[:4], headers=record[4])
+            except KafkaException as error:
+                self._note_refusal(record[0], error.args[0])
+                raise
+
+    def _finish(self, offsets: Sequence[TopicPartition], group: object) -> None:
+        producer = self._producer
+        assert producer is not None
+        if offsets:
+            _retrying(partial(producer.send_offsets_to_transaction, list(offsets), group))
+        _retrying(producer.commit_transaction)
+
+    def _note_unusable(self, topics: set[str]) -> None:
+        """A deleted topic fails the whole transaction with an error that does not name it."""
+        assert self._producer is not None
+        with suppress(KafkaException):
+            for topic in topics:
+                if error := self._producer.list_topics(topic, timeout=1).topics[topic].error:
+                    self._note_refusal(topic, error)
+
     def _failure(self, error: Exception) -> TransactionFailed:
         assert self._producer is not None
         with suppress(KafkaException):  # If this fails too, the next holder of the id ends it.
             self._producer.abort_transaction(2)
         self.close()
+        traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
         cause = reason(error) if isinstance(error, KafkaException) else str(error)
         return TransactionFailed(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused)
 
@@ -108,7 +146,7 @@ class Transactor:
             self._note_refusal(message.topic() or "", error)
 
     def _note_refusal(self, topic: str, error: KafkaError) -> None:
-        if error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._STATE):
+        if error.code() not in _NOT_THE_TOPICS_FAULT:
             self._refused.setdefault(topic, reason(error))
 
 

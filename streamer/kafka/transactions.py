@@ -43,11 +43,12 @@ _NOT_THE_TOPICS_FAULT = (
 
 
 class TransactionFailed(KafkaTrouble):
-    """It may or may not have been committed. `refused` maps the topics that turned a record down to the reason."""
+    """Unless `aborted`, it may have been committed. `refused` has the reasons of topics that turned a record down."""
 
-    def __init__(self, message: str, refused: dict[str, str]) -> None:
+    def __init__(self, message: str, refused: dict[str, str], aborted: bool) -> None:
         super().__init__(message)
         self.refused = refused
+        self.aborted = aborted
 
 
 class Transactor:
@@ -134,12 +135,14 @@ class Transactor:
 
     def _failure(self, error: Exception) -> TransactionFailed:
         assert self._producer is not None
+        aborted = False
         with suppress(KafkaException):  # If this fails too, the next holder of the id ends it.
             self._producer.abort_transaction(2)
+            aborted = True
         self.close()
         traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
         cause = reason(error) if isinstance(error, KafkaException) else str(error)
-        return TransactionFailed(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused)
+        return TransactionFailed(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused, aborted)
 
     def _note(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

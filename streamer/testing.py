@@ -14,7 +14,7 @@ from streamer.definitions.loading import load_definitions
 from streamer.engine.driver import Driver
 from streamer.engine.journal import is_notice
 from streamer.engine.revisions import changes_between, records_of
-from streamer.engine.ticks import backfill_range
+from streamer.engine.ticks import backfill_range, read_time
 from streamer.errors import InputError
 from streamer.messages.control import new_command
 from streamer.messages.event import record_from_fields
@@ -95,10 +95,10 @@ class _Simulation:
             self._finish(name, step.get("failed", False), at)
             return
         arguments: Record = {key: step[key] for key in ("partition_key", "drop") if key in step}
+        plan = self._router.catalogue.plan(name)
         if step.get("logical_date") is not None:
-            arguments["logical_date"] = times.parse_instant(step["logical_date"], "logical_date")
+            arguments["logical_date"] = read_time(plan, step["logical_date"], "logical_date")
         if action == "backfill":
-            plan = self._router.catalogue.plan(name)
             arguments["start"], arguments["end"] = backfill_range(plan, step.get("from"), step.get("to"))
         self._router.control(new_command(action, name, **arguments), at)
 

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
+
+from streamer import times
+from streamer.errors import InputError
 
 if TYPE_CHECKING:
     from streamer.kafka.connection import Connection
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time on, or for this long back: 2d.")]
+TriggerName = Annotated[str, typer.Argument(metavar="TRIGGER", help="The trigger's name.")]
+Shards = Annotated[
+    int | None,
+    typer.Option(
+        envvar="STREAMER_SHARDS", min=1, max=1024, metavar="N", help="For a new deployment (12). It is final."
+    ),
+]
+Replication = Annotated[
+    int | None,
+    typer.Option(envvar="STREAMER_REPLICATION_FACTOR", min=1, metavar="N", help="For new topics (3, if it can be)."),
+]
 
 
 class Target(NamedTuple):
@@ -42,3 +60,21 @@ def stop_on_signals() -> threading.Event:
         if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # as under nohup
             signal.signal(number, request_stop)
     return stop
+
+
+def exit_on_signals() -> None:
+    """Make SIGTERM unwind the stack as Ctrl-C does, so that what was started is stopped and tidied away."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+
+
+def read_since(text: str | None) -> int | None:
+    """A time, or a duration that is counted back from now."""
+    if text is None:
+        return None
+    from streamer.definitions.values import read_duration
+
+    with suppress(InputError):
+        return times.parse_instant(text, "--since")
+    with suppress(InputError):
+        return times.now() - read_duration(text, "--since")
+    raise InputError(f"--since must be a time such as 2026-04-23T06:00 or a duration such as 2d, not {text!r:.80}")

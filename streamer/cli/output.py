@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -89,3 +90,30 @@ def describe(message: Row) -> str:
     if message["missing"]:
         details.append(f"without {cell(message['missing'])}")
     return f"{short_time(message['fired_at'])}  run  {message['trigger']}{key}: {'; '.join(details)}"
+
+
+@contextmanager
+def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of what is done and the total. Nothing shows until it is called; a log gets a line a tenth."""
+    from rich.console import Console
+    from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
+
+    terminal = Console(stderr=True)
+    count = DownloadColumn() if unit == "bytes" else MofNCompleteColumn()
+    bar = Progress(*Progress.get_default_columns(), count, console=terminal, transient=True)
+    task, logged = bar.add_task(title), -1
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged
+        if terminal.is_terminal:
+            bar.update(task, completed=done, total=total)
+            (bar.start if done < total else bar.stop)()
+        elif (tenth := 10 * done // max(1, total)) > logged:
+            logged = tenth
+            warn(f"{title}: {done:,} of {total:,} {unit}")
+
+    try:
+        yield show
+    finally:
+        if terminal.is_terminal:
+            bar.stop()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from streamer import limits
-from streamer.definitions.assets import normalize_uri
+from streamer.definitions.assets import normalize_uri, without_passwords
 from streamer.engine.activity import Activity
 from streamer.engine.catalogue import Catalogue, shard_of
 from streamer.messages import signals
@@ -68,7 +68,7 @@ class Router:
         at = event["arrived_at"] = self.clock
         name = self.catalogue.resolve(event["asset"])
         if name is None:
-            name = normalize_uri(event["asset"])
+            name = without_passwords(normalize_uri(event["asset"]))
             self.undeclared += 1
         event["asset"] = name
         event["source"] = event["source"] or None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from typing import TYPE_CHECKING
 
 from streamer import times
@@ -89,17 +89,22 @@ def _new_keys(targets: tuple[Target, ...], last_key: str | None) -> list[str]:
     return [target.key for target in targets if target.period is None or target.key != last_key]
 
 
+def read_time(plan: Plan, value: object, what: str) -> int:
+    """Without an offset, a time is local to the trigger's schedule."""
+    return times.parse_instant(value, what, plan.schedule.zone if plan.schedule else UTC)
+
+
 def backfill_range(plan: Plan, first: object, last: object) -> tuple[int, int]:
-    """Read a backfill's dates in the schedule's time zone. A last date without a time stands for that whole day."""
+    """A last date without a time stands for that whole day."""
     if plan.schedule is None:
         raise InputError(
             f"{plan.name} has no schedule, so no ticks to backfill. Publish its events again, or use `triggers fire`."
         )
-    start = times.parse_instant(first, "from", plan.schedule.zone)
-    end = times.parse_instant(last, "to", plan.schedule.zone)
+    start = read_time(plan, first, "from")
+    end = read_time(plan, last, "to")
     with suppress(ValueError):
         day = date.fromisoformat(str(last))
-        end = times.parse_instant(datetime.combine(day, time.max), "to", plan.schedule.zone)
+        end = read_time(plan, datetime.combine(day, time.max), "to")
     if end < start:
         raise InputError("The backfill ends before it starts.")
     return start, end

@@ -114,7 +114,7 @@ class Connection:
         cause = re.sub(r"^\S+: | \(after \d+ms.*", "", complaint.str())
         advice = (
             "Check the TLS and SASL settings."
-            if complaint.code() in _REFUSALS
+            if complaint.code() in _REFUSALS or re.search("disconnected|handshake|SASL|SSL", cause, re.IGNORECASE)
             else "Check --bootstrap-servers, or start a local one with `streamer dev`."
         )
         return KafkaTrouble(f"Cannot reach Kafka at {self.bootstrap_servers}: {cause}. {advice}")

@@ -81,7 +81,9 @@ class Topics:
     def check(self, shards: int, event_topics: Collection[str] = (), run_topics: Collection[str] = ()) -> list[str]:
         """Raise if a topic would break a guarantee. Returns the names of those that are missing."""
         layouts = _layouts(self._connection.names, shards, event_topics, run_topics)
-        existing = [topic for topic in layouts if self.exists(topic)]
+        # The demo's in-memory cluster has no settings to check, and cannot say so.
+        in_memory = (self._cluster.cluster_id or "").startswith("mockCluster")
+        existing = [topic for topic in layouts if self.exists(topic) and not in_memory]
         for topic, settings in self._settings(existing).items():
             layout, found = layouts[topic], len(self._cluster.topics[topic].partitions)
             if layout.exact and found != layout.partitions:

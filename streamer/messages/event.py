@@ -58,6 +58,12 @@ def event_from_record(record: Record) -> Event:
     )
 
 
+def event_dict(record: Record) -> dict[str, Any]:
+    """What `Event.to_dict` gives, without the slow way through pendulum."""
+    moments = {name: None if record[name] is None else times.iso(record[name]) for name in ("time", "arrived_at")}
+    return record | moments | {"extra": json.loads(record["extra"] or NO_EXTRA)}
+
+
 def record_from_fields(fields: Mapping[str, Any], *, ignore_unknown: bool = False) -> Record:
     """A checked Avro record from an event as people write it: in JSON, or as arguments."""
     if not ignore_unknown:
@@ -78,6 +84,11 @@ def record_from_fields(fields: Mapping[str, Any], *, ignore_unknown: bool = Fals
         record["extra"] = extra_text(record["extra"])
     check_event(record)
     return record
+
+
+def positional_id(topic: str, partition: int, offset: int, arrived_at: int) -> str:
+    """For an event that has no id. The time sets it apart from one in an earlier topic of this name."""
+    return f"{topic[-180:]}-{partition}-{offset}-{arrived_at // times.MILLISECOND}"
 
 
 def check_event(record: Record) -> None:

@@ -93,12 +93,12 @@ class Notice:
 
 
 def run_from_record(record: Record) -> Run:
-    moments = {
+    moments: Record = {
         name: times.to_pendulum(record[name])
         for name in ("fired_at", "logical_date", "data_interval_start", "data_interval_end")
         if record[name] is not None
     }
-    converted = {
+    converted: Record = {
         "events": tuple(map(event_from_record, record["events"])),
         "missing": tuple(record["missing"]),
         "params": json.loads(record["params"]),
@@ -108,7 +108,8 @@ def run_from_record(record: Record) -> Run:
 
 
 def notice_from_record(record: Record) -> Notice:
-    return Notice(**(record | {"at": times.to_pendulum(record["at"]), "missing": tuple(record["missing"])}))
+    converted: Record = {"at": times.to_pendulum(record["at"]), "missing": tuple(record["missing"])}
+    return Notice(**(record | converted))
 
 
 def run_key(record: Record) -> str:

@@ -1,0 +1,124 @@
+"""`streamer assets`."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamer.cli.context import AsJson, Since, connect, read_since
+from streamer.cli.output import cell, print_json, print_rows, say, warn
+
+if TYPE_CHECKING:
+    from streamer.client.view import View
+
+app = typer.Typer(name="assets", help="Look at assets and their events.", no_args_is_help=True)
+
+AssetName = Annotated[str, typer.Argument(metavar="NAME", help="The asset's name or URI.")]
+_EVENT_COLUMNS = ("arrived_at", "partition_key", "id", "source", "extra")
+
+
+def _read(context: typer.Context) -> View:
+    from streamer.client.view import View, staleness
+
+    with View(connect(context)) as view:
+        if warning := staleness(view.routed_until()):
+            warn(warning)
+        return view
+
+
+def _remark(row: dict[str, object]) -> str | None:
+    if row["declared"]:
+        return None
+    return f"undeclared; did you mean {row['did_you_mean']}?" if row["did_you_mean"] else "undeclared"
+
+
+@app.command("list")
+def list_assets(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the declared assets, and any others that had events.
+
+    \b
+    Example:
+      streamer assets list --json
+    """
+    from streamer.client.assets import Assets
+
+    assets = Assets(_read(context))
+    rows = assets.rows(assets.names())
+    columns = ["name", "uri", "updated_at", "event_count", "producers", "consumers"]
+    if not as_json and not all(row["declared"] for row in rows):
+        rows, columns = [row | {"note": _remark(row)} for row in rows], [*columns, "note"]
+    print_rows(rows, columns, as_json, "No assets yet. Declare some, then run `streamer apply`.")
+
+
+@app.command()
+def details(context: typer.Context, name: AssetName, as_json: AsJson = False) -> None:
+    """Show one asset, with its latest events.
+
+    \b
+    Example:
+      streamer assets details s3://lake/sales
+    """
+    from streamer.client.assets import Assets
+
+    assets = Assets(_read(context))
+    name = assets.find(name)
+    (row,), events = assets.rows([name]), assets.recent_events(name)
+    if as_json:
+        print_json(row | {"recent_events": events})
+        return
+    for field in (
+        "name",
+        "aliases",
+        "uri",
+        "group",
+        "description",
+        "projects",
+        "event_count",
+        "producers",
+        "consumers",
+    ):
+        if row[field] or field in ("uri", "event_count", "producers", "consumers"):
+            say(f"{field:<13}{cell(row[field])}")
+    say(f"{'updated_at':<13}{cell(row['updated_at'])}")
+    if remark := _remark(row):
+        say(f"{'note':<13}{remark}")
+    say("")
+    print_rows(events[-5:], _EVENT_COLUMNS, False, "No events yet.")
+
+
+@app.command()
+def events(
+    context: typer.Context,
+    name: AssetName,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show the latest N (default: 20).")] = None,
+    since: Since = None,
+    as_json: AsJson = False,
+) -> None:
+    """List an asset's events, oldest first.
+
+    With --since or a large --limit, this reads all that the event topics retain.
+
+    \b
+    Examples:
+      streamer assets events sales
+      streamer assets events sales --since 2d --json
+    """
+    from streamer.client.assets import Assets
+    from streamer.client.retained import retained_events
+    from streamer.definitions.assets import normalize_uri, without_passwords
+    from streamer.messages.event import event_dict
+
+    start, view = read_since(since), _read(context)
+    assets, catalogue = Assets(view), view.catalogue
+    name = assets.find(name)
+    rows = assets.recent_events(name)
+    if start is not None or (limit and limit > len(rows)):
+        retained = (
+            event | {"asset": name}
+            for event in retained_events(connect(context), catalogue.event_topics, start)
+            if (catalogue.resolve(event["asset"]) or without_passwords(normalize_uri(event["asset"]))) == name
+        )
+        rows = list(map(event_dict, deque(retained, maxlen=limit)))
+    print_rows(rows[-limit:] if limit else rows, _EVENT_COLUMNS, as_json, f"No events for {name}.")

@@ -1,0 +1,150 @@
+"""`streamer validate`, `apply` and `simulate`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamer import times
+from streamer.cli.context import AsJson, DryRun, Replication, Shards, Since, connect, read_since
+from streamer.cli.output import cell, describe, print_json, say, short_time, warn
+from streamer.errors import InputError
+
+app = typer.Typer()
+
+_DEFS_HELP = "A .yaml or .py file, or a folder of them."
+Files = Annotated[list[Path], typer.Argument(metavar="DEFS...", help=_DEFS_HELP)]
+_SIGNS = {"add": "+", "added": "+", "change": "~", "moved": "~", "remove": "-", "lost": "-"}
+
+
+@app.command()
+def validate(files: Files, as_json: AsJson = False) -> None:
+    """Check definitions, with no broker.
+
+    \b
+    Example:
+      streamer validate pipelines/
+    """
+    from streamer.definitions.loading import load_definitions
+    from streamer.engine.state import counted
+
+    definitions = load_definitions(*files)
+    assets = len({name for declared in definitions.assets.values() for name in declared})
+    if as_json:
+        print_json({"projects": list(definitions.projects), "assets": assets, "triggers": len(definitions.plans)})
+    else:
+        say(f"Valid: {counted(assets, 'asset')} and {counted(len(definitions.plans), 'trigger')}.")
+
+
+@app.command()
+def apply(
+    context: typer.Context,
+    files: Files,
+    dry_run: DryRun = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what these projects no longer define.")] = False,
+    shards: Shards = None,
+    replication_factor: Replication = None,
+    event_topic: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Read events from here too.")] = None,
+    drop_event_topic: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Stop reading it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create missing topics, and store definitions.
+
+    The change is atomic. Events that are published after this returns see the new definitions.
+
+    \b
+    Examples:
+      streamer apply pipelines/ --dry-run
+      streamer apply pipelines/ --prune
+    """
+    from streamer.client import applying
+    from streamer.definitions.loading import load_definitions
+    from streamer.engine.state import counted
+
+    request = applying.Request(
+        definitions=load_definitions(*files),
+        prune=prune,
+        shards=shards,
+        replication=replication_factor,
+        add_event_topics=event_topic or (),
+        drop_event_topics=drop_event_topic or (),
+    )
+    difference = (applying.preview if dry_run else applying.apply)(connect(context), request)
+    rows = difference.rows()
+    if as_json:
+        for row in rows:
+            print_json(row)
+    else:
+        if difference.new_topics:
+            say(f"+ topics {', '.join(difference.new_topics)}")
+        for row in rows[len(difference.new_topics) :]:
+            say(f"{_SIGNS[row['action']]} {row['kind'].replace('_', ' ')} {cell(row['name'])}")
+            for name, change in row["fields"].items():
+                say(f"    {name}: {cell(change['from']):.200} -> {cell(change['to']):.200}")
+        changes = counted(len(rows) - len(difference.new_topics), "change")
+        say("Nothing to change." if not rows else f"Would apply {changes}." if dry_run else f"Applied {changes}.")
+    if difference.left_over:
+        warn(f"Still applied, but not in these files (--prune removes them): {cell(difference.left_over):.1000}")
+
+
+@app.command()
+def simulate(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="DEFS", help=_DEFS_HELP)],
+    script: Annotated[Path | None, typer.Argument(metavar="[SCRIPT]", help="JSON Lines, a step on each.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When DEFS is applied (the first step).")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="When the clock stops (the last step).")] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Use Kafka's events, and compare the runs.")] = False,
+    since: Since = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run definitions on a virtual clock.
+
+    With a script it needs no broker. With --replay it shows which runs the events that Kafka retains would add, lose or
+    move, compared with the applied definitions, and writes nothing.
+
+    \b
+    Examples:
+      streamer simulate shop.yaml day.jsonl --until 2026-04-24
+      streamer simulate shop.yaml --replay --since 7d
+    """
+    from streamer import testing
+
+    if replay and not (script or start):
+        _replay(
+            context, file, read_since(since), None if until is None else times.parse_instant(until, "--until"), as_json
+        )
+        return
+    if replay or since or not (script or start):
+        raise InputError("Give a SCRIPT, with --start and --until if you like; or --replay, with --since and --until.")
+    messages = testing.simulate(file, script or [], start=start, until=until)
+    for message in messages:
+        if as_json:
+            print_json(message.to_dict())
+        else:
+            say(describe(message.to_dict()))
+    if not messages and not as_json:
+        say("Nothing fired.")
+
+
+def _replay(context: typer.Context, file: Path, since: int | None, until: int | None, as_json: bool) -> None:
+    from streamer.client.replay import replay
+    from streamer.definitions.loading import load_definitions
+    from streamer.engine.state import counted
+
+    comparison = replay(connect(context), load_definitions(file), since, until)
+    for run in comparison.differences:
+        if as_json:
+            print_json(run)
+        else:
+            was = f" (was at {short_time(run['was_fired_at'])})" if run["change"] == "moved" else ""
+            say(f"{_SIGNS[run['change']]} {describe(run)}{was}")
+    changes = Counter(run["change"] for run in comparison.differences)
+    (warn if as_json else say)(
+        f"Over {counted(comparison.events, 'event')} since {short_time(times.iso(comparison.since))}: "
+        f"{counted(changes['added'], 'run')} added, {changes['lost']:,} lost, {changes['moved']:,} moved, "
+        f"{comparison.unchanged:,} unchanged."
+    )

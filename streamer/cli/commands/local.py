@@ -1,0 +1,85 @@
+"""`streamer dev` and `streamer demo`."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamer.cli.context import Target, exit_on_signals, stop_on_signals
+from streamer.cli.logs import start_logging
+from streamer.cli.output import describe, progress_bar, say
+from streamer.errors import StreamerError
+
+app = typer.Typer()
+
+_DOWNLOADING = "Downloading Apache Kafka"
+
+
+@app.command()
+def dev(
+    context: typer.Context,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="[DEFS]...", help="Apply these, with --prune.")] = None,
+    port: Annotated[int, typer.Option(metavar="N", help="Kafka's port.")] = 9092,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where Kafka keeps its data (your user data folder).")
+    ] = None,
+    broker_only: Annotated[bool, typer.Option("--broker-only", help="Run Kafka and nothing else.")] = False,
+) -> None:
+    """Run a local Kafka, a worker and the web UI.
+
+    The data is kept between starts. Ctrl-C stops everything.
+
+    \b
+    Examples:
+      streamer dev shop.yaml
+      streamer dev --broker-only --port 19092
+    """
+    from platformdirs import user_data_path
+
+    from streamer.client.applying import Request, apply
+    from streamer.definitions.loading import load_definitions
+    from streamer.kafka.connection import Connection
+    from streamer.local.broker import LocalKafka
+    from streamer.worker.service import run_worker
+
+    definitions = load_definitions(*files) if files else None
+    start_logging()
+    log = logging.getLogger("streamer.dev")
+    with progress_bar(_DOWNLOADING, "bytes") as show:
+        kafka = LocalKafka(data_dir or user_data_path("streamer") / "kafka", port, progress=show)
+        exit_on_signals()
+        context.with_resource(kafka)
+    stop = stop_on_signals()
+    log.info("Kafka is at %s, with its data in %s.", kafka.bootstrap_servers, kafka.data_dir)
+
+    def watch_kafka() -> None:
+        while kafka.running and not stop.wait(0.5):
+            pass
+        stop.set()
+
+    threading.Thread(target=watch_kafka, daemon=True).start()
+    if broker_only:
+        stop.wait()
+    else:
+        target: Target = context.obj
+        connection = Connection(kafka.bootstrap_servers, target.prefix, schema_registry=target.schema_registry)
+        apply(connection, Request(definitions=definitions, prune=True))
+        log.info("Ready. In another terminal: streamer publish ASSET, streamer subscribe, streamer explain TRIGGER")
+        run_worker(connection, stop, name="dev")
+    if not kafka.running:
+        raise StreamerError(f"The local Kafka has stopped. Its log: {kafka.log_path}")
+
+
+@app.command()
+def demo() -> None:
+    """Show the whole story on a throw-away local Kafka.
+
+    The first time, this downloads Apache Kafka.
+    """
+    from streamer.local.demo import play, throw_away_kafka
+
+    exit_on_signals()
+    with throw_away_kafka(lambda: progress_bar(_DOWNLOADING, "bytes"), say) as bootstrap_servers:
+        play(bootstrap_servers, say, describe)

@@ -1,0 +1,58 @@
+"""`streamer worker`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamer.cli.context import Replication, Shards, connect, stop_on_signals
+from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
+
+app = typer.Typer()
+
+
+@app.command()
+def worker(
+    context: typer.Context,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="[DEFS]...", help="Apply these first.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(envvar="STREAMER_WORKER_NAME", help="Unique, and the same after a restart (host and port)."),
+    ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(envvar="STREAMER_METRICS_PORT", min=0, max=65535, metavar="N", help="(the first free from 9464)"),
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(envvar="STREAMER_METRICS_HOST", metavar="HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    accept_data_loss: Annotated[
+        bool, typer.Option("--accept-data-loss", help="Go on past input that Kafka deleted before it was read.")
+    ] = False,
+    shards: Shards = None,
+    replication_factor: Replication = None,
+    log_format: FormatOption = LogFormat.text,
+    log_level: LevelOption = LogLevel.info,
+) -> None:
+    """Evaluate triggers. Start more to scale out.
+
+    It serves /metrics, /healthz and /readyz, and stops cleanly on SIGTERM.
+
+    \b
+    Examples:
+      streamer worker pipelines/
+      streamer worker --metrics-host 0.0.0.0 --log-format json
+    """
+    stop = stop_on_signals()
+    from streamer.worker.service import run_worker
+
+    start_logging(log_format, log_level)
+    connection = connect(context)
+    if files:
+        from streamer.client.applying import Request, apply
+        from streamer.definitions.loading import load_definitions
+
+        request = Request(definitions=load_definitions(*files), shards=shards, replication=replication_factor)
+        logging.getLogger("streamer.worker").info("Applied %d changes.", len(apply(connection, request).changes))
+    run_worker(connection, stop, name=name, host=metrics_host, port=metrics_port, accept_data_loss=accept_data_loss)

@@ -1,0 +1,114 @@
+"""An explanation, drawn for the terminal."""
+
+from __future__ import annotations
+
+from rich.console import Console
+from rich.text import Text
+from rich.tree import Tree
+
+from streamer.cli.output import Row, cell, short_time
+from streamer.engine.state import counted
+
+_TREES = 3
+_RANGES = 8
+_STATE_STYLES = {"held": "cyan", "overdue": "red", "waiting": "yellow", "fired": "green", "idle": "yellow"}
+_TIMERS = {
+    "deadline": "the deadline passes",
+    "expiry": "the oldest waiting event expires",
+    "debounce": "the debounce ends",
+    "cooldown": "the cooldown ends",
+    "tick": "the schedule ticks",
+    "forget": "retention ends, and the partition is forgotten",
+}
+
+
+def draw_explanation(console: Console, explanation: Row) -> None:
+    name = explanation["trigger"]
+    if "partitions" in explanation:
+        console.print(Text.assemble((name, "bold"), f": {explanation['summary']}"))
+        partitions = explanation["partitions"]
+        for partition in partitions[:_TREES]:
+            console.print(_tree(name, partition))
+        for partition in partitions[_TREES:]:
+            console.print(_headline(name, partition))
+        if more := explanation["waiting"] - len(partitions):
+            console.print(f"... and {more:,} more. --partition KEY explains any one.")
+    else:
+        console.print(_tree(name, explanation))
+    for label, text, style in _facts(explanation):
+        console.print(Text.assemble((f"{label:<10}", "dim"), (_words(text), style)))
+
+
+def _words(text: str) -> str:
+    return short_time(cell(text))
+
+
+def _headline(name: str, readiness: Row) -> Text:
+    key = "" if readiness["partition_key"] is None else f" [{cell(readiness['partition_key'])}]"
+    return Text.assemble((name + key, "bold"), ": ", (_words(readiness["summary"]), _STATE_STYLES[readiness["state"]]))
+
+
+def _tree(name: str, readiness: Row) -> Tree:
+    tree = Tree(_headline(name, readiness))
+    _grow(tree, readiness["condition"])
+    for timer in readiness["timers"]:
+        tree.add(Text(f"at {short_time(timer['at'])} {_TIMERS[timer['kind']]}", "dim"))
+    return tree
+
+
+def _grow(parent: Tree, node: Row) -> None:
+    mark = ("✓ ", "green") if node["met"] else ("✗ ", "red")
+    if "operator" in node:
+        branch = parent.add(Text.assemble(mark, "all of" if node["operator"] == "&" else "any of"))
+        for child in node["children"]:
+            _grow(branch, child)
+        return
+    leaf = parent.add(Text.assemble(mark, (cell(node["operand"]), "bold"), "  ", _words(_progress(node))))
+    if node["members"] and (ranges := node["members"]["missing"]):
+        more = f", and {len(ranges) - _RANGES:,} more" if len(ranges) > _RANGES else ""
+        leaf.add(Text(f"missing {cell(ranges[:_RANGES])}{more}"))
+
+
+def _progress(leaf: Row) -> str:
+    facts = []
+    if leaf["consumed"]:
+        facts.append(f"still met from the run at {leaf['since']}")
+    elif leaf["met"]:
+        facts.append(f"met since {leaf['since']}")
+    if members := leaf["members"]:
+        needed = f", {members['needed']:,} needed" if members["needed"] < members["total"] else ""
+        facts.append(f"{members['present']:,} of {counted(members['total'], 'member')}{needed}")
+    elif leaf["events"] > 1:
+        facts.append(f"{leaf['events']:,} waiting")
+    elif not leaf["met"]:
+        facts.append("missing")
+    if leaf["where"]:
+        facts.append(f"only where {leaf['where']}")
+    return "; ".join(facts)
+
+
+def _facts(explanation: Row) -> list[tuple[str, str, str]]:
+    facts = [("when", explanation["when"], "")] if not explanation.get("partitions", True) else []
+    if explanation["schedule"]:
+        next_tick = f"next tick {explanation['next_tick']}" if explanation["next_tick"] else "no tick to come"
+        facts.append(("schedule", f"{explanation['schedule']}; {next_tick}", ""))
+    if explanation.get("state") != "held":
+        facts += [("hold", hold["message"], "cyan") for hold in explanation["holds"]]
+    facts += [
+        ("running", f"{run['run_id']}, times out at {run['times_out_at']}", "") for run in explanation["active_runs"]
+    ]
+    for backfill in explanation["backfills"]:
+        facts.append(("backfill", f"{backfill['from']} to {backfill['to']}, {backfill['fired']:,} fired so far", ""))
+    if run := explanation["last_run"]:
+        key = f" for {run['partition_key']}" if run["partition_key"] else ""
+        facts.append(("last run", f"{run['fired_at']}{key} ({run['reason']}); {explanation['runs']:,} in all", ""))
+    for each in explanation["ignored"]:
+        key = f" [{each['partition_key']}]" if each["partition_key"] else ""
+        latest = f"{each['asset']}{key} at {each['at']}: {each['detail']}"
+        facts.append(
+            ("ignored", latest if each["count"] == 1 else f"{each['count']:,} events, the latest {latest}", "")
+        )
+    for miss in explanation["near_misses"]:
+        events = "an event" if miss["event_count"] == 1 else f"{miss['event_count']:,} events"
+        facts.append(("hint", f"{events} came for {miss['asset']}; did you mean {miss['meant']}?", "yellow"))
+    return facts + [("note", note, "yellow") for note in explanation["notes"]]

@@ -1,0 +1,76 @@
+"""Logs of long-running commands: lines for people, or JSON."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from streamer import times
+from streamer.cli.output import plain
+
+_REPEAT_SECONDS = 10
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+FormatOption = Annotated[LogFormat, typer.Option(envvar="STREAMER_LOG_FORMAT", help="How to write the log.")]
+LevelOption = Annotated[LogLevel, typer.Option(envvar="STREAMER_LOG_LEVEL", help="The least that is logged.")]
+
+
+class _Text(logging.Formatter):
+    converter = staticmethod(time.gmtime)
+
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": times.iso(int(record.created * times.SECOND)),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        return json.dumps(line | ({"exception": self.formatException(record.exc_info)} if record.exc_info else {}))
+
+
+class _Unrepeated(logging.Filter):
+    """Trouble that is retried several times a second is logged once in a while."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logged_at: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        self._logged_at = {
+            text: at for text, at in list(self._logged_at.items()) if record.created - at < _REPEAT_SECONDS
+        }
+        return self._logged_at.setdefault(record.getMessage(), record.created) == record.created
+
+
+def start_logging(format: LogFormat = LogFormat.text, level: LogLevel = LogLevel.info) -> None:
+    handler = logging.StreamHandler()
+    text = _Text("%(asctime)sZ %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler.setFormatter(_Json() if format is LogFormat.json else text)
+    handler.addFilter(_Unrepeated())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    # Streamer reports what matters of librdkafka's retries itself.
+    logging.getLogger("streamer.librdkafka").setLevel(logging.DEBUG if level is LogLevel.debug else logging.CRITICAL)

@@ -1,0 +1,137 @@
+"""Storing definitions: all of a change or none of it, one `apply` at a time."""
+
+from __future__ import annotations
+
+import json
+import random
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from streamer.definitions.model import Definitions
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.revisions import Changes, changes_between, check_changes, next_revision, records_of
+from streamer.errors import DefinitionError, InputError
+from streamer.kafka.applied import read_catalogue
+from streamer.kafka.connection import Connection
+from streamer.kafka.names import check_topic_name
+from streamer.kafka.restoring import wait_until_stable
+from streamer.kafka.topics import Topics, own_topics
+from streamer.kafka.transactions import TransactionFailed, Transactor
+from streamer.messages import keys
+from streamer.messages.formats import Record
+
+_ATTEMPTS = 8
+_TIMEOUT_MS = 60_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    definitions: Definitions | None
+    """None only sets the deployment up."""
+    prune: bool = False
+    shards: int | None = None
+    replication: int | None = None
+    add_event_topics: Collection[str] = ()
+    drop_event_topics: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Difference:
+    catalogue: Catalogue
+    """As it was before."""
+    changes: Changes
+    event_topics: list[str]
+    left_over: list[str]
+    """The projects' triggers that are applied, but not in the files."""
+    new_topics: list[str]
+
+    def rows(self) -> list[Record]:
+        rows = [_row("add", "topic", topic) for topic in self.new_topics]
+        before = self.catalogue.event_topics
+        rows += [_row("add", "event_topic", topic) for topic in self.event_topics if topic not in before]
+        rows += [_row("remove", "event_topic", topic) for topic in before if topic not in self.event_topics]
+        for key, new in sorted(self.changes.items()):
+            old = self.catalogue.records.get(key)
+            either = new or old or {}
+            action = "remove" if new is None else "add" if old is None else "change"
+            kind = "trigger" if key.startswith(keys.APPLIED_TRIGGER) else "asset"
+            rows.append(_row(action, kind, either["name"], either["project"], _fields(old, new) if old and new else {}))
+        return rows
+
+
+def _row(action: str, kind: str, name: str, project: str | None = None, fields: Mapping[str, object] = {}) -> Record:
+    return {"action": action, "kind": kind, "name": name, "project": project, "fields": dict(fields)}
+
+
+def _fields(old: Record, new: Record) -> Record:
+    before, after = (json.loads(each["document"]) if "document" in each else each for each in (old, new))
+    changed = [name for name in sorted(before.keys() | after.keys()) if before.get(name) != after.get(name)]
+    return {name: {"from": before.get(name), "to": after.get(name)} for name in changed}
+
+
+def preview(connection: Connection, request: Request) -> Difference:
+    """What `apply` would do. It raises what `apply` would, and writes nothing."""
+    return _difference(connection, Topics(connection), request)
+
+
+def apply(connection: Connection, request: Request) -> Difference:
+    """Events that are published after this returns see the new definitions."""
+    topics = Topics(connection)
+    planned = _difference(connection, topics, request)
+    shards = topics.shards(request.shards)
+    topics.create(shards, request.replication, planned.event_topics, _run_topics(request))
+    with closing(Transactor(connection, f"{connection.names.prefix}.apply", _TIMEOUT_MS)) as transactor:
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                # Holding the id first means that no other `apply` can commit between this read and this write.
+                transactor.open()
+                wait_until_stable(connection, (connection.names.definitions, 0))
+                difference = _difference(connection, topics, request)
+                _store(connection, transactor, difference, shards)
+                break
+            except TransactionFailed:
+                if attempt == _ATTEMPTS:
+                    raise
+                time.sleep(random.uniform(0, attempt))
+    return replace(difference, new_topics=planned.new_topics)
+
+
+def _store(connection: Connection, transactor: Transactor, difference: Difference, shards: int) -> None:
+    catalogue, topic = difference.catalogue, connection.names.definitions
+    if catalogue.revision and not difference.changes and difference.event_topics == catalogue.event_topics:
+        return
+    revision = next_revision(catalogue, uuid.uuid4().hex, shards, difference.event_topics)
+    records = [*difference.changes.items(), (keys.REVISION, revision)]
+    transactor.commit([(topic, keys.encode(key, record), key, 0) for key, record in records])
+    wait_until_stable(connection, (topic, 0))
+
+
+def _run_topics(request: Request) -> set[str]:
+    return {plan.topic for plan in request.definitions.plans.values() if plan.topic} if request.definitions else set()
+
+
+def _difference(connection: Connection, topics: Topics, request: Request) -> Difference:
+    names = connection.names
+    catalogue = read_catalogue(connection) if topics.exists(names.definitions) else Catalogue()
+    added = {check_topic_name(topic, "An event topic") for topic in request.add_event_topics} - {names.events}
+    event_topics = sorted({*catalogue.event_topics, *added} - set(request.drop_event_topics))
+    run_topics = _run_topics(request) - {names.triggers}
+    if taken := sorted(run_topics & {*own_topics(names), *event_topics}):
+        raise DefinitionError(f"Runs cannot go to the topic {taken[0]}: Streamer uses it for something else.")
+    if taken := sorted(added & own_topics(names)):
+        raise InputError(f"Events cannot come from the topic {taken[0]}: Streamer uses it for something else.")
+    new_topics = topics.check(topics.shards(request.shards), event_topics, run_topics)
+
+    records = records_of(request.definitions) if request.definitions else {}
+    projects = request.definitions.projects if request.definitions else ()
+    changes = changes_between(catalogue, records, projects if request.prune else ())
+    check_changes(catalogue, changes)
+    left_over = [
+        name
+        for name, trigger in sorted(catalogue.triggers.items())
+        if trigger["project"] in projects and f"{keys.APPLIED_TRIGGER}/{name}" not in records and not request.prune
+    ]
+    return Difference(catalogue, changes, event_topics, left_over, sorted(new_topics))

@@ -1,0 +1,108 @@
+"""Assets as plain JSON data: what is declared, and what events have come."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import takewhile
+
+from streamer.client.view import View
+from streamer.definitions.assets import normalize_uri, without_passwords
+from streamer.definitions.suggestions import closest
+from streamer.engine.explain import iso
+from streamer.errors import InputError
+from streamer.messages import keys
+from streamer.messages.event import event_dict
+from streamer.messages.formats import Record
+
+_LIKENESS = 0.8
+_COMPARISONS = 200_000  # Looking for near misses is quadratic, so only the latest undeclared assets get it.
+
+
+class Assets:
+    """A snapshot of a view. Events that came under any of an asset's names or its URI count for it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._catalogue = catalogue = view.catalogue
+        self._stored_as: defaultdict[str, list[str]] = defaultdict(list)
+        for name in view.activity:
+            self._stored_as[catalogue.resolve(name) or name].append(name)
+        self._producers: defaultdict[str, list[str]] = defaultdict(list)
+        self._consumers: defaultdict[str, list[str]] = defaultdict(list)
+        for name, trigger in sorted(catalogue.triggers.items()):
+            for links, assets in ((self._producers, trigger["outlets"]), (self._consumers, trigger["operands"])):
+                for asset in {catalogue.resolve(asset) or asset for asset in assets}:
+                    links[asset].append(name)
+
+    def names(self) -> list[str]:
+        """The declared ones, then the others."""
+        return [*self._catalogue.assets, *sorted(self._undeclared())]
+
+    def find(self, name: str) -> str:
+        found = self._catalogue.resolve(name) or without_passwords(normalize_uri(name))
+        if found in self._catalogue.assets or found in self._stored_as:
+            return found
+        meant = closest(found, [*self._catalogue.canonical, *self._stored_as])
+        hint = f"Did you mean {meant}?" if meant else "`streamer assets list` shows them."
+        raise InputError(f"No asset is called {found:.200}. {hint}")
+
+    def rows(self, names: Collection[str]) -> list[Record]:
+        undeclared = [name for name in names if name not in self._catalogue.assets]
+        meant = {miss["asset"]: miss["meant"] for miss in self._near_misses(undeclared, self._catalogue.canonical)}
+        return [self._row(name) | {"did_you_mean": meant.get(name)} for name in names]
+
+    def recent_events(self, name: str) -> list[Record]:
+        """The latest few, oldest first."""
+        events = [event for activity in self._activity(name) for event in activity["recent"]]
+        return [event_dict(event | {"asset": name}) for event in sorted(events, key=lambda event: event["arrived_at"])]
+
+    def near_misses(self, operands: Collection[str]) -> list[Record]:
+        """Undeclared assets that had events, and look like one of these."""
+        wanted = {self._catalogue.resolve(operand) for operand in operands}
+        spellings = [spelling for spelling, name in self._catalogue.canonical.items() if name in wanted]
+        return self._near_misses(self._undeclared(), spellings)
+
+    def _undeclared(self) -> list[str]:
+        return [name for name in self._stored_as if name not in self._catalogue.assets]
+
+    def _activity(self, name: str) -> list[Record]:
+        return [keys.decode(keys.ACTIVITY, self._view.activity[each]) for each in self._stored_as.get(name, ())]
+
+    def _row(self, name: str) -> Record:
+        declarations, activity = self._catalogue.assets.get(name, []), self._activity(name)
+        details = {
+            field: next((each[field] for each in declarations if each[field]), None)
+            for field in ("uri", "group", "description")
+        }
+        return {
+            "name": name,
+            **details,
+            "declared": bool(declarations),
+            "aliases": sorted({each["name"] for each in declarations} - {name}),
+            "projects": sorted({each["project"] for each in declarations}),
+            "updated_at": iso(max((each["updated_at"] for each in activity), default=None)),
+            "event_count": sum(each["count"] for each in activity),
+            "producers": self._producers.get(name, []),
+            "consumers": self._consumers.get(name, []),
+        }
+
+    def _near_misses(self, undeclared: Collection[str], spellings: Collection[str]) -> list[Record]:
+        most = max(5, _COMPARISONS // max(1, len(spellings)))
+        latest = heapq.nlargest(most, map(self._row, undeclared), key=lambda row: row["updated_at"])
+        return [
+            {"asset": row["name"], "meant": meant, "event_count": row["event_count"], "updated_at": row["updated_at"]}
+            for row in latest
+            if (meant := _nearly(row["name"], spellings))
+        ]
+
+
+def _nearly(name: str, spellings: Collection[str]) -> str | None:
+    meant = closest(name, spellings, _LIKENESS)
+    if meant is None:
+        return None
+    # Any two tables of one lake look alike, so what they share does not count.
+    shared = "".join(ours for ours, _ in takewhile(lambda pair: pair[0] == pair[1], zip(name, meant, strict=False)))
+    start = max(shared.rfind(separator) for separator in "/.") + 1
+    return meant if closest(name[start:], [meant[start:]], 0.7) else None

@@ -1,0 +1,89 @@
+"""Listing dead letters, and sending them again."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Collection
+from contextlib import closing
+
+from confluent_kafka import Message
+
+from streamer import times
+from streamer.client.retained import retained_messages
+from streamer.errors import InputError
+from streamer.kafka.applied import read_catalogue
+from streamer.kafka.connection import Connection
+from streamer.kafka.dead_letters import HEADER_PREFIX, facts_of
+from streamer.kafka.reading import appended_at
+from streamer.kafka.restoring import wait_until_stable
+from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
+from streamer.messages.formats import COMMAND, Record
+
+_PREVIEW_BYTES = 200
+_REPLAYED = "replayed"
+
+
+def replayed_id(message: Message) -> int | None:
+    """A replay leaves a mark on the topic, which names the dead letter. None for a dead letter itself."""
+    mark = facts_of(message).get(_REPLAYED, "")
+    return int(mark) if mark.isdecimal() else None
+
+
+def dead_letter_row(message: Message) -> Record:
+    facts, value = facts_of(message), message.value() or b""
+    return {
+        "id": message.offset(),
+        "at": times.iso(appended_at(message)),
+        "reason": facts.get("reason"),
+        "topic": facts.get("topic"),
+        **{name: int(facts[name]) if facts.get(name, "").isdecimal() else None for name in ("partition", "offset")},
+        "trigger": facts.get("trigger"),
+        "truncated": "truncated_from" in facts,
+        "replayed": False,
+        "preview": value[:_PREVIEW_BYTES].decode(errors="backslashreplace"),
+        "value_base64": base64.b64encode(value).decode(),
+    }
+
+
+def list_dead_letters(connection: Connection, since: int | None = None) -> list[Record]:
+    rows: dict[int, Record] = {}
+    for message in retained_messages(connection, [connection.names.dead_letters], since):
+        if (replayed := replayed_id(message)) is None:
+            rows[message.offset() or 0] = dead_letter_row(message)
+        elif replayed in rows:
+            rows[replayed]["replayed"] = True
+    return list(rows.values())
+
+
+def replay_dead_letters(connection: Connection, ids: Collection[int] | None, dry_run: bool) -> list[Record]:
+    """Send these again, or with None all that can be. Each result has the `id`, `sent`, and a `message`."""
+    names = connection.names
+    inputs = {names.events, names.control, *read_catalogue(connection).event_topics}
+    with closing(Transactor(connection, f"{names.prefix}.replay")) as transactor:
+        if not dry_run:
+            transactor.open()  # Before the read, so that two replays cannot both find a letter unsent.
+            wait_until_stable(connection, (names.dead_letters, 0))
+        letters = {row["id"]: row for row in list_dead_letters(connection)}
+        if unknown := sorted(set(ids or ()) - letters.keys()):
+            raise InputError(f"There is no dead letter {unknown[0]}. `streamer dead-letters list` shows their ids.")
+        results: list[Record] = []
+        records: list[Outgoing] = []
+        for number in [each for each in letters if not letters[each]["replayed"]] if ids is None else sorted(set(ids)):
+            letter, value = letters[number], base64.b64decode(letters[number]["value_base64"])
+            topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)
+            obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}"
+            results.append({"id": number, "sent": obstacle is None, "message": obstacle or f"to {topic}"})
+            if obstacle is None:
+                mark = [(HEADER_PREFIX + _REPLAYED, str(number).encode())]
+                records += [(topic, value, None, BY_KEY), (names.dead_letters, None, None, 0, mark)]
+        if records and not dry_run:
+            transactor.commit(records)
+    return results
+
+
+def _obstacle(letter: Record, value: bytes) -> str | None:
+    if letter["replayed"]:
+        return "it was replayed already"
+    if letter["truncated"] or not value:
+        return "the message was not kept whole"
+    return None

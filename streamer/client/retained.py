@@ -1,0 +1,46 @@
+"""Reading what the event and notice topics still hold."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, suppress
+
+from confluent_kafka import Message
+
+from streamer.errors import InputError
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Offsets, Reader, appended_at, origin
+from streamer.messages.event import positional_id
+from streamer.messages.formats import NOTICE, Record
+from streamer.messages.outputs import Notice, notice_from_record
+
+
+def retained_messages(connection: Connection, topics: Collection[str], since: int | None = None) -> Iterator[Message]:
+    """In the order they were appended, up to the end as it is now."""
+    with ExitStack() as stack:
+        offsets = stack.enter_context(closing(Offsets(connection)))
+        partitions = offsets.partitions(*topics)
+        starts = offsets.starts(partitions) if since is None else offsets.since(partitions, since)
+        streams = []
+        for partition, end in offsets.ends(partitions).items():
+            if starts[partition] < end:
+                # A reader each, so that the merge holds little however uneven they are.
+                reader = stack.enter_context(Reader(connection))
+                reader.add({partition: starts[partition]})
+                streams.append(reader.catch_up({partition: end}))
+        yield from heapq.merge(*streams, key=appended_at)
+
+
+def retained_events(connection: Connection, event_topics: Collection[str], since: int | None) -> Iterator[Record]:
+    """Each has an id and `arrived_at`. What cannot be read is left out, as the router leaves it."""
+    for message in retained_messages(connection, [connection.names.events, *event_topics], since):
+        with suppress(InputError):
+            event, at = connection.wire.read_event(message.value()), appended_at(message)
+            yield event | {"id": event["id"] or positional_id(*origin(message), at), "arrived_at": at}
+
+
+def read_notice(connection: Connection, message: Message) -> Notice | None:
+    with suppress(InputError, OverflowError, ValueError):  # Somebody else wrote to the topic.
+        return notice_from_record(connection.wire.read_output(NOTICE, message.value()))
+    return None

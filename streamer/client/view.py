@@ -1,0 +1,166 @@
+"""A copy of the stored state, read from the topics. It needs no worker."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
+
+from confluent_kafka import Message
+
+from streamer import times
+from streamer.engine import storage
+from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.engine.state import TriggerState
+from streamer.kafka.applied import take_definitions, text_key
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
+from streamer.messages import keys
+from streamer.messages.formats import Record
+
+Key = TypeVar("Key")
+
+STALE_AFTER = 20 * times.SECOND
+"""A worker saves even an idle shard well within this."""
+
+
+@dataclass(slots=True)
+class StoredTrigger:
+    """Records stay encoded until they are asked for: there may be millions."""
+
+    own: dict[str, bytes] = field(default_factory=dict)
+    """Its definition, status, and active and parked runs, by their whole keys."""
+    readiness: dict[str, bytes] = field(default_factory=dict)
+    arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
+    """By partition key and sequence. A partition is here exactly while it waits."""
+
+
+class View:
+    """Not thread-safe. `partitions_of` names the triggers whose partitions are read; None reads them all."""
+
+    def __init__(self, connection: Connection, *, partitions_of: Iterable[str] | None = ()) -> None:
+        self._names = names = connection.names
+        self._wanted = None if partitions_of is None else set(partitions_of)
+        self.catalogue = Catalogue()
+        self.stored: defaultdict[str, StoredTrigger] = defaultdict(StoredTrigger)
+        self.activity: dict[str, bytes] = {}
+        self._checkpoints: dict[int, bytes] = {}
+        self._route: bytes | None = None
+        self._ahead: list[Message] = []
+        self._reader = Reader(connection)
+        try:
+            offsets = self._reader.offsets
+            self._partitions = offsets.partitions(names.definitions, names.conditions, names.assets)
+            self.shards = sum(topic == names.conditions for topic, _ in self._partitions)
+            shards = (
+                range(self.shards) if self._wanted is None else {shard_of(each, self.shards) for each in self._wanted}
+            )
+            self._partitions += [(names.partitions, shard) for shard in shards]
+            self._reader.add(offsets.starts(self._partitions))
+            self.refresh()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def refresh(self) -> None:
+        """Read what is new. Records past the end offsets wait for the next time, so no transaction is seen in part."""
+        ends = self._reader.offsets.ends(self._partitions)
+        ahead, self._ahead = self._ahead, []
+        for messages in (ahead, self._reader.catch_up(ends)):
+            for message in messages:
+                if message.offset() < ends[message.topic(), message.partition()]:  # type: ignore[index,operator]
+                    self._take(message)
+                else:
+                    self._ahead.append(message)
+
+    def as_of(self, trigger: str | None = None) -> int | None:
+        """The time up to which a trigger's state, or all of it, has taken the inputs in. None before any worker ran."""
+        shards = range(self.shards) if trigger is None else [shard_of(trigger, self.shards)]
+        if not all(shard in self._checkpoints for shard in shards):
+            return None
+        return min(int(keys.decode(keys.SHARD, self._checkpoints[shard])["clock"]) for shard in shards)
+
+    def routed_until(self) -> int | None:
+        return None if self._route is None else int(keys.decode(keys.ROUTE, self._route)["clock"])
+
+    def status(self, name: str) -> Record | None:
+        """None until a worker has taken the trigger up."""
+        key = f"{keys.STATUS}/{name}"
+        value = self.stored[name].own.get(key) if name in self.stored else None
+        return None if value is None else keys.decode(key, value)
+
+    def trigger_state(self, name: str, partition_keys: Iterable[str] = ()) -> TriggerState:
+        """The trigger as its worker has it, with only these partitions."""
+        applied, stored = self.catalogue.trigger(name), self.stored[name]
+        definition = f"{keys.DEFINITION}/{name}"
+        records = dict(stored.own)
+        if definition not in records:
+            fresh = {**applied, "sources": self.catalogue.sources(applied), "incarnation": ""}
+            records = {definition: keys.FORMATS[keys.DEFINITION].encode(fresh)}
+        if checkpoint := self._checkpoints.get(shard_of(name, self.shards)):
+            records[keys.SHARD] = checkpoint
+        partitions = {}
+        for key in stored.readiness.keys() & set(partition_keys):
+            partitions[f"{keys.READINESS}/{name}/{key}"] = stored.readiness[key]
+            for sequence, value in stored.arrivals.get(key, {}).items():
+                partitions[f"{keys.ARRIVAL}/{name}/{sequence}/{key}"] = value
+        try:
+            return storage.restore(records | partitions)[0].triggers[name]
+        except (KeyError, TypeError, AssertionError):
+            # A definition and its partitions are in two topics, which show a transaction a moment apart.
+            return storage.restore(records)[0].triggers[name]
+
+    def _take(self, message: Message) -> None:
+        topic, key, value = message.topic(), text_key(message) or "", message.value()
+        kind, _, rest = key.partition("/")
+        name, _, place = rest.partition("/")
+        if topic == self._names.definitions:
+            take_definitions(self.catalogue, [message])
+        elif kind in (keys.READINESS, keys.ARRIVAL):
+            if self._wanted is None or name in self._wanted:
+                self._take_partition(self.stored[name], kind, place, value)
+        elif kind == keys.ACTIVITY:
+            _put(self.activity, rest, value)
+        elif kind == keys.ROUTE:
+            self._route = value
+        elif kind == keys.SHARD:
+            _put(self._checkpoints, message.partition() or 0, value)
+        elif kind != keys.RECEIPT:
+            keys.format_of(key)  # raises if a newer release wrote it
+            _put(self.stored[name].own, key, value)
+
+    def _take_partition(self, stored: StoredTrigger, kind: str, place: str, value: bytes | None) -> None:
+        if kind == keys.READINESS:
+            _put(stored.readiness, place, value)
+            return
+        sequence, _, key = place.partition("/")
+        _put(stored.arrivals.setdefault(key, {}), int(sequence), value)
+        if not stored.arrivals[key]:
+            del stored.arrivals[key]
+
+
+def staleness(as_of: int | None) -> str | None:
+    """A warning if what is shown is not recent."""
+    if as_of is None:
+        return "No worker has run yet, so nothing has been evaluated. Start one: streamer worker"
+    behind = times.now() - as_of
+    if behind <= STALE_AFTER:
+        return None
+    return f"This is the state of {times.format_duration(behind - behind % times.SECOND)} ago. Is a worker running?"
+
+
+def _put(records: dict[Key, bytes], key: Key, value: bytes | None) -> None:
+    if value is None:
+        records.pop(key, None)
+    else:
+        records[key] = value

@@ -1,0 +1,49 @@
+"""Reading compacted partitions whole, as their last writer left them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+from streamer.kafka.connection import Connection, KafkaTrouble
+from streamer.kafka.names import Partition
+from streamer.kafka.reading import Offsets, Reader
+
+_STABLE_SECONDS = 90
+
+
+def high_watermarks(connection: Connection, partitions: Collection[Partition]) -> dict[Partition, int]:
+    """Unlike the last stable offsets, these include what is committed behind a transaction that is still open."""
+    if not partitions:
+        return {}
+    with closing(Offsets(connection, "read_uncommitted")) as offsets:
+        return offsets.ends(partitions)
+
+
+def wait_until_stable(connection: Connection, partition: Partition) -> None:
+    """Return once readers can see all that was committed by now. A commit returns a moment before they can."""
+    end = high_watermarks(connection, [partition])[partition]
+    deadline = time.monotonic() + _STABLE_SECONDS
+    with closing(Offsets(connection)) as offsets:
+        while offsets.ends([partition])[partition] < end:
+            if time.monotonic() > deadline:
+                raise KafkaTrouble(f"A transaction on {partition[0]} is still open after {_STABLE_SECONDS} s.")
+            time.sleep(0.01)
+
+
+def read_state(
+    connection: Connection, partitions: Collection[Partition], on_progress: Callable[[int], None]
+) -> dict[int, dict[str, bytes]]:
+    """The latest value of each key, by partition number. It waits for open transactions to end."""
+    ends = high_watermarks(connection, partitions)
+    states: dict[int, dict[str, bytes]] = {number: {} for _, number in partitions}
+    with Reader(connection, wait_ms=20) as reader:
+        reader.add(reader.offsets.starts(partitions))
+        for message in reader.catch_up(ends, on_progress):
+            key, value = (message.key() or b"").decode(errors="replace"), message.value()
+            if value is None:
+                states[message.partition() or 0].pop(key, None)
+            else:
+                states[message.partition() or 0][key] = value
+    return states

@@ -1,0 +1,179 @@
+"""The evaluate stage: from the signals of this worker's shards to runs, notices and stored state.
+
+A shard in memory is either as it was last committed, or ahead of that by the batch in hand. Whenever that is in doubt
+it is thrown away and restored.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+
+from confluent_kafka import TopicPartition
+
+from streamer.engine.shard import Fault
+from streamer.kafka.backlog import Backlog
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
+from streamer.kafka.transactions import Outgoing, TransactionFailed, Transactor
+from streamer.worker.membership import Membership
+from streamer.worker.metrics import Metrics
+from streamer.worker.owned import OwnedShard
+from streamer.worker.parking import CustomTopics
+from streamer.worker.takeover import Takeover
+
+_BATCH_WEIGHT = 30_000
+_WAIT_SECONDS = 0.1
+_SIGNALS_A_READ = 100
+_log = logging.getLogger("streamer.evaluate")
+
+
+class _CalledOff(Exception):
+    pass
+
+
+class Evaluating:
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        metrics: Metrics,
+        accept_data_loss: bool,
+        keep_going: Callable[[], bool],
+    ) -> None:
+        """`keep_going` is asked often during a restore."""
+        self._connection = connection
+        self._names = connection.names
+        self._id = f"{self._names.prefix}.evaluate.{name}"
+        self._metrics = metrics
+        self._accept_data_loss = accept_data_loss
+        self._keep_going = keep_going
+        self._shards: dict[int, OwnedShard] = {}
+        self._restoring: set[int] = set()
+        self._remaining = 0
+        self._skipped: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)
+        self._transactor = Transactor(connection, self._id)
+        self._is_open = False
+        self._custom_topics = CustomTopics(self._transactor)
+        # A lost offset needs no error here: the signals' own numbering shows whether any input went with it.
+        self._reader = Reader(connection, wait_ms=250)
+        self._backlog = Backlog(self._reader)
+        self.membership = Membership(connection, self._drop)
+        metrics.watch_shards(self._shards)
+
+    def close(self) -> None:
+        self.membership.close()
+        self._transactor.close()
+        self._reader.close()
+
+    def step(self) -> None:
+        if not self._is_open:
+            self._transactor.open()
+            names = self._names
+            self._transactor.prepare(names.triggers, names.notices, names.conditions, names.partitions)
+            self._is_open = True
+        if not self._shards:
+            self.membership.poll(_WAIT_SECONDS)
+        elif any(self._backlog.queues.values()):
+            self._backlog.fill(0, _SIGNALS_A_READ)
+        else:
+            self._backlog.fill(_WAIT_SECONDS, _SIGNALS_A_READ)
+        self.membership.poll()
+        if unrestored := self.membership.owned - self._shards.keys():
+            self._restore(unrestored)
+        elif self.membership.generation is not None:
+            self._process()
+            self._release_parked()
+        self._metrics.ready = self.membership.joined and self.membership.owned <= self._shards.keys()
+        if self._metrics.ready and not self._shards:
+            self._metrics.pulse("evaluate")  # A spare worker has nothing to commit.
+
+    def _drop(self, shards: Collection[int]) -> None:
+        self._restoring.difference_update(shards)
+        for shard in shards:
+            self._shards.pop(shard, None)
+        self._backlog.remove([(self._names.signals, shard) for shard in shards])
+
+    def _restore(self, shards: set[int]) -> None:
+        self._restoring = set(shards)
+        self._metrics.ready = False
+        try:
+            states = Takeover(self._connection, self.membership, self._id, self._note_reading).read(shards)
+            for number in sorted(shards):
+                owned = OwnedShard(self._connection, number, states.pop(number), self._skipped[number], self._note_work)
+                # It may have been taken away and even given back meanwhile, and then what was read is stale.
+                if number in self._restoring:
+                    self._shards[number] = owned
+                    self._backlog.add({(self._names.signals, number): owned.offset})
+            _log.info("This worker owns shards %s.", ", ".join(map(str, sorted(self._shards))))
+        except _CalledOff:
+            pass
+        finally:
+            self._restoring = set()
+            self._metrics.restoring(0, 0)
+
+    def _note_reading(self, remaining: int) -> None:
+        if remaining != self._remaining:
+            self._metrics.pulse("evaluate")
+        self._remaining = remaining
+        self._metrics.restoring(len(self._restoring), max(0, remaining))
+        self.membership.poll()
+        if not (self._keep_going() and self._restoring):
+            raise _CalledOff
+
+    def _note_work(self) -> None:
+        self._metrics.pulse("evaluate")
+        self._note_reading(0)
+
+    def _process(self) -> None:
+        busy = {number: queue for (_, number), queue in self._backlog.queues.items() if queue}
+        for number, queue in busy.items():
+            try:
+                self._shards[number].work(queue, _BATCH_WEIGHT // len(busy), self._accept_data_loss)
+            except Fault as fault:
+                _log.error("A step of shard %d failed, and is dead-lettered: %s", number, fault, exc_info=True)
+                self._skipped[number][fault.step] = f"The engine failed on it. {fault}"
+                self._drop([number])
+        if changed := [shard for shard in self._shards.values() if shard.needs_saving()]:
+            self._save(changed)
+
+    def _save(self, shards: list[OwnedShard]) -> None:
+        journals = [shard.engine.take_journal() for shard in shards]
+        try:
+            records: list[Outgoing] = []
+            for shard, journal in zip(shards, journals, strict=True):
+                records += shard.records(journal, self._custom_topics.is_writable)
+            self._commit(records, {shard.number: shard.offset for shard in shards})
+        except BaseException:
+            self._drop([shard.number for shard in shards])
+            self._custom_topics.suspect({topic for journal in journals for topic, _ in journal.outputs if topic})
+            raise
+        for shard, journal in zip(shards, journals, strict=True):
+            shard.note_saved()
+            self._metrics.evaluated(journal)
+
+    def _release_parked(self) -> None:
+        for shard in self._shards.values():
+            for topic in [topic for topic in shard.parked.topics if self._custom_topics.may_try(topic)]:
+                records = shard.parked.release(topic)
+                try:
+                    self._commit(records, {shard.number: shard.saved_offset})
+                except TransactionFailed as failure:
+                    self._custom_topics.refuse(topic, failure)
+                    if not failure.aborted:
+                        self._drop([shard.number])
+                    return
+                shard.parked.note_released(topic, records)
+                self._custom_topics.trust(topic)
+
+    def _commit(self, records: Sequence[Outgoing], offsets: dict[int, int]) -> None:
+        # An offset for every shard that is written, even if it has not moved: that is what fences a former owner.
+        positions = [TopicPartition(self._names.signals, shard, offset, self._id) for shard, offset in offsets.items()]
+        started = time.monotonic()
+        self._is_open = False
+        with self._metrics.counting_aborts("evaluate"):
+            self._transactor.commit(records, positions, self.membership.generation)
+        self._is_open = True
+        self._metrics.committed("evaluate", time.monotonic() - started)

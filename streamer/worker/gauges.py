@@ -1,0 +1,67 @@
+"""Gauges that are read from the live state at each scrape, so that they leave with their shard."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from prometheus_client.core import GaugeMetricFamily
+
+from streamer import times
+from streamer.engine.router import Router
+from streamer.engine.state import TriggerState
+
+if TYPE_CHECKING:
+    from streamer.worker.owned import OwnedShard
+
+
+def _age(instant: int) -> float:
+    return max(0, times.now() - instant) / times.SECOND
+
+
+def _oldest_age(trigger: TriggerState) -> float:
+    try:
+        return _age(next(iter(trigger.waiting.values())).waiting_since())
+    except (StopIteration, RuntimeError, ValueError, IndexError):  # It is empty, or the loop has just changed it.
+        return 0
+
+
+_BY_TRIGGER: dict[str, tuple[str, Callable[[TriggerState], float]]] = {
+    "waiting_partitions": ("Partitions with events or ticks that no run has consumed.", lambda each: len(each.waiting)),
+    "oldest_waiting_age_seconds": ("How long the longest-waiting partition has waited.", _oldest_age),
+    "overdue_partitions": ("Waiting partitions that are past their deadline.", lambda each: each.overdue),
+    "trigger_paused": ("1 while the trigger is paused.", lambda each: each.paused_at is not None),
+}
+
+
+def router_gauges(router: Router, clock: int) -> Iterator[GaugeMetricFamily]:
+    if clock:
+        yield GaugeMetricFamily("streamer_route_lag_seconds", "How far routing is behind the inputs.", _age(clock))
+    meaning = "When a declared asset's latest event arrived."
+    updates = GaugeMetricFamily("streamer_asset_last_update_timestamp_seconds", meaning, labels=["asset"])
+    for name in list(router.catalogue.assets):
+        if (updated_at := router.activity.updated_at(name)) is not None:
+            updates.add_metric([name], updated_at / times.SECOND)
+    yield updates
+
+
+def shard_gauges(shards: Sequence[OwnedShard]) -> Iterator[GaugeMetricFamily]:
+    yield GaugeMetricFamily("streamer_owned_shards", "Shards that this worker evaluates.", len(shards))
+    lag = GaugeMetricFamily("streamer_shard_lag_seconds", "How far a shard is behind the inputs.", labels=["shard"])
+    parked = GaugeMetricFamily("streamer_parked_runs", "Runs whose topic cannot be written.", labels=["topic"])
+    by_topic: Counter[str] = Counter()
+    for shard in shards:
+        if clock := shard.engine.context.now:
+            lag.add_metric([str(shard.number)], _age(clock))
+        by_topic.update({topic: len(runs) for topic, runs in shard.parked.topics.copy().items()})
+    for topic, count in by_topic.items():
+        parked.add_metric([topic], count)
+    yield lag
+    yield parked
+    triggers = [trigger for shard in shards for trigger in list(shard.engine.triggers.values())]
+    for name, (meaning, read) in _BY_TRIGGER.items():
+        family = GaugeMetricFamily(f"streamer_{name}", meaning, labels=["trigger"])
+        for trigger in triggers:
+            family.add_metric([trigger.name], read(trigger))
+        yield family

@@ -1,0 +1,128 @@
+"""Putting the records of every input partition into the order they were appended."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
+
+from streamer import limits, times
+from streamer.kafka.backlog import Backlog
+from streamer.kafka.connection import Connection, KafkaTrouble, MissingTopic
+from streamer.kafka.names import Partition
+from streamer.kafka.reading import Reader
+from streamer.kafka.restoring import high_watermarks
+from streamer.worker.errors import data_lost
+
+_ROUND_RECORDS = 10_000
+_ROUND_BYTES = 16 * limits.KIB * limits.KIB
+_STALL = 30 * times.SECOND
+_log = logging.getLogger("streamer.route")
+
+Input = tuple[int, Partition, Message]
+"""When it arrived, where, and the record."""
+
+
+class Inputs:
+    def __init__(self, connection: Connection, positions: Mapping[Partition, int], accept_data_loss: bool) -> None:
+        self._connection = connection
+        self._names = connection.names
+        self._reader = Reader(connection, strict=True, wait_ms=250)
+        self._backlog = Backlog(self._reader)
+        self._stored = dict(positions)
+        self._accept_data_loss = accept_data_loss
+        self.complete_until: int | None = None
+        """After a round: every input from before this has been handed out. None while there is a backlog."""
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def follow(self, event_topics: Sequence[str], now: int) -> None:
+        """Read these event topics beside the deployment's own, from `now` if they are new. Finds new partitions too."""
+        offsets, queues = self._reader.offsets, self._backlog.queues
+        own = offsets.partitions(self._names.definitions, self._names.events, self._names.control)
+        wanted = list(own)
+        for topic in event_topics:
+            try:
+                wanted += offsets.partitions(topic)
+            except MissingTopic:
+                _log.error("The event topic %s does not exist, so it is not read.", topic)
+        self._backlog.remove(queues.keys() - set(wanted))
+        new = [partition for partition in wanted if partition not in queues]
+        known_topics = {topic for topic, _ in [*own, *queues, *self._stored]}
+        starts, ends = offsets.starts(new), high_watermarks(self._connection, new)
+        starts |= offsets.since([partition for partition in new if partition[0] not in known_topics], now)
+        for partition in self._stored.keys() & new:
+            if starts[partition] <= self._stored[partition] <= ends[partition]:
+                starts[partition] = self._stored[partition]
+            else:
+                self._note_loss(partition, starts[partition])
+        self._backlog.add(starts)
+        self._stored = {}
+
+    def _note_loss(self, partition: Partition, start: int) -> None:
+        position = self._stored[partition]
+        what = f"Input on {partition[0]} [{partition[1]}], from offset {position}, was deleted"
+        if not self._accept_data_loss:
+            raise data_lost(what)
+        _log.error("%s. Going on from offset %d, as --accept-data-loss allows.", what, start)
+
+    def wait(self, seconds: float) -> bool:
+        return any(self._backlog.queues.values()) or self._backlog.fill(seconds, _ROUND_RECORDS)
+
+    def positions(self) -> dict[Partition, int]:
+        positions = self._reader.positions()
+        return positions | {each: queue[0].offset() or 0 for each, queue in self._backlog.queues.items() if queue}
+
+    def next_round(self) -> Iterator[Input]:
+        """Records that nothing unread can have come before. The caller may stop after any of them."""
+        queues = self._backlog.queues
+        started = times.now()
+        # Whatever came before a record that is already here lies within the end offsets, whatever our own clock says.
+        horizon = max([started, *(_arrival(queue[-1], started) for queue in queues.values() if queue)])
+        unread = self._read_to(self._reader.offsets.ends(queues), started)
+        horizon = min([horizon, *(_arrival(queues[partition][-1], started) for partition in unread)])
+
+        self.complete_until = None
+        # At one instant definitions go first, then events, then the statuses that follow a run's outlets.
+        ranked = sorted(queues, key=lambda each: (each[0] != self._names.definitions, each[0] == self._names.control))
+        streams = [_until(each, queues[each], horizon, started) for each in ranked if queues[each]]
+        size = 0
+        merged = streams[0] if len(streams) == 1 else heapq.merge(*streams, key=lambda each: each[0])
+        for count, item in enumerate(merged):
+            if count == _ROUND_RECORDS or size > _ROUND_BYTES:
+                return
+            size += len(queues[item[1]].popleft())
+            yield item
+        if not unread:
+            self.complete_until = started
+
+    def _read_to(self, ends: Mapping[Partition, int], started: int) -> list[Partition]:
+        """Read until each partition is at its end or has a backlog, and return those that are not at their end."""
+        queues = self._backlog.queues
+        while True:
+            positions = self._reader.positions()
+            unread = [partition for partition, end in ends.items() if positions[partition] < end]
+            if all(queues[partition] for partition in unread):
+                if unread and sum(map(len, queues.values())) < _ROUND_RECORDS and self._backlog.fill(0, _ROUND_RECORDS):
+                    continue
+                return unread
+            if times.now() - started > _STALL:
+                raise KafkaTrouble(f"Reading {unread[0][0]} makes no progress.")
+            self._backlog.fill(0.005, _ROUND_RECORDS)
+
+
+def _arrival(message: Message, now: int) -> int:
+    kind, milliseconds = message.timestamp()
+    at = milliseconds * times.MILLISECOND
+    # A record from before its topic had LogAppendTime carries any time that its producer liked.
+    return at if kind == TIMESTAMP_LOG_APPEND_TIME else min(at, now)
+
+
+def _until(partition: Partition, queue: deque[Message], horizon: int, now: int) -> Iterator[Input]:
+    # The head is popped only once it is handed out, since a merge looks one record ahead.
+    while queue and (at := _arrival(queue[0], now)) <= horizon:
+        yield at, partition, queue[0]

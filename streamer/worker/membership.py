@@ -1,0 +1,90 @@
+"""This worker's place in the consumer group, which says what shards it owns.
+
+The group's consumer reads nothing. Its callbacks run only inside `poll`, so a shard is never taken away mid-batch.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+
+from streamer.kafka.connection import Connection, KafkaTrouble, reason
+from streamer.worker.errors import CannotContinue
+
+_log = logging.getLogger("streamer.group")
+_DEFAULTS = {"session.timeout.ms": 6_000, "heartbeat.interval.ms": 500, "coordinator.query.interval.ms": 1_000}
+
+
+class Membership:
+    def __init__(self, connection: Connection, on_removed: Callable[[Collection[int]], None]) -> None:
+        self._connection = connection
+        self._topic = connection.names.signals
+        self._on_removed = on_removed
+        self._settings = {"group.id": connection.names.worker_group, "group.protocol": "classic"}
+        self._consumer = connection.consumer(
+            _DEFAULTS, self._settings | {"partition.assignment.strategy": "cooperative-sticky"}
+        )
+        self.owned: set[int] = set()
+        self.joined = False
+        self.generation: object = None
+        """What fences this worker's transactions. None while it has no place in the group."""
+        self._consumer.subscribe([self._topic], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose)
+
+    def poll(self, timeout: float = 0) -> None:
+        event = self._consumer.poll(timeout)
+        if event is not None and (error := event.error()):
+            if error.fatal() or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise CannotContinue(f"Cannot join the group {self._settings['group.id']}: {reason(error)}.")
+            _log.warning("The consumer group reports: %s", reason(error))
+
+    def is_settled(self, shards: Collection[int], seconds: float) -> bool:
+        """Whether every transaction that has sent offsets for these shards has ended."""
+        try:
+            found = self._consumer.committed(self._partitions(shards), timeout=seconds)
+        except KafkaException:
+            return False
+        return not any(each.error for each in found)
+
+    def last_writers(self, shards: Collection[int]) -> set[str]:
+        """The transactional ids that last committed for these shards."""
+        unstable = self._settings | {"isolation.level": "read_uncommitted"}
+        with closing(self._connection.consumer(required=unstable)) as consumer:
+            try:
+                found = consumer.committed(self._partitions(shards), timeout=5)
+            except KafkaException as error:
+                raise KafkaTrouble(f"Cannot read the group's offsets: {reason(error)}.") from None
+        return {each.metadata for each in found if each.metadata}
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _partitions(self, shards: Collection[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, shard) for shard in shards]
+
+    def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        consumer.incremental_assign(at_end)
+        consumer.pause(at_end)
+        self.owned |= {each.partition for each in partitions}
+        self.joined = True
+        self._note_generation()
+
+    def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        shards = {each.partition for each in partitions}
+        self.owned -= shards
+        self._on_removed(shards)
+        self._note_generation()
+
+    def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        _log.warning("The group has given this worker's shards to others.")
+        self._revoke(consumer, partitions)
+        self.generation, self.joined = None, False
+
+    def _note_generation(self) -> None:
+        # Taken here, not at each commit: once a session runs out, librdkafka reports no member, and Kafka
+        # accepts offsets from no member unchecked.
+        generation = self._consumer.consumer_group_metadata()
+        self.generation = generation if self._consumer.memberid() else None

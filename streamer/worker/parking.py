@@ -1,0 +1,93 @@
+"""Runs for a custom topic that cannot be written. They wait in the shard's state, so other triggers go on."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping
+
+from streamer import limits
+from streamer.kafka.connection import Connection, KafkaTrouble
+from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
+from streamer.messages import keys
+from streamer.messages.formats import RUN, Record
+from streamer.messages.outputs import run_key
+
+_RETRY_SECONDS = 10
+_RELEASE_BYTES = 4 * limits.KIB * limits.KIB
+_log = logging.getLogger("streamer.evaluate")
+
+
+class ParkedRuns:
+    def __init__(self, connection: Connection, shard: int, stored: Mapping[str, bytes]) -> None:
+        self._connection = connection
+        self._shard = shard
+        self.topics: dict[str, deque[tuple[str, Record]]] = {}
+        parked = [(key, keys.decode(key, stored[key])) for key in stored if key.startswith(f"{keys.PARKED}/")]
+        for key, record in sorted(parked, key=lambda each: each[1]["order"]):
+            self.topics.setdefault(record["topic"], deque()).append((key, record))
+
+    def park(self, topic: str, run: Record) -> Outgoing:
+        queue = self.topics.setdefault(topic, deque())
+        key = f"{keys.PARKED}/{run['trigger']}/{run['run_id']}"
+        order = queue[-1][1]["order"] + 1 if queue else 0
+        record = {"topic": topic, "key": run_key(run), "run": RUN.encode(run), "order": order}
+        queue.append((key, record))
+        return self._connection.names.conditions, keys.encode(key, record), key, self._shard
+
+    def release(self, topic: str) -> list[Outgoing]:
+        """Two records for each of the oldest runs: the run itself, and the end of its parking."""
+        records: list[Outgoing] = []
+        size = 0
+        for key, record in self.topics[topic]:
+            records.append((topic, self._connection.wire.frame(topic, RUN, record["run"]), record["key"], BY_KEY))
+            records.append((self._connection.names.conditions, None, key, self._shard))
+            size += len(record["run"]) + 500
+            if size > _RELEASE_BYTES:
+                break
+        return records
+
+    def note_released(self, topic: str, records: list[Outgoing]) -> None:
+        for _ in records[::2]:
+            self.topics[topic].popleft()
+        if not self.topics[topic]:
+            del self.topics[topic]
+
+
+class CustomTopics:
+    """A topic is trusted until a transaction that held it fails, and again once it has been written on its own."""
+
+    def __init__(self, transactor: Transactor) -> None:
+        self._transactor = transactor
+        self._trusted: set[str] = set()
+        self._retry_at: dict[str, float] = {}
+
+    def is_writable(self, topic: str) -> bool:
+        if topic not in self._trusted and topic not in self._retry_at and self.may_try(topic):
+            self._trusted.add(topic)
+        return topic in self._trusted
+
+    def may_try(self, topic: str) -> bool:
+        if time.monotonic() < self._retry_at.get(topic, 0):
+            return False
+        try:
+            self._transactor.prepare(topic)
+        except KafkaTrouble as trouble:
+            self.refuse(topic, trouble)
+            return False
+        return True
+
+    def trust(self, topic: str) -> None:
+        self._retry_at.pop(topic, None)
+        self._trusted.add(topic)
+
+    def suspect(self, topics: set[str]) -> None:
+        for topic in topics & self._trusted:
+            self._trusted.remove(topic)
+            self._retry_at[topic] = 0
+
+    def refuse(self, topic: str, trouble: Exception) -> None:
+        _log.error("Runs for the topic %s are kept until it can be written. %s", topic, trouble)
+        self._trusted.discard(topic)
+        self._retry_at[topic] = time.monotonic() + _RETRY_SECONDS

@@ -1,0 +1,180 @@
+"""The route stage: from the input topics to the signals.
+
+Its transactional id alone fences it. Whoever takes the id over reads the checkpoint afterwards, so two workers that
+both believe they route take turns, and neither repeats nor skips an input.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import takewhile
+
+from confluent_kafka import Message
+
+from streamer import times
+from streamer.engine.router import Router
+from streamer.errors import InputError, StreamerError
+from streamer.kafka.applied import take_definitions, text_key
+from streamer.kafka.connection import Connection
+from streamer.kafka.dead_letters import dead_letter
+from streamer.kafka.names import Partition
+from streamer.kafka.reading import Reader
+from streamer.kafka.restoring import read_state
+from streamer.kafka.transactions import Outgoing, Transactor
+from streamer.messages import keys
+from streamer.messages.event import positional_id
+from streamer.worker.errors import FATAL, CannotContinue
+from streamer.worker.inputs import Inputs
+from streamer.worker.metrics import Metrics
+
+_RETRY_SECONDS = 0.5
+_LOOK_FOR_PARTITIONS = 10 * times.SECOND
+_log = logging.getLogger("streamer.route")
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Routing(threading.Thread):
+    def __init__(self, connection: Connection, shards: int, metrics: Metrics, accept_data_loss: bool) -> None:
+        super().__init__(name="route", daemon=True)
+        self._connection = connection
+        self._names = connection.names
+        self._shards = shards
+        self._metrics = metrics
+        self._accept_data_loss = accept_data_loss
+        self._router = Router(shards)
+        self.stopping = threading.Event()
+        self.failure: BaseException | None = None
+
+    def run(self) -> None:
+        self._metrics.pulse("route")
+        while not self.stopping.is_set():
+            try:
+                self._route()
+            except _Stopped:
+                pass
+            except StreamerError as error:
+                if isinstance(error, FATAL):
+                    self.failure = error
+                    break
+                _log.warning("%s Routing starts again from its checkpoint.", error)
+                self.stopping.wait(_RETRY_SECONDS)
+            except Exception as error:
+                self.failure = error
+                break
+            finally:
+                self._metrics.route_with(None)
+        self._metrics.retire("route")
+
+    def _route(self) -> None:
+        with ExitStack() as stack:
+            transactor = stack.enter_context(closing(Transactor(self._connection, f"{self._names.prefix}.route")))
+            transactor.open()
+            transactor.prepare(self._names.signals, self._names.assets, self._names.dead_letters)
+            inputs = stack.enter_context(closing(Inputs(self._connection, self._restore(), self._accept_data_loss)))
+            router = self._router
+            self._metrics.route_with(router)
+            _log.info("This worker routes.")
+            next_beat = next_look = 0
+            followed: list[str] = []
+            while not self.stopping.is_set():
+                if times.now() >= next_look or followed != router.catalogue.event_topics:
+                    followed, next_look = router.catalogue.event_topics, times.now() + _LOOK_FOR_PARTITIONS
+                    inputs.follow(followed, router.clock)
+                has_input = inputs.wait(min(0.2, max(0, next_beat - times.now()) / times.SECOND))
+                is_beat = times.now() >= next_beat
+                if is_beat:  # On the second, where most ticks are.
+                    next_beat = (times.now() // times.SECOND + 1) * times.SECOND
+                if has_input or is_beat:
+                    self._round(inputs, transactor, is_beat)
+
+    def _restore(self) -> dict[Partition, int]:
+        self._router = router = Router(self._shards)
+        stored = read_state(self._connection, [(self._names.assets, 0)], self._on_progress)[0]
+        if keys.ROUTE not in stored:
+            return {}
+        checkpoint = keys.decode(keys.ROUTE, stored.pop(keys.ROUTE))
+        for key, value in stored.items():
+            router.activity.load(key, value)
+        positions = {(each["topic"], each["partition"]): each["offset"] for each in checkpoint["positions"]}
+        definitions = (self._names.definitions, 0)
+        with Reader(self._connection, wait_ms=20) as reader:
+            reader.add(reader.offsets.starts([definitions]))
+            messages = reader.catch_up({definitions: positions[definitions]}, self._on_progress)
+            routed = takewhile(lambda message: (message.offset() or 0) < positions[definitions], messages)
+            take_definitions(router.catalogue, routed)
+        self._check_shards(len(checkpoint["sent"]))
+        router.resume(checkpoint["clock"], checkpoint["sent"])
+        return positions
+
+    def _on_progress(self, remaining: int) -> None:
+        if self.stopping.is_set():
+            raise _Stopped
+
+    def _check_shards(self, stored: int) -> None:
+        if stored != self._shards:
+            raise CannotContinue(
+                f"This deployment was set up with {stored} shards, but {self._names.signals} has {self._shards} "
+                "partitions. Its state cannot be found any more: use a new --prefix."
+            )
+
+    def _round(self, inputs: Inputs, transactor: Transactor, is_beat: bool) -> None:
+        router, names = self._router, self._names
+        read_event = self._connection.wire.read_event
+        dead: list[Outgoing] = []
+        events = 0
+        for at, (topic, number), message in inputs.next_round():
+            try:
+                if topic == names.control:
+                    router.control(self._connection.wire.read_control(message.value()), at)
+                elif topic == names.definitions:
+                    if self._take_definition(message, at):
+                        break  # There may be other topics to read now.
+                else:
+                    event = read_event(message.value())
+                    if event["id"] is None:
+                        event["id"] = positional_id(topic, number, message.offset() or 0, at)
+                    router.event(event, at)
+                    events += 1
+            except Exception as error:
+                if isinstance(error, StreamerError) and not isinstance(error, InputError):
+                    raise  # Not the message's fault: the registry is down, say.
+                reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+                origin = {"topic": topic, "partition": number, "offset": message.offset()}
+                dead.append(dead_letter(names, message.value(), reason, **origin))
+
+        records = [*self._records(inputs, is_beat), *dead]
+        started = time.monotonic()
+        with self._metrics.counting_aborts("route"):
+            transactor.commit(records)
+        self._metrics.routed(router, events, len(dead), time.monotonic() - started)
+        if dead:
+            _log.warning("Dead-lettered %d unreadable messages. `streamer dead-letters list` says why.", len(dead))
+
+    def _take_definition(self, message: Message, at: int) -> bool:
+        if not self._router.definition(text_key(message), message.value(), at):
+            return False
+        revision = self._router.catalogue.revision
+        assert revision is not None
+        self._check_shards(revision["shards"])
+        _log.info("Definitions are at revision %d.", revision["number"])
+        return True
+
+    def _records(self, inputs: Inputs, is_beat: bool) -> Iterator[Outgoing]:
+        router, names = self._router, self._names
+        for shard, signals in router.flush(inputs.complete_until or 0, times.now(), to_all=is_beat):
+            yield names.signals, signals, None, shard
+        for key, value in router.activity.take_changes(router.catalogue.assets, len(router.catalogue.assets)):
+            yield names.assets, value, key, 0
+        positions = [
+            {"topic": topic, "partition": number, "offset": offset}
+            for (topic, number), offset in inputs.positions().items()
+        ]
+        checkpoint = {"clock": router.clock, "sent": router.sent, "positions": positions}
+        yield names.assets, keys.encode(keys.ROUTE, checkpoint), keys.ROUTE, 0

@@ -1,0 +1,94 @@
+"""A worker: it evaluates the shards that the group gives it, and routes while it owns shard 0."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from contextlib import closing
+
+from streamer.errors import InputError, StreamerError
+from streamer.kafka.connection import Connection
+from streamer.kafka.topics import Topics
+from streamer.worker.errors import FATAL
+from streamer.worker.evaluating import Evaluating
+from streamer.worker.metrics import Metrics
+from streamer.worker.routing import Routing
+
+_ROUTING_SHARD = 0
+_RETRY_SECONDS = 0.2
+_STOP_SECONDS = 20
+_log = logging.getLogger("streamer.worker")
+
+
+class Worker:
+    def __init__(
+        self, connection: Connection, name: str, stop: threading.Event, metrics: Metrics, accept_data_loss: bool = False
+    ) -> None:
+        self._connection = connection
+        self._name = name
+        self._stop = stop
+        self._metrics = metrics
+        self._accept_data_loss = accept_data_loss
+        self._routing: Routing | None = None
+
+    def run(self) -> None:
+        """Work until `stop` is set. Trouble that may pass is logged and retried."""
+        shards = self._wait_for_topics()
+        if shards is None:
+            return
+
+        def keep_going() -> bool:
+            self._tend_routing(shards, _ROUTING_SHARD in evaluating.membership.owned)
+            return not self._stop.is_set()
+
+        _log.info(
+            "Worker %s joins %s on %s.", self._name, self._connection.names.prefix, self._connection.bootstrap_servers
+        )
+        self._metrics.pulse("evaluate")
+        evaluating = Evaluating(self._connection, self._name, self._metrics, self._accept_data_loss, keep_going)
+        with closing(evaluating):
+            try:
+                while keep_going():
+                    self._step(evaluating)
+            finally:
+                if self._routing:
+                    self._routing.stopping.set()
+                    self._routing.join(_STOP_SECONDS)
+        _log.info("Worker %s has stopped.", self._name)
+
+    def _step(self, evaluating: Evaluating) -> None:
+        try:
+            evaluating.step()
+        except StreamerError as error:
+            if isinstance(error, (*FATAL, InputError)):
+                raise
+            _log.warning("%s Trying again.", error)
+            self._metrics.ready = False
+            self._stop.wait(_RETRY_SECONDS)
+            evaluating.membership.poll()
+
+    def _tend_routing(self, shards: int, wanted: bool) -> None:
+        routing = self._routing
+        if routing and routing.failure:
+            raise routing.failure
+        if routing and not wanted:
+            routing.stopping.set()
+        if routing and routing.stopping.is_set() and not routing.is_alive():
+            self._routing = None
+        if wanted and self._routing is None:
+            self._routing = Routing(self._connection, shards, self._metrics, self._accept_data_loss)
+            self._routing.start()
+
+    def _wait_for_topics(self) -> int | None:
+        """The number of shards, or None if the worker is stopped first."""
+        has_said = False
+        while True:
+            topics = Topics(self._connection)
+            missing = topics.check(topics.shards())
+            if not missing:
+                return topics.shards()
+            if not has_said:
+                _log.warning("There is no topic %s yet. Waiting for `streamer apply` to create it.", missing[0])
+                has_said = True
+            if self._stop.wait(0.5):
+                return None

@@ -41,6 +41,10 @@ def spark(tmp_path_factory):
     }
     with SparkSession.builder.config(map=settings).getOrCreate() as session:
         yield session
+    # The JVM outlives its session, and its cached Kafka producer would complain once the broker has gone.
+    jvm = pyspark.SparkContext._gateway.proc
+    jvm.stdin.close()
+    jvm.wait()
 
 
 @pytest.fixture

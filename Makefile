@@ -8,13 +8,16 @@ PYTHON ?= $(shell for name in $(CANDIDATES); do $$name $(IS_NEW_ENOUGH) 2>/dev/n
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo test test-extended lint
+.PHONY: help demo test test-extended lint chaos bench bench-airflow
 
 help:
 	@echo "make demo           show Streamer at work on a throw-away local Kafka"
 	@echo "make test           run the tests"
 	@echo "make test-extended  run the tests that need more than Python and the local Kafka"
 	@echo "make lint           check style, types and imports"
+	@echo "make chaos          break workers and brokers, and check every run (ARGS=--help)"
+	@echo "make bench          measure throughput and latency (ARGS=--help)"
+	@echo "make bench-airflow  measure Airflow on the same work (ARGS=--help)"
 
 demo: $(INSTALLED)
 	$(BIN)/streamer demo
@@ -30,6 +33,15 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict streamer
 	$(BIN)/lint-imports
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-airflow: $(INSTALLED)
+	$(BIN)/python -m benchmarks.airflow $(ARGS)
 
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'

@@ -1,12 +1,13 @@
-import logging
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from streamer.client.runner import Runner
 from streamer.errors import InputError, StreamerError
-from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from streamer.local.broker import LocalKafka
+from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.runs import Stage, run_record, running
 
 
@@ -152,9 +153,9 @@ def test_a_group_that_selects_one_more_trigger_gets_its_earlier_runs(stage, capl
         stage.runner(seen.append, group=group, report=False).run()
 
 
-def test_a_job_may_outlast_the_poll_interval(stage, caplog):
+def test_a_job_may_outlast_the_poll_interval(stage):
     """Another client with the same limit never polls. The job ends only after that one has been thrown out."""
-    settings = {"max.poll.interval.ms": 6_000, "session.timeout.ms": 6_000}
+    settings = {"max.poll.interval.ms": 3_000, "session.timeout.ms": 3_000, "heartbeat.interval.ms": 300}
     bystander = stage.deployment.connection.consumer(settings, {"group.id": stage.group("bystander")})
     run_id, calls = stage.fire(partition=0), []
 
@@ -170,8 +171,7 @@ def test_a_job_may_outlast_the_poll_interval(stage, caplog):
         return len(asked[stage.group(name)].result().members)
 
     admin = stage.deployment.connection.admin()
-    with caplog.at_level(logging.WARNING):
-        stage.runner(outlast, kafka_config=settings).run(count=1)
+    stage.runner(outlast, kafka_config=settings).run(count=1)
     bystander.close()
 
     assert calls == [run_id, 1]
@@ -207,6 +207,34 @@ def test_a_runner_that_joins_in_mid_job_waits_for_that_job(stage, gate):
 
     assert len(dict(calls)) == len(calls)
     assert {dict(calls)[run_id] for run_id in later} == {"old", "new"}
+
+
+def test_a_job_that_ends_while_kafka_is_down_is_reported_later_and_not_repeated(
+    kafka_installed, tmp_path, gate, caplog
+):
+    calls = []
+
+    def handle(run):
+        calls.append(run.run_id)
+        gate.wait()
+
+    with (
+        LocalKafka(tmp_path / "kafka") as broker,
+        closing(Deployment(broker.bootstrap_servers, tmp_path)) as deployment,
+    ):
+        stage = Stage(deployment)
+        first = stage.fire(outlets=["a"])
+        with running(stage.runner(handle)):
+            wait_for(lambda: calls)
+            broker.stop()
+            gate.open()
+            wait_for(lambda: "Trying again" in caplog.text)
+            broker.start()
+            second = stage.fire()
+            assert [status["run_id"] for status in stage.finished(2)] == [first, second]
+
+        assert calls == [first, second]
+        assert [event["id"] for event in stage.events()] == [first]
 
 
 def test_a_missing_deployment_says_to_apply(deployment):

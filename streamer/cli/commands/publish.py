@@ -23,7 +23,7 @@ _MOST_LISTED = 50
 @app.command()
 def publish(
     context: typer.Context,
-    asset: Annotated[str | None, typer.Argument(metavar="[ASSET]", help="The asset's name or URI.")] = None,
+    asset: Annotated[str | None, typer.Argument(metavar="ASSET", help="The asset's name or URI.")] = None,
     partition: Annotated[str | None, typer.Option(metavar="KEY", help="The partition that was updated.")] = None,
     id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="A repeat of this id is ignored [default: random].")

@@ -22,7 +22,7 @@ _SEARCHED_RUNS = 100_000
 def list_runs(
     context: typer.Context,
     triggers: Annotated[
-        list[str] | None, typer.Argument(metavar="[TRIGGER...]", help="Whose runs to show [default: all].")
+        list[str] | None, typer.Argument(metavar="TRIGGER", help="Whose runs to show [default: all].")
     ] = None,
     partition: Annotated[str | None, typer.Option(metavar="KEY", help="Only this partition's runs.")] = None,
     status: Annotated[

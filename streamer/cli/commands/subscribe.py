@@ -54,7 +54,7 @@ class _ToStandardError(logging.Handler):
 def subscribe(
     context: typer.Context,
     triggers: Annotated[
-        list[str] | None, typer.Argument(metavar="[TRIGGER...]", help="Whose runs to take [default: all].")
+        list[str] | None, typer.Argument(metavar="TRIGGER", help="Whose runs to take [default: all].")
     ] = None,
     group: Annotated[
         str | None, typer.Option(metavar="NAME", help="Runners of one group share the runs [default: by triggers].")

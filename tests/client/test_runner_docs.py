@@ -1,0 +1,63 @@
+"""Runs the examples of docs/publishing.md and docs/runners.md."""
+
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.deployment import PATIENCE_SECONDS
+from tests.support.runs import Stage
+
+DOCS = Path(__file__).parents[2] / "docs"
+INTERPRETERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```$", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def execute(deployment, language, code):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        [*INTERPRETERS[language], code],
+        env=os.environ | deployment.env | path,
+        cwd=deployment.folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_publishing(deployment):
+    stage = Stage(deployment)
+    for language, code in blocks("publishing.md"):
+        execute(deployment, language, code)
+
+    assert [event["asset"] for event in stage.events()] == [
+        *("sales", "clicks", "clicks", "inventory"),
+        *("s3://lake/sales", "stores", "regions", "customers", "addresses", "orders"),
+    ]
+
+
+def test_runners(deployment):
+    page = blocks("runners.md")
+    deployment.apply(dict(page)["yaml"])
+    deployment.worker()
+    (deployment.folder / "report.sql").write_text(dict(page)["sql"])
+    with closing(sqlite3.connect(deployment.folder / "shop.db")) as database:
+        database.executescript("create table sales as select '2026-04-23' as day, 42 as amount")
+
+    printed = []
+    for language, code in page:
+        if language in INTERPRETERS:
+            deployment.publish("sales", partition_key="2026-04-23T05")
+            printed.append(execute(deployment, language, code))
+
+    assert '"partition_key": "2026-04-23"' in printed[0]
+    assert printed[1:3] == ["Reporting on 2026-04-23\n", "[(42,)]\n"]
+    assert printed[3].count("succeeded") == 2

@@ -6,10 +6,16 @@ import subprocess
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+from streamer.client.steering import send_command
+from streamer.engine.catalogue import shard_of
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Reader
+from streamer.kafka.reading import Offsets, Reader
+from streamer.kafka.restoring import high_watermarks
 from streamer.kafka.topics import Topics
+from streamer.messages.control import new_command
 from streamer.messages.formats import EVENT, NOTICE, RUN
 from streamer.messages.outputs import notice_from_record, run_from_record
 
@@ -17,12 +23,12 @@ STREAMER = [sys.executable, "-m", "streamer"]
 PATIENCE_SECONDS = 90
 
 
-def wait_for(condition, what="the condition", seconds=PATIENCE_SECONDS):
+def wait_for(condition, what="the condition", seconds=PATIENCE_SECONDS, pause=0.05):
     """Returns the condition's first true result."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -77,10 +83,10 @@ class Deployment:
         path.write_text(definitions if isinstance(definitions, str) else json.dumps(definitions))
         return self.cli("apply", path, "--shards", self.shards, *arguments, code=code)
 
-    def produce(self, topic, *values):
+    def produce(self, topic, *values, key=None):
         self._producer = self._producer or self.connection.producer()
         for value in values:
-            self._producer.produce(topic, value)
+            self._producer.produce(topic, value, key)
         assert self._producer.flush(PATIENCE_SECONDS) == 0
 
     def publish(self, asset, **fields):
@@ -102,6 +108,19 @@ class Deployment:
 
     def notices(self, count=0):
         return [notice_from_record(record) for record in self._records(self.names.notices, NOTICE, count)]
+
+    def settle(self):
+        """Return once every shard has processed all that was published before, and readers can see the outcome."""
+        by_shard = {shard_of(name, self.shards): name for name in (f"nobody-{number}" for number in range(200))}
+        with ThreadPoolExecutor(self.shards) as threads:
+            commands = [new_command("pause", name) for name in by_shard.values()]
+            assert all(threads.map(lambda command: send_command(self.connection, command, PATIENCE_SECONDS), commands))
+        with closing(Offsets(self.connection)) as offsets:
+            outputs = offsets.partitions(self.names.triggers, self.names.notices)
+            ends = high_watermarks(self.connection, outputs)
+            wait_for(
+                lambda: all(end >= ends[each] for each, end in offsets.ends(outputs).items()), "the commit markers"
+            )
 
     def close(self):
         for process in self._processes:

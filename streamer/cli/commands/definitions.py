@@ -16,7 +16,7 @@ from streamer.errors import InputError
 app = typer.Typer()
 
 _DEFS_HELP = "A .yaml or .py file, or a folder of them."
-Files = Annotated[list[Path], typer.Argument(metavar="DEFS...", help=_DEFS_HELP)]
+Files = Annotated[list[Path], typer.Argument(metavar="DEFS", help=_DEFS_HELP)]
 _SIGNS = {"add": "+", "added": "+", "change": "~", "moved": "~", "remove": "-", "lost": "-"}
 
 
@@ -94,7 +94,7 @@ def apply(
 def simulate(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="DEFS", help=_DEFS_HELP)],
-    script: Annotated[Path | None, typer.Argument(metavar="[SCRIPT]", help="JSON Lines, a step on each.")] = None,
+    script: Annotated[Path | None, typer.Argument(metavar="SCRIPT", help="JSON Lines, a step on each.")] = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When DEFS is applied (the first step).")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="When the clock stops (the last step).")] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Use Kafka's events, and compare the runs.")] = False,

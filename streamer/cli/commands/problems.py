@@ -20,7 +20,7 @@ _KINDS = ("rejected", "expired", "missed", "overdue", "timed_out")
 @app.command()
 def notices(
     context: typer.Context,
-    triggers: Annotated[list[str] | None, typer.Argument(metavar="[TRIGGER]...", help="Default: all.")] = None,
+    triggers: Annotated[list[str] | None, typer.Argument(metavar="TRIGGER", help="Default: all.")] = None,
     kind: Annotated[str | None, typer.Option(help=f"Only one of: {', '.join(_KINDS)}.")] = None,
     since: Since = None,
     limit: Limit = None,
@@ -65,7 +65,7 @@ def list_letters(context: typer.Context, since: Since = None, limit: Limit = Non
 @dead_letters.command()
 def replay(
     context: typer.Context,
-    ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="As `list` shows them.")] = None,
+    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", help="As `list` shows them.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All that have not been replayed.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def worker(
     context: typer.Context,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[DEFS]...", help="Apply these first.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="DEFS", help="Apply these first.")] = None,
     name: Annotated[
         str | None,
         typer.Option(envvar="STREAMER_WORKER_NAME", help="Unique, and the same after a restart (host and port)."),

@@ -76,3 +76,35 @@ def test_a_bad_line_is_named(tmp_path, content, cause):
 def test_bad_usage_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         dry_run(*arguments)
+
+
+def test_dbt_artifacts_are_published_and_skips_go_to_standard_error(deployment, tmp_path):
+    stage, metadata = Stage(deployment), {"invocation_id": "one"}
+    nodes = {
+        "model.p.a": {"database": "db", "schema": "s", "alias": "a", "relation_name": "db.s.a", "config": {}},
+        "test.p.check": {"attached_node": "model.p.a", "depends_on": {"nodes": ["model.p.a"]}},
+    }
+    results = [{"unique_id": "model.p.a", "status": "success"}, {"unique_id": "test.p.check", "status": "fail"}]
+    (tmp_path / "manifest.json").write_text(json.dumps({"metadata": metadata, "nodes": nodes}))
+    (tmp_path / "run_results.json").write_text(
+        json.dumps({"metadata": metadata, "args": {"which": "build"}, "results": results})
+    )
+
+    held = deployment.cli("publish", "--dbt", tmp_path)
+    assert (held.stdout, stage.events()) == ("", [])
+    assert "db.s.a" in held.stderr
+
+    deployment.cli("publish", "--dbt", tmp_path, "--include-failed-tests")
+    assert [event["asset"] for event in stage.events()] == ["db.s.a"]
+
+
+def test_openlineage_outputs_become_events(tmp_path):
+    completed = {
+        "eventType": "COMPLETE",
+        "eventTime": "2026-04-23T05:00:00Z",
+        "run": {"runId": "one"},
+        "job": {"namespace": "shop", "name": "load"},
+        "outputs": [{"namespace": "postgres://db", "name": "orders"}],
+    }
+    (tmp_path / "lineage.jsonl").write_text(json.dumps(completed))
+    assert [event["asset"] for event in dry_run("--openlineage", tmp_path / "lineage.jsonl")] == ["orders"]

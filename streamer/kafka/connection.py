@@ -123,6 +123,7 @@ class Connection:
         settings = {
             "client.id": "streamer",
             "enable.metrics.push": False,
+            "reconnect.backoff.ms": 20,  # Half of it also passes between a new client's first two connections.
             "reconnect.backoff.max.ms": 1000,
             **defaults,
             **self._properties,

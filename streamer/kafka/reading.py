@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
@@ -98,6 +99,9 @@ class Reader:
         self.offsets.close()
 
     def add(self, starts: Mapping[Partition, int]) -> None:
+        for topic in {topic for topic, _ in starts} - {topic for topic, _ in self._reached}:
+            with suppress(KafkaException):  # Without metadata at hand, the first fetch often waits for a second.
+                self._consumer.list_topics(topic, timeout=1)
         self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
         self._reached.update(starts)
 

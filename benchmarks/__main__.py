@@ -1,0 +1,45 @@
+import argparse
+import contextlib
+import io
+import json
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from streamer.local.broker import LocalKafka
+
+from .measures import MEASURES
+from .report import table
+
+AIRFLOW_RESULTS = Path(".bench/airflow.json")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description="Measure Streamer beside the Kafka floor.")
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES), help="the measures to take")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each measure; the median is reported")
+    parser.add_argument("--events", type=int, default=200_000, help="a multiple of 20,000; five times as many wait")
+    options = parser.parse_args()
+    if options.repeats < 1 or options.events < 1 or options.events % 20_000:
+        parser.error("--repeats must be at least 1, and --events a multiple of 20,000")
+
+    results = {}
+    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
+        for name in options.only:
+            samples = defaultdict(list)
+            for repeat in range(1, options.repeats + 1):
+                with contextlib.redirect_stdout(io.StringIO()):  # A deployment prints its workers' logs as it closes.
+                    figures = list(MEASURES[name](kafka.bootstrap_servers, options.events))
+                print(f"{name} {repeat}:", *(f"{key}={value:.1f}" for key, value in figures), file=sys.stderr)
+                for key, value in figures:
+                    samples[key].append(value)
+            results[name] = {key: statistics.median(values) for key, values in samples.items()}
+    airflow = json.loads(AIRFLOW_RESULTS.read_text()) if AIRFLOW_RESULTS.exists() else None
+    print(table(results, airflow))
+    if airflow is None:
+        print("\nTo compare with Airflow, run `make bench-airflow` first.")
+
+
+main()

@@ -1,0 +1,136 @@
+"""Each measure yields named figures. It is run several times, and the medians are reported."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from io import BytesIO
+
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from fastavro import schemaless_reader
+
+from streamer.kafka.restoring import high_watermarks
+from streamer.messages import keys
+from streamer.messages.formats import HEADER_LENGTH
+from tests.support.deployment import STREAMER, Deployment, wait_for
+
+from . import workloads
+from .latency import latencies
+from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
+
+Figures = Iterator[tuple[str, float]]
+
+MIB = 2**20
+MANY_TRIGGERS = 10_000
+_IDLE_SECONDS = 20
+
+
+def throughput(servers: str, events: int) -> Figures:
+    workload = workloads.joins(events)
+    with floor_rig(servers) as floor:
+        cost = floor.copy(workload.events)
+    yield "floor_per_second", cost.per_second
+    yield "floor_cpu", cost.cpu_microseconds()
+    with worker_rig(servers, workload.definitions) as rig:
+        yield "idle_mib", rig.memory() / MIB
+        cost = rig.run(workload)
+    yield "per_second", cost.per_second
+    yield "cpu", cost.cpu_microseconds()
+    for threads in ("route", "evaluate", "librdkafka"):
+        yield f"{threads}_cpu", cost.cpu_microseconds(threads)
+
+
+def latency(servers: str, events: int) -> Figures:
+    for name, rig_of in (
+        ("floor", floor_rig),
+        ("streamer", lambda each: worker_rig(each, workloads.join_definitions())),
+    ):
+        with rig_of(servers) as rig:
+            latencies(rig, 1_000, 2_000, skip_days=0)  # warms both the broker and the process
+            for load, rate, count, skip_days in (("idle", 20, 400, 100), ("busy", 1_000, 10_000, 200)):
+                median, p99 = latencies(rig, rate, count, skip_days)
+                yield f"{name}_{load}_median", median
+                yield f"{name}_{load}_p99", p99
+
+
+def shapes(servers: str, events: int) -> Figures:
+    for name, workload in (
+        ("few_triggers", workloads.joins(events)),
+        ("many_defined", workloads.joins(events, defined=MANY_TRIGGERS)),
+        ("many_active", workloads.joins(events, MANY_TRIGGERS)),
+        ("fan_out", workloads.fan_out(events // 2)),
+        ("rollups", workloads.rollups(events)),
+    ):
+        with worker_rig(servers, workload.definitions) as rig:
+            cost = rig.run(workload)
+        yield f"{name}_cpu", cost.cpu_microseconds()
+        yield f"{name}_per_second", cost.per_second
+
+
+def large_state(servers: str, events: int) -> Figures:
+    waiting, workload = 5 * events, workloads.joins(events)
+    yield "waiting", waiting
+    for name, partitions in (("small", 1_000), ("large", waiting)):
+        with worker_rig(servers, workload.definitions) as rig:
+            deployment, empty = rig.deployment, rig.memory()
+            rig.drain(workloads.first_halves(partitions, skip_days=events), outputs=0)
+            if name == "large":
+                yield "waiting_bytes", (rig.memory() - empty) / waiting
+                yield "explain_seconds", _seconds(deployment.cli, "explain", "join_0")
+                yield "assets_list_seconds", _seconds(deployment.cli, "assets", "list")
+                rig.process.terminate()
+                rig.process.wait()
+                yield "bare_read_seconds", _seconds(_read_and_decode, deployment)
+                started, rig.process = time.monotonic(), deployment.worker()
+                wait_for(lambda log=rig.process.log: "owns shards" in log.read_text(), seconds=PATIENCE_SECONDS)
+                yield "restore_seconds", time.monotonic() - started
+                yield "restored_bytes", (rig.memory() - empty) / waiting
+                deployment.settle()
+            yield f"{name}_state_cpu", rig.run(workload).cpu_microseconds()
+
+
+def idle(servers: str, events: int) -> Figures:
+    daily = {f"t{number}": {"schedule": f"{number % 60} {number // 60 % 24} * * *"} for number in range(MANY_TRIGGERS)}
+    with worker_rig(servers, {"triggers": daily}) as rig:
+        before = rig.cpu_seconds().total()
+        time.sleep(_IDLE_SECONDS)
+        yield "idle_percent", 100 * (rig.cpu_seconds().total() - before) / _IDLE_SECONDS
+        yield "idle_scheduled_mib", rig.memory() / MIB
+
+
+def start_up(servers: str, events: int) -> Figures:
+    commands = {
+        "libraries": [sys.executable, "-c", "import confluent_kafka, fastavro"],
+        "help": [*STREAMER, "--help"],
+        "publisher": [sys.executable, "-c", "from streamer import Publisher"],
+    }
+    for _ in range(5):
+        for name, command in commands.items():
+            yield f"{name}_ms", 1_000 * _seconds(subprocess.check_output, command)
+
+
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.monotonic()
+    work(*arguments)
+    return time.monotonic() - started
+
+
+def _read_and_decode(deployment: Deployment) -> None:
+    topics = (deployment.names.conditions, deployment.names.partitions)
+    ends = high_watermarks(
+        deployment.connection, [(topic, each) for topic in topics for each in range(deployment.shards)]
+    )
+    schemas = {format.header: format.schema for format in keys.FORMATS.values()}
+    with closing(deployment.connection.consumer()) as consumer:
+        consumer.list_topics()
+        consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in ends])
+        while any(
+            max(0, each.offset) < ends[each.topic, each.partition] for each in consumer.position(consumer.assignment())
+        ):
+            for message in consumer.consume(10_000, 0.02):
+                if value := message.value():
+                    schemaless_reader(BytesIO(value[HEADER_LENGTH:]), schemas[value[:HEADER_LENGTH]])
+
+
+MEASURES = {each.__name__: each for each in (throughput, latency, shapes, large_state, idle, start_up)}

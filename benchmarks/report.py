@@ -1,0 +1,85 @@
+"""The figures as a Markdown table, with each target checked."""
+
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
+
+Row = tuple[str, str, str, str]
+
+
+def _ratio(what: str, ours: float, theirs: float, unit: str, beside: str, **bound: float) -> Row:
+    """`bound` is `least` or `most`, or nothing if there is no target."""
+    digits = 0 if min(ours, theirs) >= 100 else 1
+    ratio = ours / theirs
+    figure = f"{ours:,.{digits}f} {unit}; {beside}: {theirs:,.{digits}f}"
+    return what, figure, f"{ratio:,.{0 if ratio >= 20 else 2}f}x", _verdict(ratio, "x", **bound)
+
+
+def _verdict(value: float, unit: str, least: float | None = None, most: float | None = None) -> str:
+    if least is not None:
+        return f"at least {least:g}{unit}: {'met' if value >= least else '**missed**'}"
+    return "" if most is None else f"at most {most:,g}{unit}: {'met' if value <= most else '**missed**'}"
+
+
+def _plain(what: str, value: float, unit: str, **bound: float) -> Row:
+    return what, f"{value:,.{0 if value >= 20 else 1}f}{unit}", "", _verdict(value, unit, **bound)
+
+
+def throughput(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    yield _ratio("Throughput", f.per_second, f.floor_per_second, "events/s", "floor", least=0.33)
+    if airflow:
+        yield _ratio("Throughput", f.per_second, airflow.scheduler_events_per_second, "events/s", "Airflow", least=100)
+    yield _ratio("CPU an event", f.cpu, f.floor_cpu, "µs", "floor")
+    stages = f"route {f.route_cpu:.1f} µs, evaluate {f.evaluate_cpu:.1f}, librdkafka's threads {f.librdkafka_cpu:.1f}"
+    yield "CPU an event, by stage", stages, "", ""
+    yield _plain("Memory, idle", f.idle_mib, " MiB", most=100)
+    if airflow:
+        yield _ratio("Memory, idle", f.idle_mib, airflow.idle_memory_mib, "MiB", "Airflow")
+
+
+def latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for load, words in (("idle", "idle"), ("busy", "at 1,000 events/s")):
+        for rank in ("median", "p99"):
+            ours, floor = (getattr(f, f"{name}_{load}_{rank}") for name in ("streamer", "floor"))
+            yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=3)
+    if airflow:
+        yield _ratio(
+            "Publish to run, idle, median", f.streamer_idle_median, airflow.latency_median_ms, "ms", "Airflow", most=0.5
+        )
+
+
+def shapes(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for words, cpu in (("the same events", f.many_defined_cpu), ("events for all of them", f.many_active_cpu)):
+        yield _ratio(f"CPU an event, 10,000 triggers, {words}", cpu, f.few_triggers_cpu, "µs", "50 triggers", most=1.3)
+    yield _plain("One asset feeding 1,000 triggers", 1_000 * f.fan_out_per_second, " runs/s")
+    yield _plain("Hourly-to-daily rollups", f.rollups_per_second, " events/s")
+
+
+def large_state(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    waiting = f"{f.waiting:,.0f} waiting"
+    yield _ratio(f"CPU an event, {waiting}", f.large_state_cpu, f.small_state_cpu, "µs", "1,000 waiting", most=1.5)
+    yield _plain("Memory a waiting partition", f.waiting_bytes, " bytes", most=1024)
+    yield _plain("Memory a waiting partition, after a restore", f.restored_bytes, " bytes", most=1024)
+    yield _ratio(f"Restoring {waiting}", f.restore_seconds, f.bare_read_seconds, "s", "bare read and decode", most=2)
+    yield _plain(f"`explain`, {waiting}", f.explain_seconds, " s")
+    yield _plain(f"`assets list`, {waiting}", f.assets_list_seconds, " s")
+
+
+def idle(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    yield _plain("Idle with 10,000 scheduled triggers, of a core", f.idle_percent, "%", most=3)
+    yield _plain("Idle with 10,000 scheduled triggers, memory", f.idle_scheduled_mib, " MiB", most=100)
+
+
+def start_up(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for what, ours in (("`streamer --help`", f.help_ms), ("Importing `Publisher`", f.publisher_ms)):
+        yield _ratio(what, ours, f.libraries_ms, "ms", "confluent_kafka and fastavro", most=3)
+
+
+_ROWS = {each.__name__: each for each in (throughput, latency, shapes, large_state, idle, start_up)}
+
+
+def table(results: Mapping[str, Mapping[str, float]], airflow: Mapping[str, float] | None) -> str:
+    peer = SimpleNamespace(**airflow) if airflow else None
+    rows = [row for name, figures in results.items() for row in _ROWS[name](SimpleNamespace(**figures), peer)]
+    return "\n".join(
+        f"| {' | '.join(row)} |" for row in [("measure", "result", "ratio", "target"), ("---",) * 4, *rows]
+    )

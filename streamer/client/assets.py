@@ -26,15 +26,25 @@ class Assets:
     def __init__(self, view: View) -> None:
         self._view = view
         self._catalogue = catalogue = view.catalogue
+        self._totals: dict[str, tuple[bytes, int, int]] = {}
         self._stored_as: defaultdict[str, list[str]] = defaultdict(list)
-        for name in view.activity:
-            self._stored_as[catalogue.resolve(name) or name].append(name)
+        self._grouped: set[str] = set()
+        self.regroup()
         self._producers: defaultdict[str, list[str]] = defaultdict(list)
         self._consumers: defaultdict[str, list[str]] = defaultdict(list)
         for name, trigger in sorted(catalogue.triggers.items()):
             for links, assets in ((self._producers, trigger["outlets"]), (self._consumers, trigger["operands"])):
                 for asset in {catalogue.resolve(asset) or asset for asset in assets}:
                     links[asset].append(name)
+
+    def regroup(self) -> None:
+        """Catch up with the view's events. A change of definitions needs a new snapshot."""
+        stored = self._view.activity.keys()
+        if not stored >= self._grouped:
+            self._stored_as, self._grouped, self._totals = defaultdict(list), set(), {}
+        for name in sorted(stored - self._grouped):
+            self._stored_as[self._catalogue.resolve(name) or name].append(name)
+            self._grouped.add(name)
 
     def names(self) -> list[str]:
         """The declared ones, then the others."""
@@ -51,7 +61,7 @@ class Assets:
     def rows(self, names: Collection[str]) -> list[Record]:
         undeclared = [name for name in names if name not in self._catalogue.assets]
         meant = {miss["asset"]: miss["meant"] for miss in self._near_misses(undeclared, self._catalogue.canonical)}
-        return [self._row(name) | {"did_you_mean": meant.get(name)} for name in names]
+        return [self.row(name) | {"did_you_mean": meant.get(name)} for name in names]
 
     def recent_events(self, name: str) -> list[Record]:
         """The latest few, oldest first."""
@@ -70,8 +80,21 @@ class Assets:
     def _activity(self, name: str) -> list[Record]:
         return [keys.decode(keys.ACTIVITY, self._view.activity[each]) for each in self._stored_as.get(name, ())]
 
-    def _row(self, name: str) -> Record:
-        declarations, activity = self._catalogue.assets.get(name, []), self._activity(name)
+    def _count_and_time(self, name: str) -> tuple[int, int | None]:
+        """Remembered, since a record holds its recent events too and is slow to decode."""
+        totals = []
+        for each in self._stored_as.get(name, ()):
+            value = self._view.activity[each]
+            if each not in self._totals or self._totals[each][0] is not value:
+                activity = keys.decode(keys.ACTIVITY, value)
+                self._totals[each] = value, activity["count"], activity["updated_at"]
+            totals.append(self._totals[each])
+        return sum(count for _, count, _ in totals), max((at for _, _, at in totals), default=None)
+
+    def row(self, name: str) -> Record:
+        """Without `did_you_mean`, which is slow to find."""
+        declarations = self._catalogue.assets.get(name, [])
+        event_count, updated_at = self._count_and_time(name)
         details = {
             field: next((each[field] for each in declarations if each[field]), None)
             for field in ("uri", "group", "description")
@@ -82,15 +105,15 @@ class Assets:
             "declared": bool(declarations),
             "aliases": sorted({each["name"] for each in declarations} - {name}),
             "projects": sorted({each["project"] for each in declarations}),
-            "updated_at": iso(max((each["updated_at"] for each in activity), default=None)),
-            "event_count": sum(each["count"] for each in activity),
+            "updated_at": iso(updated_at),
+            "event_count": event_count,
             "producers": self._producers.get(name, []),
             "consumers": self._consumers.get(name, []),
         }
 
     def _near_misses(self, undeclared: Collection[str], spellings: Collection[str]) -> list[Record]:
         most = max(5, _COMPARISONS // max(1, len(spellings)))
-        latest = heapq.nlargest(most, map(self._row, undeclared), key=lambda row: row["updated_at"])
+        latest = heapq.nlargest(most, map(self.row, undeclared), key=lambda row: row["updated_at"])
         return [
             {"asset": row["name"], "meant": meant, "event_count": row["event_count"], "updated_at": row["updated_at"]}
             for row in latest

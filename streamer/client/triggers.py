@@ -5,11 +5,12 @@ from __future__ import annotations
 import heapq
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from streamer import times
 from streamer.client.assets import Assets
 from streamer.client.view import View, staleness
+from streamer.definitions.plan import Plan
 from streamer.engine.explain import explain_readiness, explain_trigger, iso, keys_mapped_from, state_of
 from streamer.engine.readiness import UNPARTITIONED
 from streamer.engine.state import counted
@@ -45,7 +46,7 @@ def trigger_row(view: View, name: str) -> Record:
 
 def longest_waiting(view: View, name: str, limit: int) -> list[str]:
     arrivals = view.stored[name].arrivals
-    return heapq.nsmallest(limit, arrivals, key=lambda key: min(arrivals[key]))
+    return [key for _, key in heapq.nsmallest(limit, zip(map(min, arrivals.values()), arrivals, strict=True))]
 
 
 def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list[Record]:
@@ -66,22 +67,19 @@ def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list
 
 def explain(view: View, assets: Assets, name: str, partition_key: str | None = None, limit: int = 10) -> Record:
     """One readiness is explained at the top level. Without a key, a partitioned trigger lists `partitions` instead."""
-    trigger, stored, notes = view.trigger_state(name), view.stored[name], []
+    trigger, stored, notes = view.trigger_state(name), view.stored[name], list[str]()
     plan = trigger.plan
-    if partition_key is not None and not plan.partitioned:
-        raise InputError(f"{name} is not partitioned, so leave the partition out.")
+    check_partition(plan, partition_key)
     if partition_key and partition_key not in stored.readiness:
-        mapped = keys_mapped_from(plan, partition_key)
-        if mapped and partition_key not in mapped:
-            notes.append(f"An event with the key {partition_key} counts for the partition {', '.join(mapped[:3])}.")
-            partition_key = next((key for key in mapped if key in stored.readiness), partition_key)
+        partition_key, notes = _partition_meant(plan, partition_key, stored.readiness.keys())
     is_listing = plan.partitioned and not partition_key
     shown = longest_waiting(view, name, limit) if is_listing else [partition_key or UNPARTITIONED]
     trigger = view.trigger_state(name, [key for key in shown if not awaits_sweep(trigger, key)])
     explained = [explain_readiness(trigger, key) for key in shown]
 
-    status = view.status(name)
-    if status is None or trigger.sweep or plan.document != view.catalogue.trigger(name)["document"]:
+    status, as_of = view.status(name), view.as_of(name)
+    is_behind = status is None or trigger.sweep or plan.document != view.catalogue.trigger(name)["document"]
+    if is_behind and as_of is not None:
         notes.append("A worker has yet to carry out the latest change to this trigger.")
     parked = Counter(
         keys.decode(key, value)["topic"] for key, value in stored.own.items() if key.startswith(keys.PARKED)
@@ -89,12 +87,13 @@ def explain(view: View, assets: Assets, name: str, partition_key: str | None = N
     notes += [
         f"The topic {topic} cannot be written, so {counted(count, 'run')} must wait." for topic, count in parked.items()
     ]
-    as_of = view.as_of(name)
+    overdue = status["overdue"] if status else 0
     return {
         **explain_trigger(trigger),
-        **(_listing(explained, len(stored.arrivals)) if is_listing else explained[0]),
+        **(_listing(explained, len(stored.arrivals), overdue) if is_listing else explained[0]),
         "waiting": len(stored.arrivals),
-        "overdue": status["overdue"] if status else 0,
+        "overdue": overdue,
+        "new": status is None,
         "near_misses": assets.near_misses(plan.operands),
         "notes": [*notes, *filter(None, [staleness(as_of)])],
         "as_of": iso(as_of),
@@ -103,10 +102,35 @@ def explain(view: View, assets: Assets, name: str, partition_key: str | None = N
     }
 
 
-def _listing(partitions: list[Record], waiting: int) -> Record:
+def check_partition(plan: Plan, partition_key: str | None) -> None:
+    if partition_key is not None and not plan.partitioned:
+        raise InputError(f"{plan.name} is not partitioned, so leave the partition out.")
+
+
+def _partition_meant(plan: Plan, key: str, known: Collection[str]) -> tuple[str, list[str]]:
+    """For a key that is no known partition's, perhaps because it is an event's. Also the notes that say so."""
+    mapped, notes = keys_mapped_from(plan, key), []
+    if mapped and key not in mapped:
+        several = f"{len(mapped):,} partitions, {mapped[0]} to {mapped[-1]}"
+        notes.append(
+            f"An event with the key {key} counts for {several if mapped[1:] else f'the partition {mapped[0]}'}."
+        )
+        # Where it maps to several, it may itself be a partition that nothing has come for.
+        key = next((each for each in mapped if each in known), key if mapped[1:] else mapped[0])
+    if key not in known:
+        example = f" Known keys look like {max(known)}." if known and not mapped else ""
+        notes.append(
+            f"No event has counted for {key}, unless it was cleared, or forgotten after "
+            f"{times.format_duration(plan.retention)}.{example}"
+        )
+    return key, notes
+
+
+def _listing(partitions: list[Record], waiting: int, overdue: int) -> Record:
+    summary = f"{counted(waiting, 'partition')} waiting" if waiting else "no partition is waiting"
     return {
         "partition_key": None,
-        "summary": f"{counted(waiting, 'partition')} waiting" if waiting else "no partition is waiting",
+        "summary": f"{summary}, {overdue:,} overdue" if overdue else summary,
         "missing": sorted({operand for partition in partitions for operand in partition["missing"]}),
         "partitions": partitions,
     }

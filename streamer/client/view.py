@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
@@ -73,13 +73,23 @@ class View:
         self._reader.close()
 
     def refresh(self) -> None:
-        """Read what is new. Records past the end offsets wait for the next time, so no transaction is seen in part."""
+        self.take(self.fetch())
+
+    def take(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._take(message)
+
+    def fetch(self) -> Iterator[Message]:
+        """What is new. Records past the end offsets wait for the next time, so no transaction is seen in part.
+
+        It changes nothing that is shown, so other threads may use the view while this waits for Kafka.
+        """
         ends = self._reader.offsets.ends(self._partitions)
         ahead, self._ahead = self._ahead, []
         for messages in (ahead, self._reader.catch_up(ends)):
             for message in messages:
                 if message.offset() < ends[message.topic(), message.partition()]:  # type: ignore[index,operator]
-                    self._take(message)
+                    yield message
                 else:
                     self._ahead.append(message)
 

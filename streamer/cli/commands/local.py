@@ -10,20 +10,24 @@ import typer
 from streamer.cli.context import Target, exit_on_signals, stop_on_signals
 from streamer.cli.logs import start_logging
 from streamer.cli.output import describe, progress_bar, say
-from streamer.errors import StreamerError
+from streamer.errors import InputError, StreamerError
 
 app = typer.Typer()
 
 _DOWNLOADING = "Downloading Apache Kafka"
+_DEFAULT_PORT = 9092
 
 
 @app.command()
 def dev(
     context: typer.Context,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[DEFS]...", help="Apply these, with --prune.")] = None,
-    port: Annotated[int, typer.Option(metavar="N", help="Kafka's port.")] = 9092,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="DEFS", help="Apply these, with --prune.")] = None,
+    port: Annotated[int, typer.Option(metavar="N", help="Kafka's port.")] = _DEFAULT_PORT,
     data_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where Kafka keeps its data (your user data folder).")
+        Path | None, typer.Option(metavar="DIR", help="Where Kafka keeps its data (default: your user data folder).")
+    ] = None,
+    web_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="The web UI's port (the first free from 8080).")
     ] = None,
     broker_only: Annotated[bool, typer.Option("--broker-only", help="Run Kafka and nothing else.")] = False,
 ) -> None:
@@ -42,9 +46,14 @@ def dev(
     from streamer.definitions.loading import load_definitions
     from streamer.kafka.connection import Connection
     from streamer.local.broker import LocalKafka
+    from streamer.web import MISSING_EXTRA, is_installed
+    from streamer.web.access import Access, read_token
     from streamer.worker.service import run_worker
 
+    if files and broker_only:
+        raise InputError("--broker-only applies nothing, so leave DEFS out.")
     definitions = load_definitions(*files) if files else None
+    access = Access("127.0.0.1", read_token(None))
     start_logging()
     log = logging.getLogger("streamer.dev")
     with progress_bar(_DOWNLOADING, "bytes") as show:
@@ -53,6 +62,8 @@ def dev(
         context.with_resource(kafka)
     stop = stop_on_signals()
     log.info("Kafka is at %s, with its data in %s.", kafka.bootstrap_servers, kafka.data_dir)
+    if port != _DEFAULT_PORT:
+        log.info("Other commands need to be told: export STREAMER_BOOTSTRAP_SERVERS=%s", kafka.bootstrap_servers)
 
     def watch_kafka() -> None:
         while kafka.running and not stop.wait(0.5):
@@ -66,6 +77,12 @@ def dev(
         target: Target = context.obj
         connection = Connection(kafka.bootstrap_servers, target.prefix, schema_registry=target.schema_registry)
         apply(connection, Request(definitions=definitions, prune=True))
+        if is_installed():
+            from streamer.web.server import serving
+
+            context.with_resource(serving(connection, access, web_port))
+        else:
+            log.info(MISSING_EXTRA)
         log.info("Ready. In another terminal: streamer publish ASSET, streamer subscribe, streamer explain TRIGGER")
         run_worker(connection, stop, name="dev")
     if not kafka.running:

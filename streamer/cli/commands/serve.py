@@ -1,0 +1,54 @@
+"""`streamer serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamer.cli.context import connect, stop_on_signals
+from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
+from streamer.errors import StreamerError
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    host: Annotated[
+        str, typer.Option("--host", envvar="STREAMER_WEB_HOST", metavar="HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="STREAMER_WEB_PORT", min=0, max=65535, metavar="N", help="The port to listen on.")
+    ] = 8080,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the token [else STREAMER_API_TOKEN].")
+    ] = None,
+    allow_anonymous: Annotated[
+        bool, typer.Option("--allow-anonymous", help="Let anyone who reaches it read, on any address.")
+    ] = False,
+    log_format: FormatOption = LogFormat.text,
+    log_level: LevelOption = LogLevel.info,
+) -> None:
+    """Serve the web UI and the HTTP API.
+
+    Publishing over HTTP needs a token. So does listening beyond loopback, unless you allow anonymous reading.
+    It serves /healthz and /readyz, and stops cleanly on SIGTERM.
+
+    \b
+    Examples:
+      streamer serve
+      streamer serve --host 0.0.0.0 --token-file /run/secrets/token
+    """
+    stop = stop_on_signals()
+    from streamer.web import MISSING_EXTRA, is_installed
+    from streamer.web.access import Access, read_token
+
+    access = Access(host, read_token(token_file), allow_anonymous)
+    if not is_installed():
+        raise StreamerError(MISSING_EXTRA)
+    from streamer.web.server import serving
+
+    start_logging(log_format, log_level)
+    with serving(connect(context), access, port):
+        stop.wait()

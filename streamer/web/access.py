@@ -1,0 +1,87 @@
+"""Who may read, and who may publish."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamer import times
+from streamer.errors import InputError
+
+TOKEN_VARIABLE = "STREAMER_API_TOKEN"
+SESSION_LENGTH = 7 * times.DAY
+_LONGEST_TOKEN = 1_024
+
+
+def read_token(path: Path | None) -> str | None:
+    """From the file if one is given, else from the environment."""
+    if path is None:
+        token, origin = os.environ.get(TOKEN_VARIABLE, ""), TOKEN_VARIABLE
+        if not token:
+            return None
+    else:
+        try:
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                token, origin = file.read(2 * _LONGEST_TOKEN), str(path)
+        except OSError as error:
+            raise InputError(f"Cannot read the token file {path}: {error.strerror}.") from None
+    if not re.fullmatch(rf"[!-~]{{1,{_LONGEST_TOKEN}}}", token := token.strip()):
+        raise InputError(
+            f"The token in {origin} must be 1 to {_LONGEST_TOKEN:,} ASCII characters with no spaces. "
+            "To make one: openssl rand -hex 32"
+        )
+    return token
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    host: str
+    token: str | None = field(repr=False)
+    allow_anonymous: bool = False
+
+    def __post_init__(self) -> None:
+        if self.is_local_only and not is_loopback(self.host):
+            raise InputError(
+                f"Other machines can reach {self.host!r:.80}. Set a token with {TOKEN_VARIABLE} or --token-file, "
+                "or pass --allow-anonymous to let anyone read."
+            )
+
+    @property
+    def is_local_only(self) -> bool:
+        """Whether listening on loopback is all that keeps others out."""
+        return self.token is None and not self.allow_anonymous
+
+    @property
+    def reading_needs_token(self) -> bool:
+        return self.token is not None and not self.allow_anonymous
+
+    def is_token(self, given: str) -> bool:
+        return self.token is not None and _same(given.strip(), self.token)
+
+    def is_bearer(self, authorization: str) -> bool:
+        scheme, _, given = authorization.partition(" ")
+        return scheme.lower() == "bearer" and self.is_token(given)
+
+    def session(self, ends_at: int) -> str:
+        """A cookie's value. It is signed and not stored, so every replica accepts it, and a new token ends it."""
+        assert self.token is not None
+        return f"{ends_at}.{hmac.digest(self.token.encode(), f'session {ends_at}'.encode(), 'sha256').hex()}"
+
+    def is_session(self, cookie: str) -> bool:
+        found = re.match(r"[0-9]{1,20}", cookie)
+        return found is not None and int(found[0]) > times.now() and _same(cookie, self.session(int(found[0])))
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())

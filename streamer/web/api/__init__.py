@@ -1,0 +1,3 @@
+"""The HTTP API."""
+
+PREFIX = "/api/v1"

@@ -1,0 +1,189 @@
+"""The shapes of the API's answers. They are those of the commands' `--json` lines."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, Field
+
+Item = TypeVar("Item")
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+JsonObject = dict[str, Any]
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int = Field(description="How many match, over all pages.")
+    offset: int
+    limit: int
+
+
+class Status(BaseModel):
+    prefix: str
+    state: str = Field(description="live, stale, loading, not_applied or unreachable.")
+    message: str | None
+    as_of: Time | None = Field(description="Inputs up to this time are in what the API answers.")
+    lag_seconds: float | None
+
+
+class Event(BaseModel):
+    asset: str
+    id: str
+    time: Time
+    partition_key: str | None
+    source: str | None
+    extra: JsonObject
+    arrived_at: Time
+
+
+class Asset(BaseModel):
+    name: str
+    uri: str | None
+    group: str | None
+    description: str | None
+    declared: bool
+    aliases: list[str]
+    projects: list[str]
+    updated_at: Time | None
+    event_count: int
+    producers: list[str]
+    consumers: list[str]
+
+
+class AssetDetails(Asset):
+    did_you_mean: str | None
+    events: list[Event] = Field(description="The latest few, newest first.")
+
+
+class Trigger(BaseModel):
+    name: str
+    project: str
+    description: str | None
+    when: str
+    partitioned: bool
+    schedule: str | None
+    outlets: list[str]
+    state: str = Field(description="overdue, paused, waiting, new or idle.")
+    paused: bool
+    waiting: int
+    overdue: int
+    runs: int
+    last_run_at: Time | None
+    next_tick: Time | None
+
+
+class Partition(BaseModel):
+    partition_key: str | None
+    state: str = Field(description="overdue, waiting, held, fired or idle.")
+    waiting_events: int
+    waiting_since: Time | None
+    revision: int | None
+    fired_at: Time | None
+
+
+class Run(BaseModel):
+    run_id: str
+    trigger: str
+    reason: str
+    partition_key: str | None
+    revision: int | None
+    event_count: int
+    fired_at: Time
+    logical_date: Time | None
+    ds: str | None
+    status: str = Field(description="pending, started, succeeded, failed or timed_out.")
+    started_at: Time | None
+    finished_at: Time | None
+    group: str | None
+    message: str | None
+
+
+class RunDetails(Run):
+    data_interval_start: Time | None
+    data_interval_end: Time | None
+    events: list[Event]
+    missing: list[str]
+    params: JsonObject
+    outlets: list[str]
+
+
+class Notice(BaseModel):
+    kind: str
+    trigger: str
+    at: Time
+    partition_key: str | None
+    missing: list[str]
+    message: str
+    run_id: str | None
+
+
+class DeadLetter(BaseModel):
+    id: int
+    at: Time
+    reason: str | None
+    topic: str | None
+    partition: int | None
+    offset: int | None
+    trigger: str | None
+    truncated: bool
+    replayed: bool
+    preview: str
+
+
+class WaitingTrigger(Trigger):
+    partition_key: str | None = Field(description="The partition that `summary` is about.")
+    summary: str
+    waiting_since: Time | None
+
+
+class Counts(BaseModel):
+    triggers: int
+    overdue: int = Field(description="Triggers with something overdue.")
+    waiting: int = Field(description="Triggers with something waiting, and nothing overdue.")
+    paused: int
+    failed_runs: int = Field(description="Runs that failed or timed out in the last 24 hours.")
+    dead_letters: int = Field(description="Those not replayed.")
+    undeclared_assets: int
+
+
+class Overview(BaseModel):
+    counts: Counts
+    overdue: list[WaitingTrigger]
+    waiting: list[WaitingTrigger]
+    failed_runs: list[Run]
+    latest_runs: list[Run]
+
+
+class Node(BaseModel):
+    kind: str = Field(description="asset or trigger.")
+    name: str
+    state: str | None
+    at: Time | None = Field(description="An asset's last update, or a trigger's last run.")
+    hidden_neighbours: int
+
+
+class Edge(BaseModel):
+    source: int = Field(description="A position in `nodes`, as are `target` and the graph's `focus`.")
+    target: int
+
+
+class Graph(BaseModel):
+    nodes: list[Node]
+    edges: list[Edge]
+    focus: int | None
+    total: int = Field(description="How many nodes the whole graph has.")
+
+
+class PublishedEvent(BaseModel):
+    asset: str
+    id: str
+    partition_key: str | None
+
+
+class Published(BaseModel):
+    events: list[PublishedEvent]
+    notes: list[str] = Field(description="What was left out, and why.")

@@ -1,0 +1,64 @@
+"""Putting the routes together."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from streamer.client.publisher import Publisher
+from streamer.errors import StreamerError
+from streamer.web import api, pages, signing_in
+from streamer.web.access import Access
+from streamer.web.api import publishing, reading
+from streamer.web.api.models import Problem
+from streamer.web.data.mirror import Mirror
+from streamer.web.guard import Guard
+from streamer.web.parameters import Data
+from streamer.web.refusals import refusal
+
+_probes = APIRouter()
+
+
+@_probes.get("/healthz")
+async def health(data: Data) -> PlainTextResponse:
+    return _verdict(data.is_alive(), "a thread that follows the topics has ended")
+
+
+@_probes.get("/readyz")
+async def readiness(data: Data) -> PlainTextResponse:
+    return _verdict(data.is_ready(), "the topics have not been read yet")
+
+
+def _verdict(is_well: bool, otherwise: str) -> PlainTextResponse:
+    return PlainTextResponse("ok\n") if is_well else PlainTextResponse(f"{otherwise}\n", 503)
+
+
+def build_app(mirror: Mirror, publisher: Publisher, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="Streamer",
+        version="1",
+        openapi_url=f"{api.PREFIX}/openapi.json",
+        docs_url=None,  # FastAPI's two pages load from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.mirror, app.state.publisher, app.state.access = mirror, publisher, access
+    problem = {"model": Problem, "description": "`error` says what is wrong."}
+    for router in (reading.router, publishing.router):
+        app.include_router(router, prefix=api.PREFIX, responses={"4XX": problem, 503: problem})
+    for router in (pages.router, signing_in.router, _probes):
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    for kind in (StreamerError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, refusal)
+    app.add_middleware(Guard, access=access)
+
+    description = app.openapi()
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    description["security"] = [{"token": []}] if access.reading_needs_token else []
+    app.openapi = lambda: description  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,1 @@
+"""What the pages and the API show, kept in memory as plain JSON data."""

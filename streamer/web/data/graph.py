@@ -1,0 +1,70 @@
+"""Which assets each trigger waits for and updates."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from itertools import chain, islice
+from typing import NamedTuple
+
+from streamer.engine.catalogue import Catalogue
+from streamer.messages.formats import Record
+
+MOST_NODES = 60
+_MOST_STEPS = 4
+_MOST_NEIGHBOURS = 12  # on each side, so that one busy asset does not fill the picture
+
+
+class Node(NamedTuple):
+    kind: str
+    name: str
+
+
+class Graph:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._nodes = [Node("asset", name) for name in catalogue.assets]
+        self._before: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._after: defaultdict[Node, list[Node]] = defaultdict(list)
+        for name, trigger in sorted(catalogue.triggers.items()):
+            self._nodes.append(node := Node("trigger", name))
+            inputs, outlets = (
+                sorted({Node("asset", catalogue.resolve(each) or each) for each in trigger[side]})
+                for side in ("operands", "outlets")
+            )
+            for source, target in [*((each, node) for each in inputs), *((node, each) for each in outlets)]:
+                self._after[source].append(target)
+                self._before[target].append(source)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self._nodes) > MOST_NODES
+
+    def around(self, focus: Node | None) -> Record:
+        """A node's neighbourhood, or with None the whole. Edges and `focus` are positions in `nodes`."""
+        shown = self._nodes if focus is None else self._neighbourhood(focus)
+        positions = {node: position for position, node in enumerate(shown)}
+        return {
+            "nodes": [
+                node._asdict() | {"hidden_neighbours": sum(each not in positions for each in self._neighbours(node))}
+                for node in shown
+            ],
+            "edges": [
+                {"source": positions[node], "target": positions[target]}
+                for node in shown
+                for target in self._after.get(node, ())
+                if target in positions
+            ],
+            "focus": None if focus is None else positions[focus],
+            "total": len(self._nodes),
+        }
+
+    def _neighbours(self, node: Node, most: int | None = None) -> chain[Node]:
+        return chain(islice(self._before.get(node, ()), most), islice(self._after.get(node, ()), most))
+
+    def _neighbourhood(self, focus: Node) -> list[Node]:
+        steps, queue = {focus: 0}, deque([focus])
+        while queue and steps[node := queue.popleft()] < _MOST_STEPS:
+            for neighbour in self._neighbours(node, _MOST_NEIGHBOURS):
+                if neighbour not in steps and len(steps) < MOST_NODES:
+                    steps[neighbour] = steps[node] + 1
+                    queue.append(neighbour)
+        return list(steps)

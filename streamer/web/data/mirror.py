@@ -1,0 +1,63 @@
+"""Everything that is followed, and how fresh it is."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Any
+
+from streamer import times
+from streamer.client.view import staleness
+from streamer.engine.explain import iso
+from streamer.kafka.connection import Connection, MissingTopic
+from streamer.messages.formats import Record
+from streamer.web.data.following import LOADING, Follower
+from streamer.web.data.problems import Problems
+from streamer.web.data.runs import Runs
+from streamer.web.data.state import State
+
+_CLOSING_SECONDS = 3
+
+
+class Mirror:
+    def __init__(self, connection: Connection) -> None:
+        connection.wire  # noqa: B018  Mistaken Schema Registry settings end the command, and are not retried.
+        self.prefix = connection.names.prefix
+        self._stop = threading.Event()
+        self.state = Follower("state", lambda: State.read(connection), self._stop)
+        self.runs = Follower("runs", lambda: Runs(connection), self._stop)
+        self.problems = Follower("notices and dead letters", lambda: Problems(connection), self._stop)
+        self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
+
+    def close(self) -> None:
+        """They only read, so one that is waiting for Kafka can be left behind."""
+        self._stop.set()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for follower in self._followers:
+            follower.thread.join(max(0, deadline - time.monotonic()))
+
+    def is_alive(self) -> bool:
+        return all(follower.thread.is_alive() for follower in self._followers)
+
+    def is_ready(self) -> bool:
+        """It stays ready through an outage, which is when its pages are wanted most."""
+        return all(each.latest is not None or isinstance(each.trouble, MissingTopic) for each in self._followers)
+
+    def status(self) -> Record:
+        as_of = self.state.latest.as_of if self.state.latest else None
+        trouble = next((each.trouble for each in self._followers if each.trouble), None)
+        message: str | None
+        if trouble:
+            state, message = "not_applied" if isinstance(trouble, MissingTopic) else "unreachable", str(trouble)
+        elif any(each.latest is None for each in self._followers):
+            state, message = "loading", LOADING
+        else:
+            message = staleness(as_of)
+            state = "stale" if message else "live"
+        return {
+            "prefix": self.prefix,
+            "state": state,
+            "message": message,
+            "as_of": iso(as_of),
+            "lag_seconds": None if as_of is None else max(0, times.now() - as_of) / times.SECOND,
+        }

@@ -1,0 +1,53 @@
+"""What is late, waiting and failing."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from streamer import times
+from streamer.errors import InputError
+from streamer.messages.formats import Record
+from streamer.web.data.mirror import Mirror
+from streamer.web.data.paging import Window
+from streamer.web.data.state import State
+
+_LISTED = 6
+
+
+def overview(mirror: Mirror) -> Record:
+    state, runs, problems = mirror.state.get(), mirror.runs.get(), mirror.problems.get()
+    triggers = state.trigger_rows()
+    overdue = [row for row in triggers if row["overdue"]]
+    waiting = [row for row in triggers if row["waiting"] and not row["overdue"]]
+    yesterday = times.iso(times.now() - times.DAY)
+    failed = [
+        run
+        for status in ("failed", "timed_out")
+        for run in runs.rows(status=status)
+        if (run["finished_at"] or "") >= yesterday
+    ]
+    failed.sort(key=lambda run: run["finished_at"], reverse=True)
+    return {
+        "counts": {
+            "triggers": len(triggers),
+            "overdue": len(overdue),
+            "waiting": len(waiting),
+            "paused": sum(row["paused"] for row in triggers),
+            "failed_runs": len(failed),
+            "dead_letters": problems.dead_letters("", False, Window(limit=0))["total"],
+            "undeclared_assets": state.assets("", False, Window(limit=0))["total"],
+        },
+        "overdue": _with_reasons(state, overdue[:_LISTED]),
+        "waiting": _with_reasons(state, waiting[:_LISTED]),
+        "failed_runs": failed[:_LISTED],
+        "latest_runs": runs.latest(_LISTED),
+    }
+
+
+def _with_reasons(state: State, rows: list[Record]) -> list[Record]:
+    explained = []
+    for row in rows:
+        with suppress(InputError):  # It was removed a moment ago.
+            reason = state.reason(row["name"])
+            explained.append(row | {name: reason[name] for name in ("partition_key", "summary", "waiting_since")})
+    return explained

@@ -1,0 +1,41 @@
+"""Searching a list, and cutting a page from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from streamer.messages.formats import Record
+
+
+class Window(NamedTuple):
+    offset: int = 0
+    limit: int = 50
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.limit
+
+    def of(self, items: Sequence[Any], total: int | None = None) -> Record:
+        """`total` is for `items` that stop at the window's end."""
+        return {
+            "items": list(items[self.offset : self.end]),
+            "total": len(items) if total is None else total,
+            "offset": self.offset,
+            "limit": self.limit,
+        }
+
+
+def matching(rows: Sequence[Record], search: str, *fields: str) -> Sequence[Record]:
+    """The rows with this text, in either case, in one of these fields."""
+    if not (wanted := search.strip().casefold()):
+        return rows
+    return [row for row in rows if any(wanted in (row[field] or "").casefold() for field in fields)]
+
+
+def having(rows: Sequence[Record], **values: object) -> Sequence[Record]:
+    """None stands for any value."""
+    for field, value in values.items():
+        if value is not None:
+            rows = [row for row in rows if row[field] == value]
+    return rows

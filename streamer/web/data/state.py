@@ -1,0 +1,181 @@
+"""Triggers, partitions and assets: a view that threads can share, with what a request would be slow to work out."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+from streamer.client import triggers
+from streamer.client.assets import Assets
+from streamer.client.view import View
+from streamer.engine.explain import explain_readiness
+from streamer.engine.readiness import UNPARTITIONED
+from streamer.engine.sweeps import awaits_sweep
+from streamer.errors import InputError
+from streamer.kafka.applied import text_key
+from streamer.kafka.connection import Connection
+from streamer.messages import keys
+from streamer.messages.formats import Record
+from streamer.web.data.errors import NotFound
+from streamer.web.data.graph import Graph, Node
+from streamer.web.data.paging import Window, having, matching
+from streamer.web.data.partitions import PartitionIndex
+
+_URGENCY = {"overdue": 0, "paused": 1, "waiting": 2, "new": 3, "idle": 4}
+_SEARCHED = ("name", "uri", "group", "description")
+
+
+class State:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._lock = threading.RLock()
+        self._applied: dict[str, Record] = {}
+        self._rows: dict[str, Record] = {}
+        self._indexes: dict[str, PartitionIndex] = {}
+        self._redefine()
+        self.as_of = view.as_of()
+
+    @classmethod
+    def read(cls, connection: Connection) -> Self:
+        view = View(connection, partitions_of=None)
+        try:
+            return cls(view)
+        except BaseException:
+            view.close()
+            raise
+
+    def close(self) -> None:
+        self._view.close()
+
+    def refresh(self) -> None:
+        messages = list(self._view.fetch())
+        changed: defaultdict[str, set[str]] = defaultdict(set)
+        for message in messages:
+            kind, _, rest = (text_key(message) or "").partition("/")
+            name, _, place = rest.partition("/")
+            if kind in (keys.READINESS, keys.ARRIVAL):
+                changed[name].add(place if kind == keys.READINESS else place.partition("/")[2])
+            elif kind == keys.STATUS:
+                changed.setdefault(name, set())
+        with self._lock:
+            self._view.take(messages)
+            for name in changed.keys() & self._view.catalogue.triggers.keys() & self._rows.keys():
+                self._rows[name] = triggers.trigger_row(self._view, name)
+                self._indexes[name].update(changed[name])
+            if self._view.catalogue.triggers is self._applied:
+                self._assets.regroup()
+            else:
+                self._redefine()
+            self.as_of = self._view.as_of()
+
+    def trigger_rows(self) -> list[Record]:
+        """The most urgent first, then by name."""
+        with self._lock:
+            return sorted(self._rows.values(), key=lambda row: _URGENCY[row["state"]])
+
+    def triggers(self, search: str, state: str | None, window: Window) -> Record:
+        rows = matching(self.trigger_rows(), search, "name", "when", "project", "description")
+        counts = Counter(row["state"] for row in rows)
+        return window.of(having(rows, state=state)) | {"counts": {each: counts[each] for each in _URGENCY}}
+
+    def explain(self, name: str, partition_key: str | None) -> Record:
+        with self._lock:
+            self._row(name)
+            return triggers.explain(self._view, self._assets, name, partition_key)
+
+    def explain_one(self, name: str, partition_key: str | None) -> Record:
+        """Always with a condition at the top level: of the most telling partition if none is given."""
+        with self._lock:
+            if self._row(name)["partitioned"]:
+                partition_key = partition_key or self._indexes[name].most_telling()
+            explanation = self.explain(name, partition_key)
+            if "condition" in explanation:
+                return explanation
+            return explain_readiness(self._view.trigger_state(name), UNPARTITIONED) | explanation
+
+    def reason(self, name: str) -> Record:
+        """Briefly, what a trigger's most telling partition waits for."""
+        with self._lock:
+            key = (self._indexes[name].most_telling() if name in self._rows else None) or UNPARTITIONED
+            return explain_readiness(self._view.trigger_state(name, self._swept(name, [key])), key)
+
+    def partitions(self, name: str, state: str | None, search: str, window: Window) -> Record:
+        with self._lock:
+            if not self._row(name)["partitioned"]:
+                raise InputError(f"{name} is not partitioned.")
+            page = self._indexes[name].page(state, search, window)
+            rows = triggers.partition_rows(self._view, name, self._swept(name, page["items"]))
+            return page | {"items": rows, "counts": self._indexes[name].counts()}
+
+    def assets(self, search: str, declared: bool | None, window: Window) -> Record:
+        wanted = search.strip().casefold()
+        with self._lock:
+            known = self._asset_texts
+            names = [
+                name
+                for name in self._assets.names()
+                if declared in (None, name in known) and wanted in (known.get(name) or name.casefold())
+            ]
+            page = window.of(names)
+            return page | {"items": list(map(self._assets.row, page["items"]))}
+
+    def asset(self, name: str) -> Record:
+        with self._lock:
+            name = self._asset_name(name)
+            return self._assets.rows([name])[0] | {"events": self._assets.recent_events(name)[::-1]}
+
+    def graph(self, asset: str | None, trigger: str | None) -> Record:
+        with self._lock:
+            if asset and trigger:
+                raise InputError("Give an asset or a trigger to centre on, not both.")
+            focus = None
+            if asset:
+                focus = Node("asset", self._asset_name(asset))
+            elif trigger:
+                focus = Node("trigger", self._row(trigger)["name"])
+            elif self._graph.is_large:
+                rows = self.trigger_rows()
+                focus = Node("trigger", rows[0]["name"]) if rows else Node("asset", self._assets.names()[0])
+            graph = self._graph.around(focus)
+            for node in graph["nodes"]:
+                if node["kind"] == "trigger":
+                    row = self._rows[node["name"]]
+                    node |= {"state": row["state"], "at": row["last_run_at"]}
+                else:
+                    node |= {"state": None, "at": self._assets.row(node["name"])["updated_at"]}
+            return graph
+
+    def _row(self, name: str) -> Record:
+        try:
+            self._view.catalogue.trigger(name)
+        except InputError as error:
+            raise NotFound(str(error)) from None
+        return self._rows[name]
+
+    def _asset_name(self, name: str) -> str:
+        try:
+            return self._assets.find(name)
+        except InputError as error:
+            raise NotFound(str(error)) from None
+
+    def _swept(self, name: str, partition_keys: Sequence[str]) -> list[str]:
+        """Leaves out those that may not fit a new definition yet."""
+        trigger = self._view.trigger_state(name)
+        return [key for key in partition_keys if not awaits_sweep(trigger, key)]
+
+    def _redefine(self) -> None:
+        view, catalogue = self._view, self._view.catalogue
+        self._rows = {
+            name: self._rows[name] if self._applied.get(name) is record else triggers.trigger_row(view, name)
+            for name, record in sorted(catalogue.triggers.items())
+        }
+        self._indexes = {name: self._indexes.get(name) or PartitionIndex(view.stored[name]) for name in self._rows}
+        self._applied = catalogue.triggers
+        self._assets = Assets(view)
+        self._graph = Graph(catalogue)
+        self._asset_texts = {
+            name: "\n".join(each[field] or "" for each in declarations for field in _SEARCHED).casefold()
+            for name, declarations in catalogue.assets.items()
+        }

@@ -1,0 +1,69 @@
+"""What every request passes through: the checks before it, and the headers after."""
+
+from __future__ import annotations
+
+import re
+
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamer.web.access import Access, is_loopback
+from streamer.web.refusals import needs_token, refusal
+from streamer.web.signing_in import cookie_name
+
+_PROBES = ("/healthz", "/readyz")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_static = scope["path"].startswith("/static/")
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = {"Cache-Control": "no-cache" if is_static else "no-store"}
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        request = Request(scope)
+        objection = None if is_static or scope["path"] in _PROBES else self._objection(request)
+        await (refusal(request, objection) if objection else self._app)(scope, receive, send_with_headers)
+
+    def _objection(self, request: Request) -> HTTPException | None:
+        access, host = self._access, re.sub(r":[0-9]*$", "", request.headers.get("host", "")).strip("[]")
+        if access.is_local_only and not is_loopback(host):
+            # Else any site could point its own name at 127.0.0.1, and read these pages as its own.
+            return HTTPException(
+                403, "This server answers only as localhost. For another name, set a token or pass --allow-anonymous."
+            )
+        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+            return HTTPException(403, "Another site's page may not post here.")
+        is_signing_in = (request.method, request.scope["path"]) == ("POST", "/sign-in")
+        if (
+            not access.reading_needs_token
+            or is_signing_in
+            or access.is_bearer(request.headers.get("authorization", ""))
+        ):
+            return None
+        return None if access.is_session(request.cookies.get(cookie_name(request), "")) else needs_token()
+
+
+def _is_cross_site(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")

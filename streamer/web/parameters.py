@@ -1,0 +1,32 @@
+"""What the pages and the API take from a request."""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, Query, Request
+
+from streamer import limits
+from streamer.web.data.mirror import Mirror
+from streamer.web.data.paging import Window
+
+TriggerState = Literal["overdue", "paused", "waiting", "new", "idle"]
+PartitionState = Literal["overdue", "waiting", "held", "settled"]
+RunStatus = Literal["pending", "started", "succeeded", "failed", "timed_out"]
+NoticeKind = Literal["overdue", "missed", "expired", "rejected", "timed_out"]
+
+Search = Annotated[str, Query(max_length=limits.NAME_LENGTH, description="Text to look for, in either case.")]
+AssetName = Annotated[str, Query(min_length=1, max_length=limits.NAME_LENGTH, description="A name or a URI.")]
+PartitionKey = Annotated[str | None, Query(max_length=limits.KEY_LENGTH)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+
+
+async def _mirror(request: Request) -> Mirror:
+    mirror: Mirror = request.app.state.mirror
+    return mirror
+
+
+async def _window(offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1_000)] = 50) -> Window:
+    return Window(offset, limit)
+
+
+Data = Annotated[Mirror, Depends(_mirror)]
+Paging = Annotated[Window, Depends(_window)]

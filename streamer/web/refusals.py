@@ -1,0 +1,53 @@
+"""From an error to an answer: JSON for the API, a page for a browser."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from streamer.errors import InputError
+from streamer.web.data.errors import NotFound, Unavailable
+from streamer.web.rendering import render
+
+
+def needs_token() -> HTTPException:
+    message = "The token is missing or wrong. Send it in the header `Authorization: Bearer TOKEN`."
+    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def encodable(text: str) -> str:
+    """JSON can spell lone surrogates, which then turn up in messages."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    status, message = _status_and_message(error)
+    response: Response
+    if request.scope["path"].startswith("/api/"):
+        response = JSONResponse({"error": encodable(message)}, status)
+    elif status == HTTPStatus.UNAUTHORIZED:
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
+        response = render(request, "sign_in.html", status, next=wanted, is_wrong=False)
+    elif status == HTTPStatus.FORBIDDEN:
+        response = Response(message, status, media_type="text/plain")  # A page would show the deployment's state.
+    elif isinstance(error, Unavailable):
+        response = render(request, "unavailable.html", message=message)
+    else:
+        response = render(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
+
+
+def _status_and_message(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        is_unrouted = error.status_code == HTTPStatus.NOT_FOUND
+        return error.status_code, "There is nothing at this address." if is_unrouted else error.detail
+    if isinstance(error, RequestValidationError):
+        return 400, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+    return 404 if isinstance(error, NotFound) else 400 if isinstance(error, InputError) else 503, str(error)

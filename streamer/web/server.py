@@ -1,0 +1,75 @@
+"""Listening, and serving from a thread so that the caller keeps the signals."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import uvicorn
+
+from streamer.client.publisher import Publisher
+from streamer.errors import StreamerError
+from streamer.kafka.connection import Connection
+from streamer.web.access import Access
+from streamer.web.app import build_app
+from streamer.web.data.mirror import Mirror
+
+_FIRST_PORT = 8080
+_PORTS_TO_TRY = 32
+_GRACE_SECONDS = 15  # Longer than a publish waits for the broker.
+_STRONG_TOKEN_LENGTH = 16
+
+log = logging.getLogger("streamer.web")
+
+
+@contextmanager
+def serving(connection: Connection, access: Access, port: int | None) -> Iterator[None]:
+    """Without a port it takes the first that is free."""
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    with (
+        Publisher.over(connection) as publisher,
+        _listen(access.host, port) as listener,
+        closing(Mirror(connection)) as mirror,
+    ):
+        config = uvicorn.Config(
+            build_app(mirror, publisher, access),
+            log_config=None,
+            access_log=False,  # A query may hold a URI with its password.
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
+        host = f"[{access.host}]" if ":" in access.host else access.host
+        log.info("The web UI is at http://%s:%d", host, listener.getsockname()[1])
+        if access.token and len(access.token) < _STRONG_TOKEN_LENGTH:
+            log.warning("The token is short enough to guess. To make a better one: openssl rand -hex 32")
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in range(_FIRST_PORT, _FIRST_PORT + _PORTS_TO_TRY) if port is None else [port]:
+        try:
+            listener = socket.create_server((host, candidate), family=family)
+        except (OSError, TypeError) as error:  # TypeError is for a name that cannot be encoded.
+            is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
+            cause = "the port is in use. Choose another" if is_taken else str(error).partition(" (while")[0]
+            if not is_taken:
+                break
+        else:
+            # asyncio sets this only on sockets that it makes. Without it, each answer waits 40 ms for an ACK.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise StreamerError(f"Cannot serve the web UI on {host}:{candidate}: {cause}.")

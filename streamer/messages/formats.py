@@ -7,17 +7,17 @@ A record starts with its schema's fingerprint. When a schema changes, the releas
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro import parse_schema, schemaless_reader
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 from fastavro.types import Schema
 
 from streamer.errors import StreamerError
+from streamer.messages.encoder import Encoder, compile_encoder
 
 Record = dict[str, Any]
 
@@ -68,15 +68,13 @@ class Format:
     def wrote(self, data: bytes) -> bool:
         return data.startswith(self.header) or data[:HEADER_LENGTH] in self._earlier
 
-    def encode(self, record: Mapping[str, Any]) -> bytes:
-        buffer = BytesIO()
-        buffer.write(self.header)
-        schemaless_writer(buffer, self.schema, record)
-        return buffer.getvalue()
+    @cached_property
+    def encode(self) -> Encoder:
+        return compile_encoder(self.schema, self.header)
 
     def decode(self, data: bytes) -> Record:
         if data.startswith(self.header):
-            return self.read(data, HEADER_LENGTH)
+            return schemaless_reader(BytesIO(data[HEADER_LENGTH:]), self.schema)  # type: ignore[return-value]
         if writer := self._earlier.get(data[:HEADER_LENGTH]):
             return self.read(data, HEADER_LENGTH, writer)
         raise UnknownFormat(

@@ -3,52 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
-from io import BytesIO
 from typing import Any
 
-from fastavro import parse_schema, schemaless_writer
-from fastavro.types import Schema
-
 from streamer.messages import keys
-from streamer.messages.formats import SIGNALS, Record
+from streamer.messages.encoder import array, compile_encoder, long
+from streamer.messages.formats import SIGNALS
+
+_SCHEMA: Any = SIGNALS.schema
+_EVENT, _INSTRUCTION = _SCHEMA["fields"][1]["type"]["items"]
 
 # An Avro union starts with the number of its branch.
-EVENT_BRANCH = b"\x00"
-_INSTRUCTION_BRANCH = b"\x02"
-
-
-def encode_event(event: Record) -> bytes:
-    return _datum(_branches()[0], event)
-
-
-def encode_instruction(instruction: Record) -> bytes:
-    return _INSTRUCTION_BRANCH + _datum(_branches()[1], instruction)
+EVENT_BRANCH = long(0)
+encode_event = compile_encoder(_EVENT)
+encode_instruction = compile_encoder(_INSTRUCTION, header=long(1))
 
 
 def pack(sequence: int, inputs: Collection[bytes], clock: int, routed_at: int) -> bytes:
-    return b"".join((SIGNALS.header, _long(sequence), _array(inputs), _long(clock), _long(routed_at)))
+    return b"".join((SIGNALS.header, long(sequence), array(inputs), long(clock), long(routed_at)))
 
 
 def encode_activity(count: int, updated_at: int, events: Collection[bytes]) -> bytes:
-    return b"".join((keys.FORMATS[keys.ACTIVITY].header, _long(count), _long(updated_at), _array(events)))
-
-
-@cache
-def _branches() -> list[Schema]:
-    schema: Any = SIGNALS.schema
-    return [parse_schema(branch) for branch in schema["fields"][1]["type"]["items"]]
-
-
-def _datum(schema: Schema, value: object) -> bytes:
-    buffer = BytesIO()
-    schemaless_writer(buffer, schema, value)
-    return buffer.getvalue()
-
-
-def _long(number: int) -> bytes:
-    return _datum("long", number)
-
-
-def _array(items: Collection[bytes]) -> bytes:
-    return b"".join((_long(len(items)), *items, b"\0")) if items else b"\0"
+    return b"".join((keys.FORMATS[keys.ACTIVITY].header, long(count), long(updated_at), array(events)))

@@ -32,7 +32,8 @@ class Wire:
         self._registry = registry
 
     def encode(self, topic: str, format: Format, record: Record) -> bytes:
-        return self.frame(topic, format, format.encode(record))
+        encoded = format.encode(record)
+        return encoded if self._registry is None else self.frame(topic, format, encoded)
 
     def frame(self, topic: str, format: Format, encoded: bytes) -> bytes:
         """Swap the single-object header for Confluent's when a registry is set."""

@@ -13,7 +13,7 @@ INSTALLED := .venv/.installed
 help:
 	@echo "make demo           show Streamer at work on a throw-away local Kafka"
 	@echo "make test           run the tests"
-	@echo "make test-extended  run the tests that need more than Python and the local Kafka"
+	@echo "make test-extended  install more tools (Helm, Prometheus, Spark, Chromium) and run their tests"
 	@echo "make lint           check style, types and imports"
 	@echo "make chaos          break workers and brokers, and check every run (ARGS=--help)"
 	@echo "make bench          measure throughput and latency (ARGS=--help)"
@@ -25,7 +25,8 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest
 
-test-extended: $(INSTALLED)
+test-extended: $(INSTALLED)-extended
+	.ci/install-tools
 	$(BIN)/pytest -m extended
 
 lint: $(INSTALLED)
@@ -45,6 +46,10 @@ bench-airflow: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@
+
+$(INSTALLED)-extended: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,extended]'
 	@touch $@
 
 # The target is pip because a half-made environment has a python but no pip.

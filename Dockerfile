@@ -1,0 +1,19 @@
+FROM python:3.13.7-slim-bookworm AS base
+
+FROM base AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY examples/shop.yaml examples/
+COPY schemas schemas/
+COPY streamer streamer/
+RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[web,registry]"
+
+FROM base
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin streamer
+COPY --from=build /opt/streamer /opt/streamer
+ENV PATH=/opt/streamer/bin:$PATH PYTHONUNBUFFERED=1
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001
+EXPOSE 8080 9464
+ENTRYPOINT ["streamer"]
+CMD ["--help"]

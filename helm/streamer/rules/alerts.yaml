@@ -1,0 +1,81 @@
+# The chart puts the release's own job in place of job="streamer".
+# docs/monitoring.md has the runbooks, and explains why a counter is not read with `increase` alone.
+groups:
+  - name: streamer
+    rules:
+      - alert: StreamerTriggerOverdue
+        expr: max by (job, trigger) (streamer_overdue_partitions{job="streamer"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.trigger }} is past its deadline."
+          runbook: >-
+            `streamer explain {{ $labels.trigger }}` names the missing inputs. Mend their producer, or start the run
+            with `streamer triggers fire` and give up waiting with `streamer triggers clear`.
+
+      - alert: StreamerRunsFailed
+        expr: |
+          sum by (job, trigger) (
+            (
+              max_over_time(streamer_run_statuses_total{job="streamer", status="failed"}[15m])
+              unless streamer_run_statuses_total{job="streamer"} offset 15m
+              unless on (job, instance) up{job="streamer"} offset 15m == 0
+            )
+            or increase(streamer_run_statuses_total{job="streamer", status="failed"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of {{ $labels.trigger }} failed."
+          runbook: >-
+            `streamer runs list {{ $labels.trigger }} --status failed` says why. Mend the job, then start it again
+            with `streamer triggers fire`.
+
+      - alert: StreamerDeadLetters
+        expr: |
+          sum by (job, stage) (
+            (
+              max_over_time(streamer_dead_letters_total{job="streamer"}[15m])
+              unless streamer_dead_letters_total{job="streamer"} offset 15m
+              unless on (job, instance) up{job="streamer"} offset 15m == 0
+            )
+            or increase(streamer_dead_letters_total{job="streamer"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.stage }} stage set messages aside."
+          runbook: >-
+            `streamer dead-letters list` gives each one's reason and origin. Mend the cause, then publish again or use
+            `streamer dead-letters replay`.
+
+      - alert: StreamerRunsParked
+        expr: sum by (job, topic) (streamer_parked_runs{job="streamer"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Runs cannot be written to {{ $labels.topic }}."
+          runbook: >-
+            The workers' log says why. Create the topic, or grant the workers Write on it. The runs are kept, and go out
+            by themselves.
+
+      - alert: StreamerLagGrowing
+        expr: |
+          max by (job) (streamer_shard_lag_seconds{job="streamer"}) > 60
+          unless
+          max by (job) (streamer_shard_lag_seconds{job="streamer"})
+            < max by (job) (streamer_shard_lag_seconds{job="streamer"} offset 2m)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Streamer is over a minute behind, and is not catching up.
+          runbook: >-
+            Open the Service health dashboard. If route lag is high too, look at Kafka and at the router's CPU. If only
+            some shards lag, add workers.
+
+      - alert: StreamerNoRouter
+        expr: max by (job) (streamer_router_active{job="streamer"}) == 0 or absent(streamer_router_active{job="streamer"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker routes, so nothing fires.
+          runbook: >-
+            Check that the workers run and can reach Kafka, and read their log. Events wait in Kafka meanwhile.

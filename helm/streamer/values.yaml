@@ -1,0 +1,109 @@
+# docs/deploying.md has examples.
+
+image:
+  # Build it from the Dockerfile, and push it where the cluster can pull it.
+  repository: streamer
+  tag: ""  # The chart's appVersion by default.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Starts the name of every topic, group and transactional id.
+prefix: streamer
+
+kafka:
+  bootstrapServers: kafka:9092
+  # librdkafka properties that are not secret, such as security.protocol.
+  properties: {}
+  # Its keys become variables, such as STREAMER_KAFKA_SASL_USERNAME and STREAMER_KAFKA_SASL_PASSWORD.
+  existingSecret: ""
+  # Its keys become files in /etc/streamer/tls, for ssl.ca.location and the like.
+  tlsSecret: ""
+  schemaRegistry: ""
+
+log:
+  format: json
+  level: info
+
+apply:
+  enabled: true
+  # File names and their text. With no definitions, the job only creates the topics.
+  definitions: {}
+  # Or a ConfigMap that holds the files.
+  existingConfigMap: ""
+  # Remove the triggers that these definitions' projects no longer define.
+  prune: false
+  # Null means 12 for a new deployment. It cannot change afterwards.
+  shards: null
+  # Null means 3, or as many as there are brokers.
+  replicationFactor: null
+  eventTopics: []
+  # Used in place of kafka.existingSecret, so that each part can have only its own ACLs.
+  kafkaSecret: ""
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+worker:
+  replicas: 2
+  # Turn it on for one rollout only: see docs/operations.md.
+  acceptDataLoss: false
+  kafkaSecret: ""
+  disruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
+ui:
+  enabled: true
+  replicas: 1
+  # A Secret with the API token under the key "token". Set this, or allowAnonymous.
+  tokenSecret: ""
+  # Let anyone who can reach the Service read everything.
+  allowAnonymous: false
+  kafkaSecret: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecret: ""
+    annotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboards:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+# The rest applies to every pod.
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}  # By default, workers prefer different nodes.
+serviceAccountName: ""
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}

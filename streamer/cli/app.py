@@ -11,6 +11,7 @@ import typer
 
 from streamer.cli import commands
 from streamer.cli.context import Target
+from streamer.cli.help import Commands, use_plain_help
 from streamer.cli.output import warn
 from streamer.errors import InputError, StreamerError
 
@@ -49,10 +50,14 @@ def _global_options(
     These options may also follow the command.
     """
     context.obj = Target(bootstrap_servers, prefix, kafka_config, schema_registry)
+    for option, value in zip(_GLOBAL_OPTIONS, context.obj, strict=True):
+        if value == "":  # Likely an unset shell variable, and the default may be somebody's production.
+            raise InputError(f"{option} is empty. Give it a value, or leave it out.")
 
 
 def build() -> typer.Typer:
     app = typer.Typer(
+        cls=Commands,
         callback=_global_options,
         no_args_is_help=True,
         add_completion=False,
@@ -62,6 +67,7 @@ def build() -> typer.Typer:
     )
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    use_plain_help(app)
     return app
 
 

@@ -18,17 +18,28 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time on, or for this long back: 2d.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From this time on, or from this long ago, such as 2d.")
+]
 TriggerName = Annotated[str, typer.Argument(metavar="TRIGGER", help="The trigger's name.")]
 Shards = Annotated[
     int | None,
     typer.Option(
-        envvar="STREAMER_SHARDS", min=1, max=1024, metavar="N", help="For a new deployment (12). It is final."
+        envvar="STREAMER_SHARDS",
+        min=1,
+        max=1024,
+        metavar="N",
+        help="Shards of a new deployment, for good (default: 12).",
     ),
 ]
 Replication = Annotated[
     int | None,
-    typer.Option(envvar="STREAMER_REPLICATION_FACTOR", min=1, metavar="N", help="For new topics (3, if it can be)."),
+    typer.Option(
+        envvar="STREAMER_REPLICATION_FACTOR",
+        min=1,
+        metavar="N",
+        help="Replicas of new topics (default: 3, brokers permitting).",
+    ),
 ]
 
 

@@ -6,12 +6,18 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
+from streamer import times
 from streamer.cli.output import Row, cell, short_time
+from streamer.definitions.plan import SCHEDULE
 from streamer.engine.state import counted
+
+_Marks = dict[bool, tuple[str, str]]
 
 _TREES = 3
 _RANGES = 8
 _STATE_STYLES = {"held": "cyan", "overdue": "red", "waiting": "yellow", "fired": "green", "idle": "yellow"}
+_MARKS = {True: ("✓ ", "green"), False: ("✗ ", "red")}
+_ASCII_MARKS = {True: ("[x] ", "green"), False: ("[ ] ", "red")}
 _TIMERS = {
     "deadline": "the deadline passes",
     "expiry": "the oldest waiting event expires",
@@ -23,20 +29,20 @@ _TIMERS = {
 
 
 def draw_explanation(console: Console, explanation: Row) -> None:
-    name = explanation["trigger"]
+    name, marks = explanation["trigger"], _ASCII_MARKS if console.options.ascii_only else _MARKS
     if "partitions" in explanation:
         console.print(Text.assemble((name, "bold"), f": {explanation['summary']}"))
         partitions = explanation["partitions"]
         for partition in partitions[:_TREES]:
-            console.print(_tree(name, partition))
+            console.print(_tree(explanation, partition, marks))
         for partition in partitions[_TREES:]:
             console.print(_headline(name, partition))
         if more := explanation["waiting"] - len(partitions):
             console.print(f"... and {more:,} more. --partition KEY explains any one.")
     else:
-        console.print(_tree(name, explanation))
+        console.print(_tree(explanation, explanation, marks))
     for label, text, style in _facts(explanation):
-        console.print(Text.assemble((f"{label:<10}", "dim"), (_words(text), style)))
+        console.print(Text.assemble((f"{label:<10}", "dim"), (cell(text), style)))
 
 
 def _words(text: str) -> str:
@@ -48,20 +54,29 @@ def _headline(name: str, readiness: Row) -> Text:
     return Text.assemble((name + key, "bold"), ": ", (_words(readiness["summary"]), _STATE_STYLES[readiness["state"]]))
 
 
-def _tree(name: str, readiness: Row) -> Tree:
-    tree = Tree(_headline(name, readiness))
-    _grow(tree, readiness["condition"])
+def _tree(explanation: Row, readiness: Row, marks: _Marks) -> Tree:
+    tree = Tree(_headline(explanation["trigger"], readiness))
+    _grow(tree, readiness["condition"], marks)
+    fires_anyway = explanation["definition"].get("deadline", {}).get("then") == "fire"
     for timer in readiness["timers"]:
-        tree.add(Text(f"at {short_time(timer['at'])} {_TIMERS[timer['kind']]}", "dim"))
+        effect = ", and it fires with what it has" if timer["kind"] == "deadline" and fires_anyway else ""
+        tree.add(Text(f"at {_coming(timer['at'])} {_TIMERS[timer['kind']]}{effect}", "dim"))
     return tree
 
 
-def _grow(parent: Tree, node: Row) -> None:
-    mark = ("✓ ", "green") if node["met"] else ("✗ ", "red")
+def _coming(time: str) -> str:
+    """The time, and how long it is until then."""
+    left = times.parse_instant(time, "A timer") - times.now()
+    unit = times.HOUR if left > times.DAY else times.MINUTE if left > 10 * times.MINUTE else times.SECOND
+    return f"{short_time(time)} (in {times.format_duration(-(-left // unit) * unit)})" if left > 0 else short_time(time)
+
+
+def _grow(parent: Tree, node: Row, marks: _Marks) -> None:
+    mark = marks[node["met"]]
     if "operator" in node:
         branch = parent.add(Text.assemble(mark, "all of" if node["operator"] == "&" else "any of"))
         for child in node["children"]:
-            _grow(branch, child)
+            _grow(branch, child, marks)
         return
     leaf = parent.add(Text.assemble(mark, (cell(node["operand"]), "bold"), "  ", _words(_progress(node))))
     if node["members"] and (ranges := node["members"]["missing"]):
@@ -79,9 +94,9 @@ def _progress(leaf: Row) -> str:
         needed = f", {members['needed']:,} needed" if members["needed"] < members["total"] else ""
         facts.append(f"{members['present']:,} of {counted(members['total'], 'member')}{needed}")
     elif leaf["events"] > 1:
-        facts.append(f"{leaf['events']:,} waiting")
+        facts.append(f"{counted(leaf['events'], 'tick' if leaf['operand'] == SCHEDULE else 'event')} waiting")
     elif not leaf["met"]:
-        facts.append("missing")
+        facts.append("no tick yet" if leaf["operand"] == SCHEDULE else "missing")
     if leaf["where"]:
         facts.append(f"only where {leaf['where']}")
     return "; ".join(facts)
@@ -90,21 +105,24 @@ def _progress(leaf: Row) -> str:
 def _facts(explanation: Row) -> list[tuple[str, str, str]]:
     facts = [("when", explanation["when"], "")] if not explanation.get("partitions", True) else []
     if explanation["schedule"]:
-        next_tick = f"next tick {explanation['next_tick']}" if explanation["next_tick"] else "no tick to come"
+        next_tick = "not started" if explanation["new"] else "no tick to come"
+        if explanation["next_tick"]:
+            next_tick = f"next tick {_coming(explanation['next_tick'])}"
         facts.append(("schedule", f"{explanation['schedule']}; {next_tick}", ""))
     if explanation.get("state") != "held":
-        facts += [("hold", hold["message"], "cyan") for hold in explanation["holds"]]
-    facts += [
-        ("running", f"{run['run_id']}, times out at {run['times_out_at']}", "") for run in explanation["active_runs"]
-    ]
+        facts += [("hold", short_time(hold["message"]), "cyan") for hold in explanation["holds"]]
+    for run in explanation["active_runs"]:
+        facts.append(("running", f"{run['run_id']}, times out at {_coming(run['times_out_at'])}", ""))
     for backfill in explanation["backfills"]:
-        facts.append(("backfill", f"{backfill['from']} to {backfill['to']}, {backfill['fired']:,} fired so far", ""))
+        dates = short_time(f"{backfill['from']} to {backfill['to']}")
+        facts.append(("backfill", f"{dates}, {backfill['fired']:,} fired so far", ""))
     if run := explanation["last_run"]:
         key = f" for {run['partition_key']}" if run["partition_key"] else ""
-        facts.append(("last run", f"{run['fired_at']}{key} ({run['reason']}); {explanation['runs']:,} in all", ""))
+        total = f"{counted(explanation['runs'], 'run')} in all"
+        facts.append(("last run", f"{short_time(run['fired_at'])}{key} ({run['reason']}); {total}", ""))
     for each in explanation["ignored"]:
         key = f" [{each['partition_key']}]" if each["partition_key"] else ""
-        latest = f"{each['asset']}{key} at {each['at']}: {each['detail']}"
+        latest = f"{each['asset']}{key} at {short_time(each['at'])}: {each['detail']}"
         facts.append(
             ("ignored", latest if each["count"] == 1 else f"{each['count']:,} events, the latest {latest}", "")
         )

@@ -81,8 +81,8 @@ def apply(connection: Connection, request: Request) -> Difference:
     """Events that are published after this returns see the new definitions."""
     topics = Topics(connection)
     planned = _difference(connection, topics, request)
-    shards = topics.shards(request.shards)
-    topics.create(shards, request.replication, planned.event_topics, _run_topics(request))
+    topics.create(topics.shards(request.shards), request.replication, planned.event_topics, _run_topics(request))
+    shards = topics.shards(request.shards)  # Another `apply` may have made the topics first.
     with closing(Transactor(connection, f"{connection.names.prefix}.apply", _TIMEOUT_MS)) as transactor:
         for attempt in range(1, _ATTEMPTS + 1):
             try:
@@ -123,12 +123,17 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
         raise DefinitionError(f"Runs cannot go to the topic {taken[0]}: Streamer uses it for something else.")
     if taken := sorted(added & own_topics(names)):
         raise InputError(f"Events cannot come from the topic {taken[0]}: Streamer uses it for something else.")
+    if names.events in request.drop_event_topics:
+        raise InputError(f"{names.events} is always read, so it cannot be dropped.")
     new_topics = topics.check(topics.shards(request.shards), event_topics, run_topics)
 
     records = records_of(request.definitions) if request.definitions else {}
     projects = request.definitions.projects if request.definitions else ()
     changes = changes_between(catalogue, records, projects if request.prune else ())
     check_changes(catalogue, changes)
+    for key, trigger in catalogue.records.items() if added else ():
+        if key not in changes and (topic := json.loads(trigger.get("document", "{}")).get("topic")) in added:
+            raise InputError(f"Events cannot come from the topic {topic}: the runs of {trigger['name']} go there.")
     left_over = [
         name
         for name, trigger in sorted(catalogue.triggers.items())

@@ -71,7 +71,7 @@ def replay_dead_letters(connection: Connection, ids: Collection[int] | None, dry
         for number in [each for each in letters if not letters[each]["replayed"]] if ids is None else sorted(set(ids)):
             letter, value = letters[number], base64.b64decode(letters[number]["value_base64"])
             topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)
-            obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}"
+            obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}, not from an input"
             results.append({"id": number, "sent": obstacle is None, "message": obstacle or f"to {topic}"})
             if obstacle is None:
                 mark = [(HEADER_PREFIX + _REPLAYED, str(number).encode())]
@@ -84,6 +84,6 @@ def replay_dead_letters(connection: Connection, ids: Collection[int] | None, dry
 def _obstacle(letter: Record, value: bytes) -> str | None:
     if letter["replayed"]:
         return "it was replayed already"
-    if letter["truncated"] or not value:
+    if letter["truncated"]:
         return "the message was not kept whole"
-    return None
+    return None if value else "the message is empty"

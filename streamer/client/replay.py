@@ -14,6 +14,7 @@ from streamer.client.retained import retained_events
 from streamer.definitions.model import Definitions
 from streamer.engine.driver import Driver
 from streamer.engine.journal import is_notice
+from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.messages.formats import Record
 from streamer.messages.outputs import run_from_record
@@ -55,10 +56,13 @@ def _without_run_limit(record: Record) -> Record:
 
 def replay(connection: Connection, definitions: Definitions, since: int | None, until: int | None) -> Comparison:
     """Both sides start empty at `since`, by default the oldest event. The files' projects are replaced whole."""
+    end = times.now() if until is None else until
+    if since is not None and end < since:
+        raise InputError(f"The replay would end at {times.iso(end)}, before it starts at {times.iso(since)}.")
     difference = preview(connection, Request(definitions=definitions, prune=True))
     events = retained_events(connection, difference.catalogue.event_topics, since)
-    first, end = next(events, None), times.now() if until is None else until
-    result = Comparison(since if since is not None else first["arrived_at"] if first else end)
+    first = next(events, None)
+    result = Comparison(since if since is not None else min(first["arrived_at"], end) if first else end)
     applied = _Side(difference.catalogue.records, result.since)
     proposed = _Side({**difference.catalogue.records, **difference.changes}, result.since)
 

@@ -156,7 +156,14 @@ def _summary(trigger: TriggerState, readiness: Readiness, condition: Record) -> 
             "ignore": "later events are ignored",
         }
         return f"fired at {times.iso(readiness.fired_at)} (revision {readiness.revision}); {again[plan.on_repeat]}"
+    if (tick := _held_tick(trigger)) is not None:
+        return f"paused, so the tick of {times.iso(tick)} waits"
     return f"{'overdue, still waiting' if state == 'overdue' else 'waiting'} for {_needs(condition)}"
+
+
+def _held_tick(trigger: TriggerState) -> int | None:
+    tick = trigger.next_tick
+    return tick if trigger.holds_ticks() and tick is not None and tick <= trigger.context.now else None
 
 
 def _needs(node: Record, nested: bool = False) -> str:

@@ -105,9 +105,9 @@ class Connection:
         if found.error is None:
             return sorted(found.partitions)
         if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            raise MissingTopic(
-                f"Kafka at {self.bootstrap_servers} has no topic {topic}. Run `streamer apply` first, or check --prefix."
-            )
+            is_own = topic in vars(self.names).values()
+            advice = "Run `streamer apply` first, or check --prefix." if is_own else "Check its name, or create it."
+            raise MissingTopic(f"Kafka at {self.bootstrap_servers} has no topic {topic}. {advice}")
         raise KafkaTrouble(f"Cannot use the topic {topic}: {reason(found.error)}.")
 
     def _unreachable(self, complaint: KafkaError) -> KafkaTrouble:
@@ -141,4 +141,4 @@ class Connection:
 
 
 class MissingTopic(KafkaTrouble):
-    """The deployment has not been set up."""
+    """The deployment has not been set up, or a topic of the user's own does not exist."""

@@ -15,6 +15,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from streamer.client.assets import Assets
+from streamer.client.view import View
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Names
@@ -78,15 +80,18 @@ def play(bootstrap_servers: str, say: Say, describe: Describe) -> None:
     connection, stop = Connection(), threading.Event()
     say(f"\n# The definitions, in shop.yaml.\n{(_EXAMPLES / 'shop.yaml').read_text('utf-8').partition(chr(10))[2]}")
     _run("apply shop.yaml", say)
-    with ThreadPoolExecutor() as threads, Reader(connection) as reader:
+    with ThreadPoolExecutor() as threads, Reader(connection) as reader, View(connection) as view:
         worker = threads.submit(Worker(connection, "demo", stop, Metrics()).run)
         try:
             reader.add_topics(connection.names.triggers, connection.names.notices)
+            published = 0
             for words, command, expected in _STORY:
                 say(f"\n# {words}")
                 _run(command, say)
+                published += command.startswith("publish")
                 deadline, lines = time.monotonic() + _PATIENCE_SECONDS, list[str]()
-                while len(lines) < expected:
+                # An event that fires nothing must be seen too, before the next step asks about it.
+                while len(lines) < expected or _events_seen(view) < published:
                     if worker.done() or time.monotonic() > deadline:
                         raise StreamerError(f"The demo's worker did not answer: {worker.done() and worker.exception()}")
                     lines += map(describe, _outputs(connection, reader))
@@ -101,6 +106,12 @@ def _run(command: str, say: Say) -> None:
     say(f"$ streamer {command}")
     if subprocess.run([sys.executable, "-m", "streamer", *shlex.split(command)], cwd=_EXAMPLES).returncode:
         raise StreamerError(f"The demo's `streamer {command}` failed.")
+
+
+def _events_seen(view: View) -> int:
+    view.refresh()
+    assets = Assets(view)
+    return sum(row["event_count"] for row in assets.rows(assets.names()))
 
 
 def _outputs(connection: Connection, reader: Reader) -> Iterator[Mapping[str, Any]]:

@@ -120,5 +120,7 @@ def events(
             for event in retained_events(connect(context), catalogue.event_topics, start)
             if (catalogue.resolve(event["asset"]) or without_passwords(normalize_uri(event["asset"]))) == name
         )
-        rows = list(map(event_dict, deque(retained, maxlen=limit)))
+        found = list(map(event_dict, deque(retained, maxlen=limit)))
+        if start is not None or len(found) > len(rows):  # The latest few are remembered after the topic lets them go.
+            rows = found
     print_rows(rows[-limit:] if limit else rows, _EVENT_COLUMNS, as_json, f"No events for {name}.")

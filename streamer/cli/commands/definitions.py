@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -83,11 +85,25 @@ def apply(
         for row in rows[len(difference.new_topics) :]:
             say(f"{_SIGNS[row['action']]} {row['kind'].replace('_', ' ')} {cell(row['name'])}")
             for name, change in row["fields"].items():
-                say(f"    {name}: {cell(change['from']):.200} -> {cell(change['to']):.200}")
+                for line in _changed_settings(name, change["from"], change["to"]):
+                    say(f"    {line}")
         changes = counted(len(rows) - len(difference.new_topics), "change")
+        if difference.new_topics:
+            changes += f" and {counted(len(difference.new_topics), 'new topic')}"
         say("Nothing to change." if not rows else f"Would apply {changes}." if dry_run else f"Applied {changes}.")
     if difference.left_over:
         warn(f"Still applied, but not in these files (--prune removes them): {cell(difference.left_over):.1000}")
+    if unread := sorted(set(request.drop_event_topics) - set(difference.catalogue.event_topics)):
+        warn(f"Not an event topic, so not dropped: {cell(unread)}")
+
+
+def _changed_settings(name: str, old: object, new: object) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from _changed_settings(f"{name}.{cell(key)}", old.get(key), new.get(key))
+    elif json.dumps(old) != json.dumps(new):  # Python takes 1 and true for equal.
+        before, after = ("(not set)" if each is None else cell(each) for each in (old, new))
+        yield f"{name}: {before:.200} -> {after:.200}"
 
 
 @app.command()
@@ -95,8 +111,12 @@ def simulate(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="DEFS", help=_DEFS_HELP)],
     script: Annotated[Path | None, typer.Argument(metavar="SCRIPT", help="JSON Lines, a step on each.")] = None,
-    start: Annotated[str | None, typer.Option(metavar="TIME", help="When DEFS is applied (the first step).")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="When the clock stops (the last step).")] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When DEFS is applied (default: at the first step).")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the clock stops (default: at the last step, or now).")
+    ] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Use Kafka's events, and compare the runs.")] = False,
     since: Since = None,
     as_json: AsJson = False,
@@ -113,10 +133,11 @@ def simulate(
     """
     from streamer import testing
 
+    end = None if until is None else times.parse_instant(until, "--until")
+    if start is not None:
+        times.parse_instant(start, "--start")  # So that the error names the option.
     if replay and not (script or start):
-        _replay(
-            context, file, read_since(since), None if until is None else times.parse_instant(until, "--until"), as_json
-        )
+        _replay(context, file, read_since(since), end, as_json)
         return
     if replay or since or not (script or start):
         raise InputError("Give a SCRIPT, with --start and --until if you like; or --replay, with --since and --until.")
@@ -127,7 +148,7 @@ def simulate(
         else:
             say(describe(message.to_dict()))
     if not messages and not as_json:
-        say("Nothing fired.")
+        say("Nothing fired." if until else "Nothing fired by the last step. --until lets the clock run on.")
 
 
 def _replay(context: typer.Context, file: Path, since: int | None, until: int | None, as_json: bool) -> None:

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from streamer.cli.context import AsJson, DryRun, Since, connect, read_since
-from streamer.cli.output import print_json, print_rows, say
+from streamer.cli.output import print_json, print_rows, say, warn
 from streamer.errors import InputError
 
 app = typer.Typer()
-dead_letters = typer.Typer(name="dead-letters", help="Messages that could not be processed.", no_args_is_help=True)
+dead_letters = typer.Typer(
+    name="dead-letters", help="List and replay messages that could not be processed.", no_args_is_help=True
+)
 app.add_typer(dead_letters)
 
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the latest N.")]
@@ -20,8 +22,12 @@ _KINDS = ("rejected", "expired", "missed", "overdue", "timed_out")
 @app.command()
 def notices(
     context: typer.Context,
-    triggers: Annotated[list[str] | None, typer.Argument(metavar="TRIGGER", help="Default: all.")] = None,
-    kind: Annotated[str | None, typer.Option(help=f"Only one of: {', '.join(_KINDS)}.")] = None,
+    triggers: Annotated[
+        list[str] | None, typer.Argument(metavar="TRIGGER", help="Only these triggers' (default: all).")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="KIND", help=f"Only one of: {', '.join(_KINDS)}.")
+    ] = None,
     since: Since = None,
     limit: Limit = None,
     as_json: AsJson = False,
@@ -34,11 +40,19 @@ def notices(
       streamer notices daily_report --kind overdue --since 1d
     """
     from streamer.client.retained import read_notice, retained_messages
+    from streamer.kafka.applied import read_catalogue
 
     if kind not in (None, *_KINDS):
-        raise InputError(f"--kind must be one of {', '.join(_KINDS)}.")
-    connection = connect(context)
-    messages = retained_messages(connection, [connection.names.notices], read_since(since))
+        raise InputError(f"--kind must be one of {', '.join(_KINDS)}, not {kind!r:.80}")
+    start, connection = read_since(since), connect(context)
+    if triggers:
+        catalogue = read_catalogue(connection)
+        for name in triggers:
+            try:
+                catalogue.trigger(name)
+            except InputError as error:  # Not fatal: a trigger that was removed leaves its notices behind.
+                warn(str(error))
+    messages = retained_messages(connection, [connection.names.notices], start)
     found = filter(None, (read_notice(connection, message) for message in messages))
     wanted = (each for each in found if (not triggers or each.trigger in triggers) and kind in (None, each.kind))
     rows = (notice.to_dict() for notice in (deque(wanted, maxlen=limit) if limit else wanted))
@@ -47,7 +61,7 @@ def notices(
 
 @dead_letters.command("list")
 def list_letters(context: typer.Context, since: Since = None, limit: Limit = None, as_json: AsJson = False) -> None:
-    """List them, oldest first, each with its reason and origin.
+    """List dead letters, oldest first, each with its reason and origin.
 
     \b
     Example:
@@ -65,12 +79,12 @@ def list_letters(context: typer.Context, since: Since = None, limit: Limit = Non
 @dead_letters.command()
 def replay(
     context: typer.Context,
-    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", help="As `list` shows them.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="All that have not been replayed.")] = False,
+    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", help="Their ids, as `list` shows them.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Send all that have not been replayed.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Send them again, once, after the cause is mended.
+    """Send dead letters again, once, after the cause is mended.
 
     \b
     Examples:
@@ -90,3 +104,5 @@ def replay(
             say(f"{result['id']}: {verb} {result['message']}")
     if not results and not as_json:
         say("There is nothing to replay.")
+    if ids and not all(result["sent"] for result in results):
+        raise typer.Exit(1)

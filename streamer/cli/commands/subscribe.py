@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from streamer.cli.context import AsJson, Target, connect
+from streamer.cli.help import Command
 from streamer.cli.output import describe, print_json, say, warn
 from streamer.errors import InputError, StreamerError
 
@@ -32,7 +32,7 @@ app = typer.Typer()
 _COMMAND = "streamer.subscribe.command"
 
 
-class _WithTrailingCommand(TyperCommand):
+class _WithTrailingCommand(Command):
     """Keeps what follows `--` apart from the triggers."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

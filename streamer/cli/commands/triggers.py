@@ -42,10 +42,10 @@ def _steer(
     receipt = send_command(connect(context), new_command(action, plan.name, **arguments), wait, on_progress)
     if receipt and not receipt["done"]:
         raise StreamerError(receipt["message"])
-    queued = (
-        f"The {action} of {plan.name} is queued, and will be carried out: do not send it again. "
-        f"No worker is running, or the trigger holds it back; `streamer explain {plan.name}` says which."
-    )
+    why = f"No worker answered in {wait:g} s."
+    if action == "backfill":
+        why = f"No worker is running, or the trigger holds it back; `streamer explain {plan.name}` says which."
+    queued = f"The {action} of {plan.name} is queued, and will be carried out: do not send it again. {why}"
     outcome = {"status": "done", **receipt} if receipt else {"status": "queued", "message": queued, "run_id": None}
     return {"trigger": plan.name, "action": action} | {name: outcome[name] for name in ("status", "message", "run_id")}
 
@@ -130,8 +130,12 @@ def fire(
 def backfill(
     context: typer.Context,
     trigger: TriggerName,
-    first: Annotated[str, typer.Option("--from", metavar="TIME", help="The first date, like a start_date.")],
-    last: Annotated[str, typer.Option("--to", metavar="TIME", help="The last; a bare date includes that day.")],
+    first: Annotated[
+        str, typer.Option("--from", metavar="TIME", help="The first date or time, local to the schedule.")
+    ],
+    last: Annotated[
+        str, typer.Option("--to", metavar="TIME", help="The last one. A bare date includes that whole day.")
+    ],
     dry_run: DryRun = False,
     wait: Wait = _WAIT,
     as_json: AsJson = False,
@@ -144,9 +148,11 @@ def backfill(
     """
     from itertools import islice
 
-    from streamer.engine.ticks import backfill_range, backfill_runs
+    from streamer.engine.ticks import backfill_range, backfill_runs, read_time
 
     plan = _plan(context, trigger)
+    for option, value in (("--from", first), ("--to", last)):
+        read_time(plan, value, option)  # So that the error names the option.
     start, end = backfill_range(plan, first, last)
     runs = list(islice(backfill_runs(plan, start, end), _LARGEST_BACKFILL + 1))
     if len(runs) > _LARGEST_BACKFILL:
@@ -178,13 +184,19 @@ def clear(
     Example:
       streamer triggers clear daily_report --partition 2026-04-23 --dry-run
     """
-    from streamer.client.triggers import partition_rows
-    from streamer.client.view import View
+    from streamer.client.triggers import check_partition, partition_rows
+    from streamer.client.view import View, staleness
 
+    plan = _plan(context, trigger)
+    check_partition(plan, partition)
     if not dry_run:
-        _report(_steer(context, "clear", _plan(context, trigger), wait, partition_key=partition), as_json)
+        _report(_steer(context, "clear", plan, wait, partition_key=partition), as_json)
         return
     with View(connect(context), partitions_of=[trigger]) as view:
         known = view.stored[trigger].readiness.keys()
         rows = partition_rows(view, trigger, sorted(known if partition is None else known & {partition}))
+        if warning := staleness(view.as_of(trigger)):
+            warn(warning)
+        if partition is None and (status := view.status(trigger)) and status["backfills"]:
+            warn(f"Clearing would also cancel the backfills that {trigger} has queued.")
     print_rows(rows, ("partition_key", "state", "waiting_events", "revision"), as_json, "There is nothing to clear.")

@@ -18,14 +18,23 @@ def worker(
     files: Annotated[list[Path] | None, typer.Argument(metavar="DEFS", help="Apply these first.")] = None,
     name: Annotated[
         str | None,
-        typer.Option(envvar="STREAMER_WORKER_NAME", help="Unique, and the same after a restart (host and port)."),
+        typer.Option(
+            envvar="STREAMER_WORKER_NAME",
+            help="Unique among workers, and the same after a restart (default: host and metrics port).",
+        ),
     ] = None,
     metrics_port: Annotated[
         int | None,
-        typer.Option(envvar="STREAMER_METRICS_PORT", min=0, max=65535, metavar="N", help="(the first free from 9464)"),
+        typer.Option(
+            envvar="STREAMER_METRICS_PORT",
+            min=0,
+            max=65535,
+            metavar="N",
+            help="The port of the endpoints (default: the first free one from 9464).",
+        ),
     ] = None,
     metrics_host: Annotated[
-        str, typer.Option(envvar="STREAMER_METRICS_HOST", metavar="HOST", help="The address to listen on.")
+        str, typer.Option(envvar="STREAMER_METRICS_HOST", metavar="HOST", help="The address that they listen on.")
     ] = "127.0.0.1",
     accept_data_loss: Annotated[
         bool, typer.Option("--accept-data-loss", help="Go on past input that Kafka deleted before it was read.")

@@ -20,7 +20,7 @@ def settle(trigger: TriggerState, readiness: Readiness, *, at_once: bool = False
         if not readiness.ready_order:
             readiness.ready_at, readiness.ready_order = context.now, context.next_number()
             trigger.changed(readiness)
-        if at_once and not trigger.queue and readiness.quiet_at(plan) <= context.now:
+        if at_once and not trigger.queue and (plan.debounce is None or readiness.quiet_at(plan) <= context.now):
             opens_at = trigger.opens_at()
             if opens_at is not None and opens_at <= context.now:
                 fire(trigger, readiness)

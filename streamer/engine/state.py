@@ -92,7 +92,10 @@ class TriggerState:
         if not readiness.waiting:
             self.idle.pop(readiness.key, None)
             self.waiting[readiness.key] = readiness
-        readiness.waiting.setdefault(arrival.operand, []).append(arrival)
+        if arrival.operand in readiness.waiting:
+            readiness.waiting[arrival.operand].append(arrival)
+        else:
+            readiness.waiting[arrival.operand] = [arrival]  # Appending would make room for four.
         readiness.touched_at = arrival.at
         self.context.journal.keep(self.name, readiness.key, arrival)
         self.changed(readiness)

@@ -1,0 +1,56 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from streamer.local.ports import LOOPBACK, free_ports
+from tests.support.deployment import Deployment, wait_for
+
+ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def block(language):
+    return re.search(rf"^```{language}\n(.*?)^```", README, re.MULTILINE | re.DOTALL)[1]
+
+
+def test_the_first_trigger(kafka_installed, tmp_path):
+    (port,) = free_ports(1)
+    (tmp_path / "my.yaml").write_text(block("yaml"))
+    terminal = Deployment(f"{LOOPBACK}:{port}", tmp_path, shards=12)
+    dev = terminal.spawn("dev", tmp_path / "my.yaml", "--port", port, "--data-dir", tmp_path / "data")
+    try:
+        wait_for(lambda: "Ready" in dev.log.read_text(), "`dev` to be ready")
+        printed = ""
+        for command in block("sh").splitlines():
+            printed += terminal.cli(*shlex.split(command)[1:]).stdout
+            terminal.settle()
+    finally:
+        dev.terminate()
+        dev.wait()
+        terminal.close()
+
+    def timeless(text):
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ", "TIME", text)
+
+    assert timeless(block("text")) in timeless(printed)
+    assert re.search(r"^starting report-\w+-1$", printed, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        headings = (
+            re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if target.is_file() and anchor else []
+        )
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        if not target.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{path}#{anchor}")
+
+    assert broken == []

@@ -9,9 +9,10 @@ from streamer.definitions.assets import normalize_uri
 from streamer.definitions.building import build_plan
 from streamer.definitions.plan import Plan
 from streamer.definitions.suggestions import closest
+from streamer.engine.admission import admit
 from streamer.errors import InputError
 from streamer.messages import keys
-from streamer.messages.formats import HEADER_LENGTH, MAGIC, Record, UnknownFormat
+from streamer.messages.formats import Record, UnknownFormat
 
 FORMAT_VERSION = 1
 _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/")
@@ -20,17 +21,6 @@ _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/")
 def shard_of(trigger: str, shards: int) -> int:
     """Part of the stored format: state lives in the partition that this gives."""
     return crc32(trigger.encode()) % shards
-
-
-def _decode(key: str, value: bytes) -> Record:
-    if value.startswith(MAGIC) and len(value) > HEADER_LENGTH:
-        try:
-            return keys.decode(key, value)
-        except UnknownFormat:
-            raise
-        except Exception as error:  # fastavro raises whatever the bytes lead it into
-            raise InputError(f"it is not a valid definition ({type(error).__name__})") from None
-    raise InputError("it is not Avro single-object encoding")
 
 
 class Catalogue:
@@ -44,6 +34,8 @@ class Catalogue:
         """Each asset's declarations, by canonical name."""
         self.canonical: dict[str, str] = {}
         """The canonical name for each name and URI."""
+        self.removed: set[str] = set()
+        """Triggers that were removed, and have not been made again."""
         self._pending: dict[str, Record | None] = {}
 
     def take(self, key: str | None, value: bytes | None) -> bool:
@@ -53,7 +45,7 @@ class Catalogue:
         """
         if key is None or not (key == keys.REVISION or key.startswith(_DECLARATIONS)):
             raise InputError("its key is not that of a definition")
-        record = None if value is None else _decode(key, value)
+        record = None if value is None else admit(key, value)
         if key != keys.REVISION or record is None:
             self._pending[key] = record
             return False
@@ -67,6 +59,8 @@ class Catalogue:
         self.revision = revision
         self.records = {key: record for key, record in {**self.records, **changes}.items() if record is not None}
         self.triggers = {record["name"]: record for record in self._of_kind(keys.APPLIED_TRIGGER)}
+        named = {key.partition("/")[2] for key in changes if key.startswith(f"{keys.APPLIED_TRIGGER}/")}
+        self.removed = (self.removed | named) - self.triggers.keys()
         declarations = sorted(self._of_kind(keys.APPLIED_ASSET), key=lambda asset: (asset["name"], asset["project"]))
         uris = {asset["name"]: asset["uri"] for asset in declarations if asset["uri"]}
         by_uri: dict[str, str] = {}

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from streamer import limits
 from streamer.definitions.assets import normalize_uri, without_passwords
 from streamer.engine.activity import Activity
+from streamer.engine.admission import routed_size, too_large_to_route
 from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.errors import InputError
 from streamer.messages import signals
 from streamer.messages.control import FINAL_STATUSES, NO_ARGUMENTS
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.formats import Record
 
-_PACK_BYTES = 256 * limits.KIB  # With the largest input on top, still well below a megabyte.
+_PACK_BYTES = 256 * limits.KIB  # With the largest event on top, still well below a megabyte.
 
 
 class _Outbox:
@@ -49,6 +51,7 @@ class Router:
         self._outboxes = [_Outbox() for _ in range(shards)]
         self._interested: dict[str, list[_Outbox]] = {}
         self._defined: dict[str, Record] = {}
+        self._oversized: set[str] = set()
 
     @property
     def sent(self) -> list[int]:
@@ -98,14 +101,24 @@ class Router:
             return False
         assert self.catalogue.revision is not None
         self.clock = max(at, self.clock)
-        before, revision_id = self._defined, self.catalogue.revision["id"]
+        before, oversized, revision_id = self._defined, self._oversized, self.catalogue.revision["id"]
         self._index()
         for name in sorted(before.keys() - self._defined.keys()):
             self._instruct({"id": revision_id, "trigger": name, "action": "remove"})
         for name, definition in sorted(self._defined.items()):
             if before.get(name) != definition:
                 self._instruct({"id": revision_id, "trigger": name, "action": "define", "definition": definition})
+        if left_out := self._oversized - oversized:  # `apply` refuses this, so something else wrote it.
+            raise InputError(f"{too_large_to_route(min(left_out))} The rest of this revision is in effect.")
         return True
+
+    def repeat_definitions(self) -> None:
+        """For shards that may have lost some. It changes nothing in those that have not."""
+        if revision := self.catalogue.revision:
+            for name in sorted(self.catalogue.removed):
+                self._instruct({"id": revision["id"], "trigger": name, "action": "remove"})
+            for name, definition in sorted(self._defined.items()):
+                self._instruct({"id": revision["id"], "trigger": name, "action": "define", "definition": definition})
 
     def flush(self, clock: int, routed_at: int, *, to_all: bool) -> Iterator[tuple[int, bytes]]:
         """Signals for each shard that has inputs, or for all. No input from before `clock` is still to come."""
@@ -122,13 +135,19 @@ class Router:
         encoded = signals.encode_instruction(
             {**NO_ARGUMENTS, "definition": None, **instruction, "arrived_at": self.clock}
         )
-        self._outboxes[shard_of(instruction["trigger"], len(self._outboxes))].add(encoded, self.clock)
+        outbox = self._outboxes[shard_of(instruction["trigger"], len(self._outboxes))]
+        if outbox.inputs and len(encoded) > _PACK_BYTES:  # A definition may need a message to itself.
+            outbox.seal(self.clock)
+        outbox.add(encoded, self.clock)
 
     def _index(self) -> None:
-        self._defined = {}
+        self._defined, self._oversized = {}, set()
         shards: dict[str, set[int]] = {}
         for name, trigger in self.catalogue.triggers.items():
             sources = self.catalogue.sources(trigger)
+            if routed_size(trigger["document"], sources) > limits.RUN_BYTES:
+                self._oversized.add(name)
+                continue
             self._defined[name] = {"project": trigger["project"], "document": trigger["document"], "sources": sources}
             for asset in sources.values():
                 shards.setdefault(asset, set()).add(shard_of(name, len(self._outboxes)))

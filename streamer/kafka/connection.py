@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -94,7 +95,8 @@ class Connection:
             try:
                 return client.list_topics(topic, timeout=1.5)
             except KafkaException as error:
-                client.poll(0)
+                with suppress(KafkaException):  # A producer that has been fenced says so here.
+                    client.poll(0)
                 complaint = self._complaint or error.args[0]
                 refused = complaint.code() in _REFUSALS or "refused" in complaint.str()
                 if refused or time.monotonic() > deadline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +20,7 @@ Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes 
 """Topic, value, key and partition; then headers, if there are any."""
 
 _CALL_SECONDS = 15
+_HUNG_SECONDS = _CALL_SECONDS + 1
 _DEFAULTS = {
     # Short, since a dead writer's open transaction stalls every reader until it ends.
     "transaction.timeout.ms": 10_000,
@@ -122,7 +124,7 @@ class Transactor:
         producer = self._producer
         assert producer is not None
         if offsets:
-            _retrying(partial(producer.send_offsets_to_transaction, list(offsets), group))
+            _unless_hung(partial(_retrying, partial(producer.send_offsets_to_transaction, list(offsets), group)))
         _retrying(producer.commit_transaction)
 
     def _note_unusable(self, topics: set[str]) -> None:
@@ -151,6 +153,25 @@ class Transactor:
     def _note_refusal(self, topic: str, error: KafkaError) -> None:
         if error.code() not in _NOT_THE_TOPICS_FAULT:
             self._refused.setdefault(topic, reason(error))
+
+
+def _unless_hung(call: Callable[[], None]) -> None:
+    """librdkafka can wait for ever to send offsets, whatever its time-out, if the group's coordinator has just died."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            call()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, name="offsets", daemon=True)
+    thread.start()
+    thread.join(_HUNG_SECONDS)
+    if thread.is_alive():
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Sending its offsets hangs"))
+    if errors:
+        raise errors.pop()
 
 
 def _retrying(call: Callable[[float], object]) -> None:

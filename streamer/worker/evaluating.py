@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 
 from confluent_kafka import TopicPartition
 
 from streamer.engine.shard import Fault
 from streamer.kafka.backlog import Backlog
-from streamer.kafka.connection import Connection
+from streamer.kafka.connection import Connection, KafkaTrouble
 from streamer.kafka.reading import Reader
 from streamer.kafka.transactions import Outgoing, TransactionFailed, Transactor
 from streamer.worker.membership import Membership
@@ -27,6 +27,7 @@ from streamer.worker.takeover import Takeover
 _BATCH_WEIGHT = 30_000
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
+_SETBACKS_OF_A_LOOP = 2
 _log = logging.getLogger("streamer.evaluate")
 
 
@@ -53,6 +54,8 @@ class Evaluating:
         self._shards: dict[int, OwnedShard] = {}
         self._restoring: set[int] = set()
         self._remaining = 0
+        self._setbacks: Counter[int] = Counter()
+        self._watched: set[int] = set()
         self._skipped: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)
         self._transactor = Transactor(connection, self._id)
         self._is_open = False
@@ -60,7 +63,7 @@ class Evaluating:
         # A lost offset needs no error here: the signals' own numbering shows whether any input went with it.
         self._reader = Reader(connection, wait_ms=250)
         self._backlog = Backlog(self._reader)
-        self.membership = Membership(connection, self._drop)
+        self.membership = Membership(connection, self._id, self._give_up)
         metrics.watch_shards(self._shards)
 
     def close(self) -> None:
@@ -90,6 +93,24 @@ class Evaluating:
         if self._metrics.ready and not self._shards:
             self._metrics.pulse("evaluate")  # A spare worker has nothing to commit.
 
+    def _give_up(self, shards: Collection[int]) -> None:
+        self._drop(shards)
+        self._watched.difference_update(shards)
+        for shard in shards:
+            self._metrics.retire(f"shard {shard}")
+            del self._setbacks[shard]
+
+    def _pulse(self, shards: Collection[int]) -> None:
+        """Each shard has a pulse of its own, or the others' commits would hide one that is stuck."""
+        self._watched.update(shards)
+        for shard in shards:
+            self._metrics.pulse(f"shard {shard}")
+
+    def _pulse_for_restore(self) -> None:
+        """Restoring is progress, unless it is only one half of a loop of failing and restoring."""
+        self._metrics.pulse("evaluate")
+        self._pulse([shard for shard in self.membership.owned if self._setbacks[shard] < _SETBACKS_OF_A_LOOP])
+
     def _drop(self, shards: Collection[int]) -> None:
         self._restoring.difference_update(shards)
         for shard in shards:
@@ -98,6 +119,7 @@ class Evaluating:
 
     def _restore(self, shards: set[int]) -> None:
         self._restoring = set(shards)
+        self._pulse(self._restoring - self._watched)
         self._metrics.ready = False
         try:
             states = Takeover(self._connection, self.membership, self._id, self._note_reading).read(shards)
@@ -110,13 +132,16 @@ class Evaluating:
             _log.info("This worker owns shards %s.", ", ".join(map(str, sorted(self._shards))))
         except _CalledOff:
             pass
+        except KafkaTrouble:
+            self._setbacks.update(self._restoring)
+            raise
         finally:
             self._restoring = set()
             self._metrics.restoring(0, 0)
 
     def _note_reading(self, remaining: int) -> None:
         if remaining != self._remaining:
-            self._metrics.pulse("evaluate")
+            self._pulse_for_restore()
         self._remaining = remaining
         self._metrics.restoring(len(self._restoring), max(0, remaining))
         self.membership.poll()
@@ -124,7 +149,7 @@ class Evaluating:
             raise _CalledOff
 
     def _note_work(self) -> None:
-        self._metrics.pulse("evaluate")
+        self._pulse_for_restore()
         self._note_reading(0)
 
     def _process(self) -> None:
@@ -147,11 +172,14 @@ class Evaluating:
                 records += shard.records(journal, self._custom_topics.is_writable)
             self._commit(records, {shard.number: shard.offset for shard in shards})
         except BaseException:
+            self._setbacks.update(shard.number for shard in shards)
             self._drop([shard.number for shard in shards])
             self._custom_topics.suspect({topic for journal in journals for topic, _ in journal.outputs if topic})
             raise
+        self._pulse([shard.number for shard in shards])
         for shard, journal in zip(shards, journals, strict=True):
             shard.note_saved()
+            del self._setbacks[shard.number]
             self._metrics.evaluated(journal)
 
     def _release_parked(self) -> None:

@@ -13,12 +13,12 @@ from streamer import limits, times
 from streamer.kafka.backlog import Backlog
 from streamer.kafka.connection import Connection, KafkaTrouble, MissingTopic
 from streamer.kafka.names import Partition
-from streamer.kafka.reading import Reader
-from streamer.kafka.restoring import high_watermarks
+from streamer.kafka.reading import Offsets, Reader
+from streamer.kafka.topics import own_topics
 from streamer.worker.errors import data_lost
 
 _ROUND_RECORDS = 10_000
-_ROUND_BYTES = 16 * limits.KIB * limits.KIB
+_ROUND_BYTES = 4 * limits.KIB * limits.KIB  # One transaction may have to write this to every shard.
 _STALL = 30 * times.SECOND
 _log = logging.getLogger("streamer.route")
 
@@ -32,6 +32,8 @@ class Inputs:
         self._names = connection.names
         self._reader = Reader(connection, strict=True, wait_ms=250)
         self._backlog = Backlog(self._reader)
+        # A producer's open transaction hides all that follows it. Time must not move on past what is hidden.
+        self._written = Offsets(connection, "read_uncommitted")
         self._stored = dict(positions)
         self._accept_data_loss = accept_data_loss
         self.complete_until: int | None = None
@@ -39,13 +41,14 @@ class Inputs:
 
     def close(self) -> None:
         self._reader.close()
+        self._written.close()
 
     def follow(self, event_topics: Sequence[str], now: int) -> None:
         """Read these event topics beside the deployment's own, from `now` if they are new. Finds new partitions too."""
         offsets, queues = self._reader.offsets, self._backlog.queues
         own = offsets.partitions(self._names.definitions, self._names.events, self._names.control)
         wanted = list(own)
-        for topic in event_topics:
+        for topic in sorted(set(event_topics) - own_topics(self._names)):  # Dead letters would go round for ever.
             try:
                 wanted += offsets.partitions(topic)
             except MissingTopic:
@@ -53,7 +56,7 @@ class Inputs:
         self._backlog.remove(queues.keys() - set(wanted))
         new = [partition for partition in wanted if partition not in queues]
         known_topics = {topic for topic, _ in [*own, *queues, *self._stored]}
-        starts, ends = offsets.starts(new), high_watermarks(self._connection, new)
+        starts, ends = offsets.starts(new), self._written.ends(new)
         starts |= offsets.since([partition for partition in new if partition[0] not in known_topics], now)
         for partition in self._stored.keys() & new:
             if starts[partition] <= self._stored[partition] <= ends[partition]:
@@ -83,7 +86,7 @@ class Inputs:
         started = times.now()
         # Whatever came before a record that is already here lies within the end offsets, whatever our own clock says.
         horizon = max([started, *(_arrival(queue[-1], started) for queue in queues.values() if queue)])
-        unread = self._read_to(self._reader.offsets.ends(queues), started)
+        unread = self._read_to(self._written.ends(queues), started)
         horizon = min([horizon, *(_arrival(queues[partition][-1], started) for partition in unread)])
 
         self.complete_until = None
@@ -111,7 +114,8 @@ class Inputs:
                     continue
                 return unread
             if times.now() - started > _STALL:
-                raise KafkaTrouble(f"Reading {unread[0][0]} makes no progress.")
+                topic = next(partition[0] for partition in unread if not queues[partition])
+                raise KafkaTrouble(f"Reading {topic} makes no progress: a broker is down, or a transaction is open.")
             self._backlog.fill(0.005, _ROUND_RECORDS)
 
 

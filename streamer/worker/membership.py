@@ -13,22 +13,26 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from streamer.kafka.connection import Connection, KafkaTrouble, reason
 from streamer.worker.errors import CannotContinue
+from streamer.worker.roster import Roster
 
 _log = logging.getLogger("streamer.group")
 _DEFAULTS = {"session.timeout.ms": 6_000, "heartbeat.interval.ms": 500, "coordinator.query.interval.ms": 1_000}
 
 
 class Membership:
-    def __init__(self, connection: Connection, on_removed: Callable[[Collection[int]], None]) -> None:
+    def __init__(self, connection: Connection, own_id: str, on_removed: Callable[[Collection[int]], None]) -> None:
         self._connection = connection
         self._topic = connection.names.signals
         self._on_removed = on_removed
         self._settings = {"group.id": connection.names.worker_group, "group.protocol": "classic"}
         self._consumer = connection.consumer(
-            _DEFAULTS, self._settings | {"partition.assignment.strategy": "cooperative-sticky"}
+            _DEFAULTS, self._settings | {"partition.assignment.strategy": "cooperative-sticky", "client.id": own_id}
         )
+        self._roster = Roster(connection, own_id)
+        self._roster.start()
         self.owned: set[int] = set()
         self.joined = False
+        self._is_closing = False
         self.generation: object = None
         """What fences this worker's transactions. None while it has no place in the group."""
         self._consumer.subscribe([self._topic], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose)
@@ -48,35 +52,41 @@ class Membership:
             return False
         return not any(each.error for each in found)
 
-    def last_writers(self, shards: Collection[int]) -> set[str]:
-        """The transactional ids that last committed for these shards."""
+    def departed_writers(self, shards: Collection[int]) -> set[str]:
+        """The transactional ids that last committed for these shards, except those of the group's members."""
         unstable = self._settings | {"isolation.level": "read_uncommitted"}
         with closing(self._connection.consumer(required=unstable)) as consumer:
             try:
                 found = consumer.committed(self._partitions(shards), timeout=5)
             except KafkaException as error:
                 raise KafkaTrouble(f"Cannot read the group's offsets: {reason(error)}.") from None
-        return {each.metadata for each in found if each.metadata}
+        return {each.metadata for each in found if each.metadata} - self._roster.members
 
     def close(self) -> None:
+        self._is_closing = True  # Closing runs the callbacks that are due, and by then the consumer refuses calls.
         self._consumer.close()
+        self._roster.close()
 
     def _partitions(self, shards: Collection[int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, shard) for shard in shards]
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._is_closing:
+            return
         at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(at_end)
         consumer.pause(at_end)
         self.owned |= {each.partition for each in partitions}
         self.joined = True
+        self._roster.note_rebalance()
         self._note_generation()
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         shards = {each.partition for each in partitions}
         self.owned -= shards
         self._on_removed(shards)
-        self._note_generation()
+        if not self._is_closing:
+            self._note_generation()
 
     def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         _log.warning("The group has given this worker's shards to others.")

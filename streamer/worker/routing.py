@@ -49,6 +49,7 @@ class Routing(threading.Thread):
         self._metrics = metrics
         self._accept_data_loss = accept_data_loss
         self._router = Router(shards)
+        self._shards_confirmed = False
         self.stopping = threading.Event()
         self.failure: BaseException | None = None
 
@@ -79,6 +80,8 @@ class Routing(threading.Thread):
             transactor.prepare(self._names.signals, self._names.assets, self._names.dead_letters)
             inputs = stack.enter_context(closing(Inputs(self._connection, self._restore(), self._accept_data_loss)))
             router = self._router
+            if self._accept_data_loss:
+                router.repeat_definitions()
             self._metrics.route_with(router)
             _log.info("This worker routes.")
             next_beat = next_look = 0
@@ -100,14 +103,16 @@ class Routing(threading.Thread):
         if keys.ROUTE not in stored:
             return {}
         checkpoint = keys.decode(keys.ROUTE, stored.pop(keys.ROUTE))
-        for key, value in stored.items():
-            router.activity.load(key, value)
         positions = {(each["topic"], each["partition"]): each["offset"] for each in checkpoint["positions"]}
         definitions = (self._names.definitions, 0)
+        with keys.reading_state():
+            for key, value in stored.items():
+                router.activity.load(key, value)
+            end = positions[definitions]
         with Reader(self._connection, wait_ms=20) as reader:
             reader.add(reader.offsets.starts([definitions]))
-            messages = reader.catch_up({definitions: positions[definitions]}, self._on_progress)
-            routed = takewhile(lambda message: (message.offset() or 0) < positions[definitions], messages)
+            messages = reader.catch_up({definitions: end}, self._on_progress)
+            routed = takewhile(lambda message: (message.offset() or 0) < end, messages)
             take_definitions(router.catalogue, routed)
         self._check_shards(len(checkpoint["sent"]))
         router.resume(checkpoint["clock"], checkpoint["sent"])
@@ -123,6 +128,7 @@ class Routing(threading.Thread):
                 f"This deployment was set up with {stored} shards, but {self._names.signals} has {self._shards} "
                 "partitions. Its state cannot be found any more: use a new --prefix."
             )
+        self._shards_confirmed = True
 
     def _round(self, inputs: Inputs, transactor: Transactor, is_beat: bool) -> None:
         router, names = self._router, self._names
@@ -162,7 +168,10 @@ class Routing(threading.Thread):
             return False
         revision = self._router.catalogue.revision
         assert revision is not None
-        self._check_shards(revision["shards"])
+        if not self._shards_confirmed:
+            self._check_shards(revision["shards"])
+        elif revision["shards"] != self._shards:  # The state is where it was, whatever this record says.
+            _log.warning("A revision claims %d shards. There are still %d.", revision["shards"], self._shards)
         _log.info("Definitions are at revision %d.", revision["number"])
         return True
 

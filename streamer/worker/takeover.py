@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Callable, Collection
-from contextlib import closing
 
 from streamer.kafka.connection import Connection, KafkaTrouble
 from streamer.kafka.restoring import read_state
-from streamer.kafka.transactions import Transactor
 from streamer.worker.membership import Membership
+from streamer.worker.roster import end_transaction_of
 
 _PATIENCE_SECONDS = 1.0
 _GIVE_UP_SECONDS = 60
-_log = logging.getLogger("streamer.evaluate")
 
 
 class Takeover:
@@ -50,9 +47,6 @@ class Takeover:
             self._end_open_transactions()
 
     def _end_open_transactions(self) -> None:
-        """Kafka would, but only after their time-out. A writer that is still alive just restores its shards."""
-        for writer in self._membership.last_writers(self._shards) - {self._own_id}:
-            if writer.startswith(f"{self._connection.names.prefix}.evaluate."):
-                _log.info("Ending any transaction that %s left open.", writer)
-                with closing(Transactor(self._connection, writer)) as transactor:
-                    transactor.open()
+        """Kafka would, but only after their time-out. The roster misses one that died before this worker joined."""
+        for writer in self._membership.departed_writers(self._shards) - {self._own_id}:
+            end_transaction_of(self._connection, writer)

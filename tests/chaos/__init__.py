@@ -1,0 +1,1 @@
+"""The fault harness. docs/guarantees.md describes its method."""

@@ -1,0 +1,47 @@
+"""What was seen from outside during a run of the harness. Times are in microseconds."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    id: str
+    asset: str
+    key: str | None
+    appended_at: int
+
+
+class Run(NamedTuple):
+    run_id: str
+    trigger: str
+    key: str | None
+    revision: int | None
+    logical_date: int | None
+    fired_at: int
+    event_ids: tuple[str, ...]
+    arrivals: tuple[int, ...]
+    event_count: int
+    version: int
+
+
+@dataclass
+class Apply:
+    version: int
+    began_at: int
+    returned_at: int | None = None
+
+
+@dataclass
+class History:
+    start: int
+    """Where the schedules start."""
+    until: int
+    """Every shard's clock has passed this, and every event's run was due by then."""
+    acknowledged: dict[str, int]
+    """When a producer first learnt that Kafka had each event."""
+    events: list[Event]
+    """The committed events, each partition's in the order of its log."""
+    runs: list[Run]
+    applies: list[Apply]
+    complaints: list[str] = field(default_factory=list)
+    """Notices and dead letters. This workload gives cause for neither."""

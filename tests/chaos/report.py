@@ -1,0 +1,83 @@
+"""What a run of the harness found."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+RECOVERY_TARGET_SECONDS = 15
+_EXAMPLES = 5
+_FINDINGS = ("lost", "doubled", "wrong", "healthy_but_stuck", "stalled", "crashes")
+
+
+@dataclass
+class Report:
+    seed: int
+    sabotage: str
+    seconds: float = 0
+    faults: dict[str, list[bool | None]] = field(default_factory=dict)
+    """For each time that a fault was caused, whether it hit; None if it is not aimed."""
+    is_checked: bool = False
+    events: int = 0
+    runs: int = 0
+    lost: list[str] = field(default_factory=list)
+    doubled: list[str] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)
+    healthy_but_stuck: list[str] = field(default_factory=list)
+    stalled: list[str] = field(default_factory=list)
+    crashes: list[str] = field(default_factory=list)
+    recoveries: list[float] = field(default_factory=list)
+    data_loss: dict[str, str | None] = field(default_factory=dict)
+    """What went wrong in each scenario, if anything."""
+
+    def note_fault(self, name, hit):
+        self.faults.setdefault(name, []).append(hit)
+
+    def note_verdict(self, history, verdict):
+        self.is_checked, self.events, self.runs = True, len(history.acknowledged), verdict.required
+        self.lost, self.doubled, self.wrong = verdict.lost, verdict.doubled, verdict.wrong
+
+    @property
+    def is_correct(self):
+        return self.is_checked and not any([*(getattr(self, name) for name in _FINDINGS), *self.data_loss.values()])
+
+    @property
+    def has_passed(self):
+        return self.is_correct and max(self.recoveries, default=0) <= RECOVERY_TARGET_SECONDS
+
+    def to_dict(self):
+        return {
+            "passed": self.has_passed,
+            "seed": self.seed,
+            "sabotage": self.sabotage,
+            "seconds": round(self.seconds),
+            "faults": sum(map(len, self.faults.values())),
+            "faults_by_kind": {
+                name: {"count": len(hits), "hits": None if None in hits else sum(hits)}
+                for name, hits in sorted(self.faults.items())
+            },
+            "checked": self.is_checked,
+            "events": self.events,
+            "runs": self.runs,
+            **{name: len(getattr(self, name)) for name in _FINDINGS},
+            "examples": {name: getattr(self, name)[:_EXAMPLES] for name in _FINDINGS},
+            "recovery_seconds": [round(seconds, 1) for seconds in self.recoveries],
+            "data_loss": {name: problem or "refused, then accepted" for name, problem in self.data_loss.items()},
+        }
+
+    def __str__(self):
+        summary = self.to_dict()
+        lines = [f"Seed {self.seed}: {summary['faults']} faults in {self.seconds / 60:.1f} minutes"]
+        for name, kind in summary["faults_by_kind"].items():
+            lines.append(f"  {name:32}{kind['count']:4}" + ("" if kind["hits"] is None else f", {kind['hits']} hit"))
+        checked = f"{self.events:,} acknowledged events, which require {self.runs:,} runs"
+        lines.append(checked if self.is_checked else "The runs were NOT CHECKED, because the deployment stalled")
+        for name in _FINDINGS:
+            lines.append(f"  {name.replace('_', ' '):32}{summary[name]:4}")
+            lines += [f"    {example:.1500}" for example in summary["examples"][name]]
+        if self.recoveries:
+            lines.append(
+                f"From a kill until every shard fired again, over {len(self.recoveries)} kills: median "
+                f"{median(self.recoveries):.1f} s, maximum {max(self.recoveries):.1f} s "
+                f"(target {RECOVERY_TARGET_SECONDS} s)"
+            )
+        lines += [f"{name}: {outcome}" for name, outcome in summary["data_loss"].items()]
+        return "\n".join([*lines, "PASSED" if self.has_passed else "FAILED"])

@@ -1,0 +1,163 @@
+"""The checker must accept a right history, and report each way in which one can be wrong."""
+
+import subprocess
+import sys
+from itertools import islice
+from random import Random
+
+import pytest
+
+from tests.chaos.avro import REPOSITORY
+from tests.chaos.checker import check
+from tests.chaos.history import Apply, Event, History, Run
+from tests.chaos.plan import FAULTS, plan_rounds
+from tests.chaos.report import Report
+from tests.chaos.workload import SECOND, SHARDS, TRIGGERS, drafts, shard_of, trigger_name
+
+BOTH, EITHER, PAIR, QUIET, ROLLUP = (trigger_name(kind, 0) for kind in ("both", "either", "pair", "quiet", "rollup"))
+
+
+def event(id, trigger, side, seconds, key=None):
+    return Event(id, f"{trigger}.{side}", key, round(seconds * SECOND))
+
+
+def run(run_id, trigger, events, key=None, seconds=None):
+    ids, arrivals = tuple(each.id for each in events), tuple(each.appended_at for each in events)
+    fired_at = arrivals[-1] if seconds is None else round(seconds * SECOND)
+    return Run(run_id, trigger, key, 1 if key else None, None, fired_at, ids, arrivals, len(events), 0)
+
+
+def history_of(events, runs, until=0):
+    acknowledged = {each.id: each.appended_at + 10_000 for each in events}
+    return History(0, until, acknowledged, list(events), list(runs), [Apply(0, 0, 1)])
+
+
+def counts(history):
+    verdict = check(history)
+    return len(verdict.lost), len(verdict.doubled), len(verdict.wrong)
+
+
+@pytest.fixture
+def history():
+    events = [event(str(at), BOTH, side, at) for at, side in enumerate(["left", "left", "right", "right", "left"], 1)]
+    events += [event("waits", BOTH, "left", 6), event("alone", EITHER, "left", 7)]
+    runs = [run("one", BOTH, events[:3]), run("two", BOTH, events[3:5]), run("three", EITHER, events[6:])]
+    return history_of(events, runs)
+
+
+def test_a_right_history_passes(history):
+    assert counts(history) == (0, 0, 0)
+    assert check(history).required == 3
+
+
+def test_a_missing_run_is_lost(history):
+    del history.runs[1]
+    assert counts(history) == (1, 0, 0)
+
+
+def test_an_acknowledged_event_that_is_not_in_the_log_is_lost(history):
+    history.acknowledged["gone"] = SECOND
+    assert counts(history) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("run_id", ["one", "another"])
+def test_a_repeated_run_is_doubled_whatever_its_id(history, run_id):
+    history.runs.append(history.runs[0]._replace(run_id=run_id))
+    assert counts(history) == (0, 1, 0)
+
+
+def test_a_run_for_an_aborted_event_is_wrong(history):
+    history.runs.append(run("four", EITHER, [event("aborted", EITHER, "left", 8)]))
+    assert counts(history) == (0, 0, 1)
+
+
+def test_runs_that_were_merged_are_lost_and_wrong(history):
+    history.runs[:2] = [run("one", BOTH, history.events[:5])]
+    assert counts(history) == (2, 0, 1)
+
+
+@pytest.mark.parametrize("change", [{"fired_at": 4 * SECOND}, {"event_count": 2}, {"revision": 2}, {"version": 1}])
+def test_a_run_with_a_wrong_field_is_wrong(history, change):
+    history.runs[0] = history.runs[0]._replace(**change)
+    assert counts(history) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(("delay", "wrong"), [(-1, True), (10_000, False), (10_001, True)])
+def test_an_event_arrives_between_its_append_and_its_acknowledgement(history, delay, wrong):
+    at = 7 * SECOND + delay
+    history.runs[2] = history.runs[2]._replace(arrivals=(at,), fired_at=at)
+    assert bool(check(history).wrong) == wrong
+
+
+def test_definitions_hold_from_when_apply_returns(history):
+    history.applies.append(Apply(1, 4 * SECOND, 6 * SECOND))
+    assert counts(history) == (0, 0, 1)
+    history.runs[2] = history.runs[2]._replace(version=1)
+    assert counts(history) == (0, 0, 0)
+
+
+def test_an_event_that_is_published_again_counts_once(history):
+    history.events.append(history.events[-1])
+    assert counts(history) == (0, 0, 0)
+
+
+def test_partitions_fire_only_when_complete():
+    hours = [
+        event(f"h{hour}", ROLLUP, "left", hour + 1, f"2000-01-0{1 + hour // 24}T{hour % 24:02}") for hour in range(47)
+    ]
+    halves = [event("l1", PAIR, "left", 1, "1"), event("r1", PAIR, "right", 2, "1"), event("l2", PAIR, "left", 3, "2")]
+    runs = [run("day", ROLLUP, hours[:24], "2000-01-01"), run("pair", PAIR, halves[:2], "1")]
+    assert counts(history_of(hours + halves, runs)) == (0, 0, 0)
+    assert counts(history_of(hours + halves, [])) == (2, 0, 0)
+
+
+def test_a_debounce_ends_with_a_quiet_second_or_at_the_longest_wait():
+    events = [event(str(at), QUIET, "left", at) for at in (1, 1.5, 2.5, 3.4, 4.3, 5.2, 6.1, 7, 7.9)]
+    runs = [
+        run("quiet", QUIET, events[:2], seconds=2.5),
+        run("longest", QUIET, events[2:8], seconds=7.5),
+        run("last", QUIET, events[8:], seconds=8.9),
+    ]
+    assert counts(history_of(events, runs)) == (0, 0, 0)
+
+
+def test_every_tick_up_to_the_end_is_required():
+    runs = [
+        Run(f"{name}-{end}", name, None, None, (end - 2) * SECOND, end * SECOND, (), (), 0, 0)
+        for name, kind in TRIGGERS.items()
+        for end in (2, 4, 6)
+        if kind == "tick"
+    ]
+    assert counts(history_of([], runs, until=5 * SECOND)) == (0, 0, 0)
+    assert counts(history_of([], runs, until=8 * SECOND)) == (SHARDS, 0, 0)
+
+
+def test_the_checker_imports_nothing_from_streamer():
+    script = "import sys, tests.chaos.checker; sys.exit('streamer' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY).returncode == 0
+
+
+def test_every_shard_has_a_trigger_of_each_kind():
+    assert len({(kind, shard_of(name)) for name, kind in TRIGGERS.items()}) == 6 * SHARDS
+
+
+def test_a_seed_decides_the_events_and_the_faults():
+    assert list(islice(drafts(Random(1)), 100)) == list(islice(drafts(Random(1)), 100))
+    assert plan_rounds(Random(1), 200) == plan_rounds(Random(1), 200) != plan_rounds(Random(2), 200)
+
+
+@pytest.mark.parametrize("count", [len(FAULTS), 200, 450])
+def test_a_plan_has_as_many_faults_as_asked_for_and_every_kind(count):
+    rounds = plan_rounds(Random(1), count)
+    faults = [fault for each in rounds for fault in (each.main, each.broker_kill, *each.beside) if fault]
+    assert len(faults) == count
+    assert set(faults) == set(FAULTS.values())
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [{"is_checked": False}, {"recoveries": [15.1]}, {"healthy_but_stuck": ["a"]}, {"data_loss": {"a": "silent"}}],
+)
+def test_a_report_fails_on_more_than_lost_runs(finding):
+    assert Report(1, "none", is_checked=True, recoveries=[15]).has_passed
+    assert not Report(1, "none", **{"is_checked": True} | finding).has_passed

@@ -1,0 +1,116 @@
+"""Reading the deployment's topics with plain Kafka clients."""
+
+import json
+import threading
+import time
+from contextlib import closing, suppress
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+
+from tests.chaos.avro import EVENT, RUN
+from tests.chaos.history import Event, Run
+from tests.chaos.workload import EVENT_PARTITIONS, SHARDS, shard_of
+from tests.support.deployment import wait_for
+
+PREFIX = "chaos"
+EVENTS, SIGNALS, TRIGGERS = f"{PREFIX}.events", f"{PREFIX}.signals", f"{PREFIX}.triggers"
+_READ_SECONDS = 300
+
+
+def now():
+    return time.time_ns() // 1000
+
+
+def client_settings(servers):
+    return {"bootstrap.servers": servers, "log_level": 0, "reconnect.backoff.max.ms": 500}
+
+
+def consumer(servers, topic, partitions, offset=OFFSET_BEGINNING, **settings):
+    own = {
+        "group.id": "harness",
+        "enable.auto.commit": False,
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+        "fetch.queue.backoff.ms": 10,
+    }
+    reader = Consumer(client_settings(servers) | own | {name.replace("_", "."): settings[name] for name in settings})
+    reader.assign([TopicPartition(topic, partition, offset) for partition in partitions])
+    return reader
+
+
+def persistently(action, what):
+    """The result of a request that may fail while a broker is down."""
+
+    def attempt():
+        with suppress(KafkaException):
+            return [action()]
+
+    return wait_for(attempt, what)[0]
+
+
+def read(servers, topic, partitions):
+    """Every committed record."""
+    unfinished, deadline = set(partitions), time.monotonic() + _READ_SECONDS
+    with closing(consumer(servers, topic, partitions, enable_partition_eof=True)) as reader:
+        while unfinished:
+            assert time.monotonic() < deadline, f"gave up reading {topic}"
+            for message in reader.consume(5000, 0.1):
+                if not message.error():
+                    yield message
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(message.partition())
+
+
+def read_events(servers):
+    events = []
+    for message in read(servers, EVENTS, range(EVENT_PARTITIONS)):
+        event = EVENT.decode(message.value())
+        events.append(Event(event["id"], event["asset"], event["partition_key"], message.timestamp()[1] * 1000))
+    # A duplicate's first copy comes first, even from another partition. Append times never go back within one.
+    return sorted(events, key=lambda event: event.appended_at)
+
+
+class RunWatcher(threading.Thread):
+    """Reads the runs as a runner would, as soon as they are committed."""
+
+    def __init__(self, servers):
+        super().__init__(daemon=True)
+        self._reader = consumer(servers, TRIGGERS, range(SHARDS), fetch_wait_max_ms=200, fetch_min_bytes=1_000_000)
+        self._closing = threading.Event()
+        self._fired_at = [0] * SHARDS
+        self.runs = []
+
+    def shards_silent_since(self, instant):
+        return [shard for shard, at in enumerate(self._fired_at) if at <= instant]
+
+    def run(self):
+        offsets = {}
+        while not self._closing.is_set():
+            for message in self._reader.consume(5000, 0.1):
+                # A record that the client hands out twice was still written once.
+                if not message.error() and message.offset() > offsets.get(message.partition(), -1):
+                    offsets[message.partition()] = message.offset()
+                    run = decode_run(message.value())
+                    self.runs.append(run)
+                    shard = shard_of(run.trigger)
+                    self._fired_at[shard] = max(self._fired_at[shard], run.fired_at)
+        self._reader.close()
+
+    def has_read_all(self, ends):
+        positions = self._reader.position([TopicPartition(TRIGGERS, partition) for partition in ends])
+        return all(max(0, each.offset) >= ends[each.partition] for each in positions)
+
+    def close(self):
+        self._closing.set()
+        self.join(5)
+
+
+def decode_run(value):
+    run = RUN.decode(value)
+    return Run(
+        *(run[name] for name in ("run_id", "trigger", "partition_key", "revision", "logical_date", "fired_at")),
+        event_ids=tuple(event["id"] for event in run["events"]),
+        arrivals=tuple(event["arrived_at"] for event in run["events"]),
+        event_count=run["event_count"],
+        version=json.loads(run["params"])["version"],
+    )

@@ -16,3 +16,4 @@ WAITING_PARTITIONS = 1_000_000
 RUN_EVENTS = 1_000
 RUN_BYTES = 900 * KIB
 REMEMBERED_IDS = 256
+BURST_TICKS = 100_000  # A backfill or catch-up fires so many at once, and then one a millisecond.

@@ -7,10 +7,12 @@ import json
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from confluent_kafka import Message
 
 from streamer.definitions.suggestions import closest
+from streamer.engine.admission import admit
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import check_topic_name
@@ -107,9 +109,10 @@ class Selection:
         if value is None:
             self._applied.discard(name)
             return
-        self._applied.add(name)
-        if name in self and (topic := json.loads(keys.decode(key, value)["document"]).get("topic")):
-            self._topics.add(topic)
+        with suppress(InputError):  # The router dead-letters it.
+            if name in self and (topic := json.loads(admit(key, value)["document"]).get("topic")):
+                self._topics.add(topic)
+            self._applied.add(name)
 
 
 def reader_of(connection: Connection, topic: str) -> Reader:

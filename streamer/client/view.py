@@ -126,7 +126,7 @@ class View:
                 partitions[f"{keys.ARRIVAL}/{name}/{sequence}/{key}"] = value
         try:
             return storage.restore(records | partitions)[0].triggers[name]
-        except (KeyError, TypeError, AssertionError):
+        except keys.CorruptState:
             # A definition and its partitions are in two topics, which show a transaction a moment apart.
             return storage.restore(records)[0].triggers[name]
 
@@ -154,6 +154,8 @@ class View:
             _put(stored.readiness, place, value)
             return
         sequence, _, key = place.partition("/")
+        if not sequence.isdecimal():
+            return  # No worker wrote it.
         _put(stored.arrivals.setdefault(key, {}), int(sequence), value)
         if not stored.arrivals[key]:
             del stored.arrivals[key]

@@ -12,6 +12,7 @@ from streamer.messages import keys, signals
 RECENT_EVENTS = 20
 UNDECLARED_ASSETS = 10_000
 _RECENT_BYTES = 96 * limits.KIB
+_ROUND_BYTES = 8 * limits.KIB * limits.KIB
 
 
 @dataclass(slots=True)
@@ -52,10 +53,12 @@ class Activity:
             for _, name in undeclared[: -(UNDECLARED_ASSETS * 9 // 10)]:
                 del self._assets[name]
                 self._changed.add(name)
-        changed, self._changed = self._changed, set()
-        for name in changed:
-            asset = self._assets.get(name)
-            yield f"{keys.ACTIVITY}/{name}", _encode(asset) if asset else None
+        room = _ROUND_BYTES  # The rest wait for the next round, so that no transaction outlasts its time-out.
+        while self._changed and room > 0:
+            name = self._changed.pop()
+            value = _encode(self._assets[name]) if name in self._assets else None
+            room -= len(value or b"")
+            yield f"{keys.ACTIVITY}/{name}", value
 
 
 def _encode(asset: _Asset) -> bytes:

@@ -9,6 +9,7 @@ from hashlib import blake2b
 from streamer import limits
 from streamer.definitions.mappers.base import KeyRefused, Target
 from streamer.definitions.plan import Operand
+from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.readiness import UNPARTITIONED, Arrival, Readiness
 from streamer.engine.settling import settle
 from streamer.engine.state import TriggerState, shortened
@@ -58,7 +59,7 @@ def place(trigger: TriggerState, readiness: Readiness, arrival: Arrival, target:
 
 def _count(trigger: TriggerState, operand: Operand, event: Record, target: Target) -> None:
     context, name = trigger.context, operand.name
-    context.journal.weight += 1
+    context.journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
     readiness = trigger.find(target.key) or Readiness(target.key)
     digest = blake2b(f"{name}\0{event['id']}".encode(), digest_size=_DIGEST_BYTES).digest()
     if digest in readiness.seen:

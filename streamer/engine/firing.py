@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from streamer import limits
 from streamer.definitions.plan import SCHEDULE
+from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.readiness import Arrival, Readiness
 from streamer.engine.state import TriggerState, counted
 from streamer.messages.formats import Record
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 _BY_SEQUENCE = attrgetter("sequence")
 _ALWAYS_FIT = 4  # events of the largest size, beside the largest definition
 _FRAMING_BYTES = 48
-_BYTES_A_WEIGHT = 2_000
 _REMEMBERED_PERIODS = 2  # for each operand; a repeated hour is two periods with one key
 
 
@@ -65,7 +65,7 @@ def emit_run(
         "outlets": plan.outlets,
     }
     journal.outputs.append((plan.topic, run))
-    journal.weight += 1 + len(plan.document) // _BYTES_A_WEIGHT
+    journal.weight += 1 + len(plan.document) // BYTES_A_WEIGHT
     trigger.last_run = {"run_id": run_id, "fired_at": now, "reason": reason, "partition_key": key or None}
     if plan.max_active_runs:
         active = {"number": trigger.runs, "fired_at": now, "partition_key": key or None}
@@ -139,7 +139,6 @@ def _fitting(trigger: TriggerState, events: Sequence[Arrival], missing: Sequence
             break
         room -= size
         listed += 1
-        trigger.context.journal.weight += size // _BYTES_A_WEIGHT
     return events[len(events) - listed :]
 
 

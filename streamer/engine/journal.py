@@ -9,6 +9,8 @@ from typing import NamedTuple
 from streamer.engine.readiness import Arrival, Readiness
 from streamer.messages.formats import Record
 
+BYTES_A_WEIGHT = 2_000
+
 
 class Failure(NamedTuple):
     """A step that raised, and was left out. `input` is None for a timer."""
@@ -40,7 +42,7 @@ class Journal:
         self.arrivals[arrival.sequence] = (trigger, key, arrival)
 
     def drop(self, trigger: str, key: str, arrival: Arrival) -> None:
-        self.weight += 1
+        self.weight += 1 + len(arrival.extra) // BYTES_A_WEIGHT  # A run may carry it.
         if arrival.stored:
             self.arrivals[arrival.sequence] = (trigger, key, None)
         else:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from streamer import limits
 from streamer.definitions.cycles import check_cycles
 from streamer.definitions.model import Definitions
 from streamer.definitions.plan import SCHEDULE
+from streamer.engine.admission import routed_size, too_large_to_route
 from streamer.engine.catalogue import FORMAT_VERSION, Catalogue
 from streamer.errors import DefinitionError
 from streamer.messages import keys
@@ -60,6 +62,9 @@ def check_changes(catalogue: Catalogue, changes: Changes) -> None:
                     f"The asset {asset['name']} is {other['uri']} in the project {other['project']}, but "
                     f"{asset['uri']} in {asset['project']}. An event could not tell them apart: rename one."
                 )
+    for name, trigger in result.triggers.items():
+        if routed_size(trigger["document"], result.sources(trigger)) > limits.RUN_BYTES:
+            raise DefinitionError(too_large_to_route(name))
     check_cycles(
         {
             name: (

@@ -79,9 +79,10 @@ def trigger_due(trigger: TriggerState) -> Due | None:
         dues.append((next(iter(trigger.active.values()))["fired_at"] + trigger.plan.run_timeout, Phase.TIME_OUT))
     phase = Phase.RELEASE if first_in_queue(trigger) else Phase.BACKFILL if trigger.backfills else None
     if phase is not None and (opens_at := trigger.opens_at()) is not None:
-        dues.append((opens_at, phase))
+        dues.append((max(opens_at, trigger.paced_until) if phase is Phase.BACKFILL else opens_at, phase))
     if trigger.next_tick is not None and not trigger.holds_ticks():
-        dues.append((trigger.next_tick, Phase.TICK))
+        catches_up = trigger.next_tick < now and trigger.plan.schedule is not None and trigger.plan.schedule.catchup
+        dues.append((trigger.paced_until if catches_up else trigger.next_tick, Phase.TICK))
     return min((max(at, now), phase) for at, phase in dues) if dues else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable, Mapping
 from hashlib import blake2b
+from itertools import islice
 
 from streamer.definitions.building import build_plan
 from streamer.engine.alarms import ring_readiness, ring_trigger
@@ -38,6 +39,8 @@ class Shard:
         self.context = Context(Timers(self._is_current))
         self.triggers: dict[str, TriggerState] = {}
         self.inputs = 0
+        self.delivered = 0
+        """How many listeners have had the next input. One event may be more work than a transaction has time for."""
         self._skipped = skipped
         self._listeners: dict[str, dict[tuple[str, str], TriggerState]] = {}
         self._unsorted: set[str] = set()
@@ -50,13 +53,15 @@ class Shard:
         context.routed_at = signals["routed_at"]
         for item in signals["inputs"][self.inputs - signals["sequence"] :]:
             at = item["arrived_at"]
-            if (timers.any_due(at) and not self._advance(at, budget)) or context.journal.weight >= budget:
+            if timers.any_due(at) and not self.delivered and not self._advance(at, budget):
+                return False
+            if context.journal.weight >= budget:
                 return False
             context.now = max(at, context.now)
             if "action" in item:
                 self._instruct(item)
-            else:
-                self._deliver(item)
+            elif not self._deliver(item, budget):
+                return False
             self.inputs += 1
         return self._advance(signals["clock"], budget)
 
@@ -82,14 +87,19 @@ class Shard:
                 del self._listeners[asset]
         self.context.journal.definitions.add(trigger.name)
 
-    def _deliver(self, event: Record) -> None:
+    def _deliver(self, event: Record, budget: int) -> bool:
         asset = event["asset"]
         if asset not in self._listeners:
-            return
+            return True
         if asset in self._unsorted:  # A restored shard must visit them in the same order.
             self._unsorted.remove(asset)
             self._listeners[asset] = dict(sorted(self._listeners[asset].items(), key=lambda listener: listener[0]))
-        for (name, operand), trigger in self._listeners[asset].items():
+        listeners, journal, done = self._listeners[asset].items(), self.context.journal, self.delivered
+        for (name, operand), trigger in islice(listeners, done, None) if done else listeners:
+            if journal.weight >= budget:
+                self.delivered = done
+                return False
+            done += 1
             if self._skipped and self._skip((self.inputs, name), name, event):
                 continue
             try:
@@ -97,6 +107,8 @@ class Shard:
                 index_trigger(trigger)
             except Exception as error:
                 raise Fault((self.inputs, name), error) from error
+        self.delivered = 0
+        return True
 
     def _instruct(self, instruction: Record) -> None:
         name, action, journal = instruction["trigger"], instruction["action"], self.context.journal

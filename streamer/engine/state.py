@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streamer.definitions.plan import Plan
-from streamer.engine.journal import Journal
+from streamer.engine.journal import BYTES_A_WEIGHT, Journal
 from streamer.engine.readiness import UNPARTITIONED, Arrival, Readiness
 from streamer.engine.timers import Timer, Timers
 from streamer.messages.formats import Record
@@ -43,6 +43,7 @@ class TriggerState:
     last_run: Record | None = None
     next_tick: int | None = None
     tick_chosen: bool = False
+    paced_until: int = 0
     backfills: list[Record] = field(default_factory=list)
     sweep: Record | None = None
     ignored: dict[str, Record] = field(default_factory=dict)
@@ -145,7 +146,7 @@ class TriggerState:
             "run_id": run_id,
         }
         self.context.journal.outputs.append((None, notice))
-        self.context.journal.weight += 1
+        self.context.journal.weight += 1 + sum(map(len, missing)) // BYTES_A_WEIGHT
 
     def acknowledge(self, command_id: str, message: str, *, done: bool = True, run_id: str | None = None) -> None:
         self.context.journal.receipts.append({"id": command_id, "done": done, "message": message, "run_id": run_id})

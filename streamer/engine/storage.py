@@ -20,7 +20,10 @@ from streamer.messages.formats import Record
 Change = tuple[str, bytes | None, bool]
 """A key, its value (None deletes it), and whether it belongs to a partition rather than to its whole trigger."""
 
-_STATUS_FIELDS = ("paused_at", "resumed_at", "runs", "last_run", "next_tick", "tick_chosen", "backfills", "sweep")
+_STATUS_FIELDS = (
+    *("paused_at", "resumed_at", "runs", "last_run"),
+    *("next_tick", "tick_chosen", "paced_until", "backfills", "sweep"),
+)
 _READINESS, _ARRIVAL = keys.FORMATS[keys.READINESS], keys.FORMATS[keys.ARRIVAL]
 _BY_SEQUENCE = attrgetter("sequence")
 _RECORDS_A_PULSE = 10_000
@@ -50,7 +53,8 @@ def _trigger_records(shard: Shard, journal: Journal, offset: int) -> Iterator[tu
     for receipt in journal.receipts:
         yield keys.RECEIPT, receipt
     context = shard.context
-    yield keys.SHARD, {"offset": offset, "inputs": shard.inputs, "clock": context.now, "sequence": context.sequence}
+    position = {"offset": offset, "inputs": shard.inputs, "delivered": shard.delivered}
+    yield keys.SHARD, position | {"clock": context.now, "sequence": context.sequence}
 
 
 def _definition_record(trigger: TriggerState) -> Record:
@@ -103,6 +107,7 @@ def _arrival_record(arrival: Arrival) -> Record:
     }
 
 
+@keys.reading_state()
 def restore(
     stored: Mapping[str, bytes], skipped: Mapping[Hashable, str] = {}, pulse: Callable[[], None] = lambda: None
 ) -> tuple[Shard, int]:
@@ -116,15 +121,14 @@ def restore(
         by_kind[kind].append(key)
 
     def records(kind: str, parts: int) -> Iterator[tuple[list[str], Record]]:
-        decode = keys.FORMATS[kind].decode
         for first in range(0, len(by_kind[kind]), _RECORDS_A_PULSE):
             pulse()
             for key in by_kind[kind][first : first + _RECORDS_A_PULSE]:
-                yield key.split("/", parts), decode(stored[key])
+                yield key.split("/", parts), keys.decode(key, stored[key])
 
     offset = 0
     for _, checkpoint in records(keys.SHARD, 0):
-        offset, shard.inputs = checkpoint["offset"], checkpoint["inputs"]
+        offset, shard.inputs, shard.delivered = checkpoint["offset"], checkpoint["inputs"], checkpoint["delivered"]
         shard.context.now, shard.context.sequence = checkpoint["clock"], checkpoint["sequence"]
     for (_, name), definition in records(keys.DEFINITION, 1):
         plan = build_plan(name, definition["project"], definition["document"])

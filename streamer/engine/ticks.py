@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import TYPE_CHECKING
 
-from streamer import times
+from streamer import limits, times
 from streamer.definitions.mappers.base import KeyRefused, Target
 from streamer.definitions.plan import SCHEDULE, Plan
 from streamer.engine.counting import WHOLE, no_room, place
@@ -48,8 +48,17 @@ def take_tick(trigger: TriggerState) -> None:
         return
     trigger.next_tick, trigger.tick_chosen = schedule.tick_after(at), False
     tick = schedule.tick(at)
-    for target in _targets_or_notice(trigger, tick):
+    targets = _targets_or_notice(trigger, tick)
+    if at < context.now:
+        _pace(trigger, len(targets) or 1)
+    for target in targets:
         _count_tick(trigger, tick, target)
+
+
+def _pace(trigger: TriggerState, steps: int) -> None:
+    """Let the clock move on, or millions of past ticks would keep the shard from every input, even a `clear`."""
+    earliest = trigger.context.now - (limits.BURST_TICKS - 1) * times.MILLISECOND
+    trigger.paced_until = max(trigger.paced_until, earliest) + steps * times.MILLISECOND
 
 
 def _count_tick(trigger: TriggerState, tick: Tick, target: Target) -> None:
@@ -129,6 +138,7 @@ def step_backfill(trigger: TriggerState) -> None:
     assert schedule is not None
     ticks = schedule.between(backfill["start"], backfill["end"], backfill["after"])
     trigger.changed()
+    _pace(trigger, 1)
     if (at := next(ticks, None)) is not None:
         tick = schedule.tick(at)
         keys = _new_keys(_targets_or_notice(trigger, tick), backfill["last_key"])[backfill["position"] :]

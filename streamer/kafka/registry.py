@@ -13,6 +13,7 @@ from fastavro.types import Schema
 
 from streamer.errors import InputError, StreamerError
 from streamer.messages.formats import Format, parse
+from streamer.messages.writers import check_writer
 
 try:
     from confluent_kafka import schema_registry as confluent
@@ -104,7 +105,11 @@ class SchemaRegistry:
         if found.schema_type not in (None, "AVRO"):
             raise InputError(f"the schema {schema_id} is {found.schema_type}, not Avro")
         try:
-            return parse(found.schema_str)
+            schema = parse(found.schema_str)
+            check_writer(schema)
+            return schema
+        except InputError as error:
+            raise InputError(f"the schema {schema_id} is not safe to read: {error}") from None
         except Exception as error:  # fastavro raises whatever the text leads it into
             raise InputError(f"the schema {schema_id} is not a self-contained Avro schema ({error!s:.200})") from None
 

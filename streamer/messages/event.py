@@ -11,7 +11,7 @@ from typing import Any
 from streamer import limits, times
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
-from streamer.messages.fields import NO_EXTRA, check_extra, check_text, extra_text
+from streamer.messages.fields import NO_EXTRA, check_extra, check_text, extra_text, parse_json
 from streamer.messages.formats import Record
 
 FIELDS = ("asset", "id", "time", "partition_key", "source", "extra")
@@ -53,7 +53,7 @@ def event_from_record(record: Record) -> Event:
         time=None if time is None else times.to_pendulum(time),
         partition_key=record["partition_key"],
         source=record["source"],
-        extra=json.loads(record["extra"] or NO_EXTRA),
+        extra=parse_json(record["extra"] or NO_EXTRA, "extra"),
         arrived_at=None if arrived_at is None else times.to_pendulum(arrived_at),
     )
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from streamer.messages.formats import Format, Record, UnknownFormat
 
 # The definitions topic
@@ -41,6 +44,26 @@ FORMATS = {
     ARRIVAL: Format("internal/arrival"),
 }
 
+# What fastavro, or code that trusts a record, raises when the record is not what it should be.
+_SYMPTOMS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, AssertionError)
+
+
+class CorruptState(UnknownFormat):
+    def __init__(self, what: str, cause: Exception) -> None:
+        super().__init__(
+            f"{what} is damaged ({type(cause).__name__}: {cause!s:.200}). Only workers may write to the state topics. "
+            "Put the earlier record back, or apply the definitions under a new --prefix."
+        )
+
+
+@contextmanager
+def reading_state() -> Iterator[None]:
+    """For code that fits stored records together."""
+    try:
+        yield
+    except _SYMPTOMS as error:
+        raise CorruptState("The stored state", error) from error
+
 
 def format_of(key: str) -> Format:
     try:
@@ -58,4 +81,7 @@ def encode(key: str, record: Record | None) -> bytes | None:
 
 
 def decode(key: str, value: bytes) -> Record:
-    return format_of(key).decode(value)
+    try:
+        return format_of(key).decode(value)
+    except _SYMPTOMS as error:
+        raise CorruptState(f"The stored record {key!r:.300}", error) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamer import times
 from streamer.messages.event import Event, event_from_record, iso_or_none
+from streamer.messages.fields import parse_json
 from streamer.messages.formats import Record
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def run_from_record(record: Record) -> Run:
     converted: Record = {
         "events": tuple(map(event_from_record, record["events"])),
         "missing": tuple(record["missing"]),
-        "params": json.loads(record["params"]),
+        "params": parse_json(record["params"], "params"),
         "outlets": tuple(record["outlets"]),
     }
     return Run(**(record | moments | converted))

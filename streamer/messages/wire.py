@@ -9,12 +9,13 @@ from fastavro.types import Schema
 
 from streamer.errors import InputError, StreamerError
 from streamer.messages.control import check_command, check_status
-from streamer.messages.event import check_event, record_from_fields
+from streamer.messages.event import check_event, check_instant, record_from_fields
 from streamer.messages.fields import parse_json
 from streamer.messages.formats import COMMAND, EVENT, HEADER_LENGTH, MAGIC, RUN_STATUS, Format, Record
 
 _CONFLUENT_MAGIC = b"\0"
 _CONFLUENT_HEADER_LENGTH = 5
+_OUTPUT_TIMES = ("at", "fired_at", "logical_date", "data_interval_start", "data_interval_end")
 
 
 class Registry(Protocol):
@@ -73,7 +74,11 @@ class Wire:
 
     def read_output(self, format: Format, data: bytes | None) -> Record:
         """A run or a notice. Newer schemas only append fields, so the current one reads them too."""
-        return self._read(format, data or b"", newer=True)
+        output = self._read(format, data or b"", newer=True)
+        for name in _OUTPUT_TIMES:
+            if output.get(name) is not None:
+                check_instant(output[name], name)
+        return output
 
     def _read(self, format: Format, data: bytes, *, newer: bool = False) -> Record:
         try:

@@ -14,8 +14,9 @@ from streamer.engine.journal import Failure, Journal, is_notice
 from streamer.engine.shard import SignalsLost
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
+from streamer.kafka.topics import own_topics
 from streamer.kafka.transactions import BY_KEY, Outgoing
-from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, SIGNALS, Record
+from streamer.messages.formats import COMMAND, EVENT, MAGIC, NOTICE, RUN, RUN_STATUS, SIGNALS, Record, UnknownFormat
 from streamer.messages.outputs import run_key
 from streamer.worker.errors import data_lost
 from streamer.worker.parking import ParkedRuns
@@ -41,33 +42,49 @@ class OwnedShard:
         self.saved_offset = self.offset
         self._saved_at = 0.0
         self._signals: Record | None = None
+        self._strays: list[Outgoing] = []
+        self._own_topics = own_topics(self._names)
 
     def work(self, queue: deque[Message], budget: int, accept_data_loss: bool) -> None:
         while queue:
             if self._signals is None:
-                self._signals = SIGNALS.decode(queue[0].value() or b"")
+                self._signals = self._read(queue[0])
                 self.offset = queue[0].offset() or 0
                 self.engine.context.journal.weight += len(queue[0]) // 1_000
             try:
-                if not self.engine.feed(self._signals, budget):
+                if self._signals is not None and not self.engine.feed(self._signals, budget):
                     return
             except SignalsLost as loss:
                 what = f"Input on {self._names.signals} [{self.number}] ({loss}) was deleted"
                 if not accept_data_loss:
                     raise data_lost(what) from None
                 _log.error("%s. Going on, as --accept-data-loss allows.", what)
-                self.engine.inputs = self._signals["sequence"]
+                assert self._signals is not None
+                self.engine.inputs, self.engine.delivered = self._signals["sequence"], 0
                 continue
             queue.popleft()
             self._signals = None
             self.offset += 1
+
+    def _read(self, message: Message) -> Record | None:
+        """None for what no router wrote. Passing over it is safe: the signals' numbering shows any loss."""
+        value = message.value() or b""
+        try:
+            return SIGNALS.decode(value)
+        except Exception as error:  # fastavro raises whatever the bytes lead it into
+            is_misplaced = any(each.wrote(value) for each in (EVENT, RUN, RUN_STATUS, NOTICE, COMMAND))
+            if isinstance(error, UnknownFormat) and value.startswith(MAGIC) and not is_misplaced:
+                raise
+        origin = {"topic": self._names.signals, "partition": self.number, "offset": message.offset()}
+        self._strays.append(dead_letter(self._names, value, "only workers may write to this topic", **origin))
+        return None
 
     def needs_saving(self) -> bool:
         """A shard that has only heard the clock is saved now and then, so that readers can tell it is alive."""
         journal = self.engine.context.journal
         if journal.triggers or journal.outputs or journal.receipts or journal.failures or journal.active:
             return True
-        if journal.readiness or self._signals is not None:  # In mid-signals, the budget is spent.
+        if journal.readiness or self._strays or self._signals is not None:  # In mid-signals, the budget is spent.
             return True
         return self.offset != self.saved_offset and time.monotonic() - self._saved_at > _IDLE_CHECKPOINT_SECONDS
 
@@ -76,12 +93,13 @@ class OwnedShard:
         for topic, output in journal.outputs:
             if is_notice(output):
                 yield names.notices, wire.encode(names.notices, NOTICE, output), output["trigger"], BY_KEY
-            elif topic is None or topic == names.triggers:
+            elif topic is None or topic in self._own_topics:  # `apply` allows only the shared trigger topic.
                 yield names.triggers, wire.encode(names.triggers, RUN, output), run_key(output), BY_KEY
             elif topic not in self.parked.topics and is_writable(topic):
                 yield topic, wire.encode(topic, RUN, output), run_key(output), BY_KEY
             else:
                 yield self.parked.park(topic, output)
+        yield from self._strays
         for failure in journal.failures:
             yield dead_letter(names, _as_published(failure), failure.reason, trigger=failure.trigger)
         for key, value, is_partition in storage.changes(self.engine, journal, self.offset):
@@ -89,6 +107,7 @@ class OwnedShard:
 
     def note_saved(self) -> None:
         self.saved_offset, self._saved_at = self.offset, time.monotonic()
+        self._strays = []
 
 
 def _as_published(failure: Failure) -> bytes | None:

@@ -1,0 +1,42 @@
+"""Which of other people's schemas are safe to read messages with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from streamer.errors import InputError
+
+_RECORDS = ("record", "error")
+
+
+def check_writer(schema: Any) -> None:
+    """Refuse a parsed schema under which a few bytes could keep the reader busy for ever, or overflow its stack."""
+    _takes_bytes(schema, {})
+
+
+def _takes_bytes(schema: Any, named: dict[str, bool | None]) -> bool:
+    """`named` has the answer for each named type, and None for the records that are still being walked."""
+    if isinstance(schema, str):
+        if (answer := named.get(schema, schema != "null")) is None:
+            raise InputError(f"the record {schema} contains itself")
+        return answer
+    if isinstance(schema, list):
+        for branch in schema:
+            _takes_bytes(branch, named)
+        return True
+    kind = schema["type"]
+    if kind in _RECORDS:
+        named[schema["name"]] = None
+        sized_fields = [_takes_bytes(field["type"], named) for field in schema["fields"]]
+        answer = named[schema["name"]] = any(sized_fields)
+    elif kind == "fixed":
+        answer = named[schema["name"]] = schema["size"] > 0
+    elif kind == "array":
+        if not (answer := _takes_bytes(schema["items"], named)):
+            raise InputError("an array's items take no bytes, so nothing bounds their number")
+    elif kind == "map":
+        _takes_bytes(schema["values"], named)
+        answer = True
+    else:
+        answer = kind == "enum" or _takes_bytes(kind, named)
+    return answer

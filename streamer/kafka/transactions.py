@@ -53,6 +53,10 @@ class TransactionFailed(KafkaTrouble):
         self.aborted = aborted
 
 
+class GenerationEnded(TransactionFailed):
+    """The group has moved on and refused the offsets, so the commit was never asked for."""
+
+
 class Transactor:
     """After any failure the producer is replaced, and the caller must learn the outcome from what is stored."""
 
@@ -144,7 +148,9 @@ class Transactor:
         self.close()
         traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
         cause = reason(error) if isinstance(error, KafkaException) else str(error)
-        return TransactionFailed(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused, aborted)
+        code = error.args[0].code() if isinstance(error, KafkaException) else None
+        kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
+        return kind(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused, aborted)
 
     def _note(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

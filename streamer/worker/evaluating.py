@@ -17,7 +17,7 @@ from streamer.engine.shard import Fault
 from streamer.kafka.backlog import Backlog
 from streamer.kafka.connection import Connection, KafkaTrouble
 from streamer.kafka.reading import Reader
-from streamer.kafka.transactions import Outgoing, TransactionFailed, Transactor
+from streamer.kafka.transactions import GenerationEnded, Outgoing, TransactionFailed, Transactor
 from streamer.worker.membership import Membership
 from streamer.worker.metrics import Metrics
 from streamer.worker.owned import OwnedShard
@@ -28,6 +28,7 @@ _BATCH_WEIGHT = 30_000
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
 _SETBACKS_OF_A_LOOP = 2
+_REBALANCE_SECONDS = 3
 _log = logging.getLogger("streamer.evaluate")
 
 
@@ -71,12 +72,15 @@ class Evaluating:
         self._transactor.close()
         self._reader.close()
 
-    def step(self) -> None:
+    def _open(self) -> None:
         if not self._is_open:
             self._transactor.open()
             names = self._names
             self._transactor.prepare(names.triggers, names.notices, names.conditions, names.partitions)
             self._is_open = True
+
+    def step(self) -> None:
+        self._open()
         if not self._shards:
             self.membership.poll(_WAIT_SECONDS)
         elif any(self._backlog.queues.values()):
@@ -167,20 +171,36 @@ class Evaluating:
     def _save(self, shards: list[OwnedShard]) -> None:
         journals = [shard.engine.take_journal() for shard in shards]
         try:
-            records: list[Outgoing] = []
-            for shard, journal in zip(shards, journals, strict=True):
-                records += shard.records(journal, self._custom_topics.is_writable)
-            self._commit(records, {shard.number: shard.offset for shard in shards})
+            batch = {
+                shard: list(shard.records(journal, self._custom_topics.is_writable))
+                for shard, journal in zip(shards, journals, strict=True)
+            }
+            self._commit_while_owned(batch)
         except BaseException:
             self._setbacks.update(shard.number for shard in shards)
             self._drop([shard.number for shard in shards])
             self._custom_topics.suspect({topic for journal in journals for topic, _ in journal.outputs if topic})
             raise
-        self._pulse([shard.number for shard in shards])
+        self._pulse([shard.number for shard in batch])
         for shard, journal in zip(shards, journals, strict=True):
-            shard.note_saved()
-            del self._setbacks[shard.number]
-            self._metrics.evaluated(journal)
+            if shard in batch:
+                shard.note_saved()
+                del self._setbacks[shard.number]
+                self._metrics.evaluated(journal)
+
+    def _commit_while_owned(self, batch: dict[OwnedShard, list[Outgoing]]) -> None:
+        """Any rebalance fails the commit in hand. Shards that stay need no restore; the others leave the batch."""
+        while batch:
+            try:
+                records = [record for records in batch.values() for record in records]
+                self._commit(records, {shard.number: shard.offset for shard in batch})
+                return
+            except GenerationEnded:
+                if not self.membership.await_next_generation(_REBALANCE_SECONDS):
+                    raise
+            self._open()
+            for shard in [shard for shard in batch if self._shards.get(shard.number) is not shard]:
+                del batch[shard]
 
     def _release_parked(self) -> None:
         for shard in self._shards.values():

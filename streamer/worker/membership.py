@@ -6,6 +6,7 @@ The group's consumer reads nothing. Its callbacks run only inside `poll`, so a s
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Collection
 from contextlib import closing
 
@@ -43,6 +44,12 @@ class Membership:
             if error.fatal() or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise CannotContinue(f"Cannot join the group {self._settings['group.id']}: {reason(error)}.")
             _log.warning("The consumer group reports: %s", reason(error))
+
+    def await_next_generation(self, seconds: float) -> bool:
+        ended, deadline = self.generation, time.monotonic() + seconds
+        while self.generation is ended and time.monotonic() < deadline:
+            self.poll(0.02)
+        return self.generation is not ended and self.generation is not None
 
     def is_settled(self, shards: Collection[int], seconds: float) -> bool:
         """Whether every transaction that has sent offsets for these shards has ended."""

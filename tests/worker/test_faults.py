@@ -193,3 +193,39 @@ def test_a_worker_goes_on_after_sending_offsets_hangs(deployment, health, monkey
 
     assert has_hung.is_set()
     assert [run.events[0].id for run in deployment.runs()] == ["only"]
+
+
+def test_a_commit_that_a_rebalance_overtakes_costs_no_restore(deployment, health, monkeypatch, caplog):
+    admin, group = deployment.connection.admin(), deployment.names.worker_group
+    is_armed, is_committing, has_rebalanced = threading.Event(), threading.Event(), threading.Event()
+
+    class Overtaken(Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            if is_armed.is_set():
+                is_committing.set()
+                has_rebalanced.wait(60)
+            super().send_offsets_to_transaction(*arguments)
+
+    def has_two_members():
+        described = admin.describe_consumer_groups([group])[group].result()
+        return described.state == ConsumerGroupState.STABLE and len(described.members) == 2
+
+    monkeypatch.setattr(connection, "Producer", Overtaken)
+    end_transaction_of(deployment.connection, f"{deployment.prefix}.evaluate.one")
+    deployment.settle()
+    caplog.clear()
+    is_armed.set()
+    deployment.publish("a", id="only")
+    assert is_committing.wait(60)
+    # A member that wants another topic starts a new generation, and takes no shard.
+    settings = {"group.id": group, "partition.assignment.strategy": "cooperative-sticky"}
+    with closing(deployment.connection.consumer(required=settings)) as bystander, caplog.at_level("INFO"):
+        aborts = health.registry.get_sample_value("streamer_transaction_aborts_total", {"stage": "evaluate"})
+        bystander.subscribe([deployment.names.notices])
+        wait_for(has_two_members, "the rebalance")
+        has_rebalanced.set()
+        deployment.settle()
+
+        assert health.registry.get_sample_value("streamer_transaction_aborts_total", {"stage": "evaluate"}) > aborts
+        assert "owns shards" not in caplog.text
+    assert [run.events[0].id for run in deployment.runs()] == ["only"]

@@ -1,0 +1,179 @@
+"""Input within the limits always fits Kafka's messages and transactions, and never holds a shard up."""
+
+import json
+
+import pytest
+
+from streamer import DefinitionError, InputError, limits, times
+from streamer.definitions.loading import load_definitions
+from streamer.engine import storage
+from streamer.engine.activity import Activity
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.journal import is_notice
+from streamer.engine.revisions import check_changes, records_of
+from streamer.engine.router import Router
+from streamer.messages.control import new_command
+from streamer.messages.event import record_from_fields
+from streamer.messages.formats import NOTICE, RUN, SIGNALS
+from streamer.testing import simulate
+from tests.support.scenarios import StoringDriver
+
+MESSAGE_BYTES = 1_000_000  # librdkafka's default, a little below the broker's
+NOW = times.parse_instant("2026-04-01", "now")
+WIDE = "\N{GRINNING FACE}"
+LARGEST_EXTRA = {"x": "x" * (limits.JSON_BYTES - 8)}
+
+
+def applied(definitions, budget=30_000, restarts=False):
+    driver = StoringDriver(budget, restarts)
+    driver.revise(records_of(load_definitions(definitions)), NOW)
+    return driver
+
+
+def publish(driver, asset, id, **fields):
+    driver.router.event(record_from_fields({"asset": asset, "id": id, **fields}), NOW)
+
+
+def publish_largest(driver, asset, number):
+    fields = {"partition_key": WIDE * 250, "source": WIDE * 1_500, "extra": LARGEST_EXTRA}
+    publish(driver, asset, f"{number:{WIDE}<250}", **fields)
+
+
+def fan_out(count):
+    window = {"kind": "segment", "segments": [f"s{number}" for number in range(count)]}
+    return {"kind": "fan_out", "upstream_mapper": "identity", "window": window, "downstream_mapper": "identity"}
+
+
+def measured(driver, until):
+    """The outputs, the size of the largest message of any kind, and that of each transaction."""
+    outputs, sizes, transactions = [], [], []
+    for _, packed in driver.router.flush(until, 0, to_all=True):
+        signals, done = SIGNALS.decode(packed), False
+        sizes.append(len(packed))
+        while not done:
+            done = driver.shard.feed(signals, driver.budget)
+            journal = driver.shard.take_journal()
+            outputs += [output for _, output in journal.outputs]
+            written = [len((NOTICE if is_notice(each) else RUN).encode(each)) for _, each in journal.outputs]
+            written += [len(value or b"") for _, value, _ in storage.changes(driver.shard, journal, 0)]
+            sizes += written
+            transactions.append(sum(written))
+    return outputs, max(sizes), transactions
+
+
+def test_a_run_of_a_thousand_of_the_largest_events_fits_a_message():
+    driver = applied({"assets": ["a", "b"], "triggers": {"t": {"when": "a & b", "params": LARGEST_EXTRA}}})
+    for number in range(1_000):
+        publish_largest(driver, "a", number)
+    publish(driver, "b", "last")
+    (run,), largest, _ = measured(driver, NOW)
+    assert (run["event_count"], run["events"][-1]["id"]) == (1_001, "last")
+    assert 800_000 < largest < MESSAGE_BYTES
+
+
+@pytest.mark.parametrize(("then", "waiting"), [("alert", 1), ("fire", 4), ("fire", 30)])
+def test_all_that_comes_of_the_largest_trigger_fits_a_message(then, waiting):
+    names = [f"{number:x<258}" for number in range(1_000)]
+    largest_trigger = {"when": names, "partition_by": "identity", "deadline": {"after": "1m", "then": then}}
+    driver = applied({"assets": names, "triggers": {"a": {"when": names[:300]}, "t": largest_trigger}})
+    assert len(driver.router.catalogue.triggers["t"]["document"]) > limits.TRIGGER_BYTES - 2_000
+    for number in range(waiting):
+        publish_largest(driver, names[number], number)
+    (output,), largest, _ = measured(driver, NOW + times.HOUR)
+    assert len(output["missing"]) == 1_000 - waiting
+    assert largest < MESSAGE_BYTES
+
+
+def test_a_trigger_that_other_projects_names_make_too_large_is_refused():
+    ours = {f"z{number}": f"s3://lake/{number}" for number in range(1_000)}
+    theirs = {f"{number:a<1500}": uri for number, uri in enumerate(ours.values())}
+    triggers = {"large": {"when": list(ours)}, "small": {"when": "z0"}}
+    records = records_of(load_definitions({"assets": ours, "triggers": triggers}))
+    records |= records_of(load_definitions({"project": "other", "assets": theirs}))
+    with pytest.raises(DefinitionError, match=r"The trigger large, .* 900 KiB"):
+        check_changes(Catalogue(), records)
+
+    driver = StoringDriver(30_000)
+    with pytest.raises(InputError, match="The rest of this revision is in effect"):
+        driver.revise(records, NOW)
+    publish(driver, "z0", "1")
+    (run,), largest, _ = measured(driver, NOW)
+    assert (run["trigger"], largest < MESSAGE_BYTES) == ("small", True)
+
+
+def test_one_event_for_many_fan_outs_is_shared_out_over_transactions():
+    triggers = {f"t{number}": {"when": "a", "partition_by": fan_out(1_000)} for number in range(8)}
+    driver = applied({"assets": ["a"], "triggers": triggers}, budget=2_000)
+    publish(driver, "a", "1", partition_key="k")
+    runs = list(driver.advance(NOW))
+    assert len({(run["trigger"], run["partition_key"]) for run in runs}) == len(runs) == 8_000
+    assert max(len(journal.outputs) for journal in driver.journals) == 1_000
+
+
+def test_a_restart_within_an_event_changes_nothing():
+    holds = [{}, {"cooldown": "1s"}, {"debounce": "1s"}, {"when": "a & b", "deadline": {"after": "1s"}}]
+    triggers = {f"t{number}": {"when": "a", "partition_by": fan_out(3), **hold} for number, hold in enumerate(holds)}
+    outputs = []
+    for budget, restarts in ((10**9, False), (1, True)):
+        driver = applied({"assets": ["a", "b"], "triggers": triggers}, budget, restarts)
+        for id in "12":
+            publish(driver, "a", id, partition_key="k")
+        outputs.append(list(driver.advance(NOW + times.MINUTE)))
+        assert not any(outcome == "duplicate" for journal in driver.journals for _, outcome in journal.outcomes)
+    assert {output["trigger"] for output in outputs[0]} == triggers.keys()
+    assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize("hold", [{}, {"debounce": "1s"}])
+def test_large_events_make_for_fewer_in_a_transaction(hold):
+    triggers = {f"t{number}": {"when": "a", **hold} for number in range(200)}
+    driver = applied({"assets": ["a"], "triggers": triggers}, budget=1_000)
+    publish(driver, "a", "1", extra=LARGEST_EXTRA)
+    runs, _, transactions = measured(driver, NOW + times.MINUTE)
+    assert len(runs) == 200
+    assert max(transactions) < 2_500_000
+
+
+def test_the_recent_events_of_many_assets_are_written_over_several_rounds():
+    activity, names = Activity(), [f"a{number}" for number in range(300)]
+    for name in names:
+        activity.note(name, bytes(limits.JSON_BYTES), NOW)
+    rounds = [dict(activity.take_changes(names, len(names))) for _ in range(4)]
+    assert max(sum(map(len, each.values())) for each in rounds) < 9 * 2**20
+    assert sorted(key for each in rounds for key in each) == sorted(f"asset/{name}" for name in names)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("catchup", [False, True])
+def test_millennia_of_ticks_leave_room_for_other_triggers_and_for_clear(monkeypatch, catchup, restarts):
+    monkeypatch.setattr(limits, "BURST_TICKS", 100)
+    schedule = {"kind": "interval", "every": "1s", "start_date": "0100-01-01" if catchup else "2030-01-01"}
+    triggers = {"past": {"schedule": schedule | {"catchup": catchup}}, "other": {"when": "a"}}
+    driver = applied({"assets": ["a"], "triggers": triggers}, budget=7, restarts=restarts)
+    if not catchup:
+        driver.router.control(new_command("backfill", "past", start=-(10**16), end=times.LATEST), NOW)
+    publish(driver, "a", "1")
+    driver.router.control(new_command("clear", "past"), NOW + 50 * times.MILLISECOND)
+    runs = list(driver.advance(NOW + 500 * times.MILLISECOND))
+    assert [run["trigger"] for run in runs] == ["past"] * 100 + ["other"] + ["past"] * 50
+    dates = [run["logical_date"] for run in runs if run["trigger"] == "past"]
+    assert dates == list(range(dates[0], dates[-1] + 1, times.SECOND))
+
+
+def test_a_key_past_the_most_waiting_partitions_is_rejected_until_there_is_room(monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_PARTITIONS", 3)
+    steps = [{"asset": "a", "partition_key": key} for key in "12341"]
+    steps += [{"clear": "t", "partition_key": "2"}, *({"asset": asset, "partition_key": "4"} for asset in "ab")]
+    definitions = {"assets": ["a", "b"], "triggers": {"t": {"when": "a & b", "partition_by": "identity"}}}
+    notice, run = simulate(definitions, [{"at": "2026-04-01", **step} for step in steps])
+    assert (notice.kind, notice.partition_key, run.partition_key) == ("rejected", "4", "4")
+    assert "3 partitions are waiting already" in notice.message
+
+
+def test_the_longest_undeclared_uri_fits_its_record():
+    router = Router(shards=1)
+    for number in range(30):
+        event = {"asset": "s3://x?q=" + WIDE * 1_491, "id": str(number), "extra": json.dumps({"x": "x" * 65_000})}
+        router.event(record_from_fields(event), NOW)
+    ((key, value),) = router.activity.take_changes((), 0)
+    assert len(key) + len(value) < MESSAGE_BYTES

@@ -22,12 +22,12 @@ from streamer.web.refusals import refusal
 _probes = APIRouter()
 
 
-@_probes.get("/healthz")
+@_probes.api_route("/healthz", methods=["GET", "HEAD"])
 async def health(data: Data) -> PlainTextResponse:
     return _verdict(data.is_alive(), "a thread that follows the topics has ended")
 
 
-@_probes.get("/readyz")
+@_probes.api_route("/readyz", methods=["GET", "HEAD"])
 async def readiness(data: Data) -> PlainTextResponse:
     return _verdict(data.is_ready(), "the topics have not been read yet")
 

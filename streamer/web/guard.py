@@ -31,6 +31,9 @@ class Guard:
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
         is_static = scope["path"].startswith("/static/")
 
         async def send_with_headers(message: Message) -> None:
@@ -40,8 +43,14 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        objection = None if is_static or scope["path"] in _PROBES else self._objection(request)
-        await (refusal(request, objection) if objection else self._app)(scope, receive, send_with_headers)
+        objection = self._objection(request)
+        request.state.may_read = objection is None
+        is_open = is_static or scope["path"] in _PROBES
+        is_signing_in = (request.method, scope["path"]) == ("POST", "/sign-in")
+        if objection is None or is_open or (is_signing_in and objection.status_code == 401):
+            await self._app(scope, receive, send_with_headers)
+        else:
+            await refusal(request, objection)(scope, receive, send_with_headers)
 
     def _objection(self, request: Request) -> HTTPException | None:
         access, host = self._access, re.sub(r":[0-9]*$", "", request.headers.get("host", "")).strip("[]")
@@ -52,12 +61,7 @@ class Guard:
             )
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             return HTTPException(403, "Another site's page may not post here.")
-        is_signing_in = (request.method, request.scope["path"]) == ("POST", "/sign-in")
-        if (
-            not access.reading_needs_token
-            or is_signing_in
-            or access.is_bearer(request.headers.get("authorization", ""))
-        ):
+        if not access.reading_needs_token or access.is_bearer(request.headers.get("authorization", "")):
             return None
         return None if access.is_session(request.cookies.get(cookie_name(request), "")) else needs_token()
 

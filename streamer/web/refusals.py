@@ -33,7 +33,7 @@ def refusal(request: Request, error: Exception) -> Response:
         query = request.scope["query_string"].decode("latin-1")
         wanted = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
         response = render(request, "sign_in.html", status, next=wanted, is_wrong=False)
-    elif status == HTTPStatus.FORBIDDEN:
+    elif not request.state.may_read:
         response = Response(message, status, media_type="text/plain")  # A page would show the deployment's state.
     elif isinstance(error, Unavailable):
         response = render(request, "unavailable.html", message=message)

@@ -142,8 +142,8 @@ class WaitingTrigger(Trigger):
 
 class Counts(BaseModel):
     triggers: int
-    overdue: int = Field(description="Triggers with something overdue.")
-    waiting: int = Field(description="Triggers with something waiting, and nothing overdue.")
+    overdue: int = Field(description="Triggers in this state, as are `waiting` and `paused`.")
+    waiting: int
     paused: int
     failed_runs: int = Field(description="Runs that failed or timed out in the last 24 hours.")
     dead_letters: int = Field(description="Those not replayed.")

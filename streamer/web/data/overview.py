@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 
 from streamer import times
@@ -17,8 +18,9 @@ _LISTED = 6
 def overview(mirror: Mirror) -> Record:
     state, runs, problems = mirror.state.get(), mirror.runs.get(), mirror.problems.get()
     triggers = state.trigger_rows()
-    overdue = [row for row in triggers if row["overdue"]]
-    waiting = [row for row in triggers if row["waiting"] and not row["overdue"]]
+    states = Counter(row["state"] for row in triggers)
+    overdue = [row for row in triggers if row["state"] == "overdue"]
+    waiting = [row for row in triggers if row["waiting"] and row["state"] != "overdue"]
     yesterday = times.iso(times.now() - times.DAY)
     failed = [
         run
@@ -30,9 +32,7 @@ def overview(mirror: Mirror) -> Record:
     return {
         "counts": {
             "triggers": len(triggers),
-            "overdue": len(overdue),
-            "waiting": len(waiting),
-            "paused": sum(row["paused"] for row in triggers),
+            **{each: states[each] for each in ("overdue", "waiting", "paused")},
             "failed_runs": len(failed),
             "dead_letters": problems.dead_letters("", False, Window(limit=0))["total"],
             "undeclared_assets": state.assets("", False, Window(limit=0))["total"],

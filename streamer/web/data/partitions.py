@@ -12,6 +12,7 @@ from streamer.messages.formats import Record
 from streamer.web.data.paging import Window
 
 _READINESS = keys.FORMATS[keys.READINESS]
+_HEAP_LIMIT = 20_000  # Beyond this, sorting them all is quicker.
 
 
 class PartitionIndex:
@@ -50,7 +51,8 @@ class PartitionIndex:
         if wanted := search.strip().casefold():
             found = [key for key in found if wanted in key.casefold()]
             total = len(found)
-        return window.of(heapq.nlargest(window.end, found), total)
+        greatest = heapq.nlargest(window.end, found) if window.end < _HEAP_LIMIT else sorted(found, reverse=True)
+        return window.of(greatest, total)
 
     def _keys(self, state: str | None) -> Iterator[str]:
         # Keys mostly arrive in order, and `nlargest` does least work if it meets the greatest first.

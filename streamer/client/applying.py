@@ -125,7 +125,6 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
         raise InputError(f"Events cannot come from the topic {taken[0]}: Streamer uses it for something else.")
     if names.events in request.drop_event_topics:
         raise InputError(f"{names.events} is always read, so it cannot be dropped.")
-    new_topics = topics.check(topics.shards(request.shards), event_topics, run_topics)
 
     records = records_of(request.definitions) if request.definitions else {}
     projects = request.definitions.projects if request.definitions else ()
@@ -134,6 +133,7 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
     for key, trigger in catalogue.records.items() if added else ():
         if key not in changes and (topic := json.loads(trigger.get("document", "{}")).get("topic")) in added:
             raise InputError(f"Events cannot come from the topic {topic}: the runs of {trigger['name']} go there.")
+    new_topics = topics.check(topics.shards(request.shards), event_topics, run_topics)
     left_over = [
         name
         for name, trigger in sorted(catalogue.triggers.items())

@@ -33,11 +33,12 @@ def retained_messages(connection: Connection, topics: Collection[str], since: in
 
 
 def retained_events(connection: Connection, event_topics: Collection[str], since: int | None) -> Iterator[Record]:
-    """Each has an id and `arrived_at`. What cannot be read is left out, as the router leaves it."""
+    """Each has an id, a time and `arrived_at`. What cannot be read is left out, as the router leaves it."""
     for message in retained_messages(connection, [connection.names.events, *event_topics], since):
         with suppress(InputError):
             event, at = connection.wire.read_event(message.value()), appended_at(message)
-            yield event | {"id": event["id"] or positional_id(*origin(message), at), "arrived_at": at}
+            event["id"] = event["id"] or positional_id(*origin(message), at)
+            yield event | {"time": at if event["time"] is None else event["time"], "arrived_at": at}
 
 
 def read_notice(connection: Connection, message: Message) -> Notice | None:

@@ -45,7 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif path not in ("/healthz", "/readyz"):
             self._answer(HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n")
         elif stuck := metrics.stuck_stages():
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{stuck[0]} has been stuck for {STUCK_SECONDS} s\n".encode())
+            # All of them, since a stuck route starves the evaluate stage too.
+            complaint = "".join(f"{stage} has been stuck for {STUCK_SECONDS} s\n" for stage in stuck)
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, complaint.encode())
         elif path == "/readyz" and not metrics.ready:
             self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"joining the group, or restoring\n")
         else:

@@ -1,0 +1,135 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.tools import CHART, DASHBOARDS, manual_values, missing, only, read_yaml, render, run
+
+pytestmark = pytest.mark.extended
+
+VALUES = {path.stem: path.read_text() for path in Path(__file__).with_name("values").iterdir()}
+VALUES["manual"] = manual_values()
+WORKLOADS = ("StatefulSet", "Deployment", "Job")
+# Kubernetes' own schemas do not cover these.
+CUSTOM_KINDS = ("ServiceMonitor", "PrometheusRule")
+ANONYMOUS = "--set=ui.allowAnonymous=true"
+
+
+@pytest.fixture
+def values(tmp_path):
+    def option(name):
+        (tmp_path / "values.yaml").write_text(VALUES[name])
+        return f"--values={tmp_path / 'values.yaml'}"
+
+    return option
+
+
+def container_of(workload):
+    (container,) = workload["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+@pytest.mark.parametrize("name", sorted(VALUES))
+def test_the_chart_passes_lint_and_the_schemas_of_old_and_new_kubernetes(values, name):
+    try:
+        from kubernetes_validate import utils
+    except ImportError:
+        missing("kubernetes-validate")
+    run("helm", "lint", "--strict", CHART, values(name))
+    manifests = [manifest for manifest in render(values(name)) if manifest["kind"] not in CUSTOM_KINDS]
+    assert only(manifests, "StatefulSet")
+    for version in ("1.27", utils.latest_version()):
+        for manifest in manifests:
+            utils.validate(manifest, version, strict=True)
+
+
+def test_every_pod_is_restricted_and_has_resources(values):
+    manifests = render(values("everything"))
+    for workload in (only(manifests, kind) for kind in WORKLOADS):
+        pod, container = workload["spec"]["template"]["spec"], container_of(workload)
+        assert pod["securityContext"]["runAsNonRoot"]
+        assert pod["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
+        assert pod["automountServiceAccountToken"] is pod["enableServiceLinks"] is False
+        assert container["securityContext"] == {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        }
+        assert container["resources"].keys() == {"requests", "limits"}
+        assert {each["name"] for each in container["volumeMounts"]} == {each["name"] for each in pod["volumes"]}
+
+
+def test_each_selector_finds_its_own_pods_and_port(values):
+    manifests = render(values("everything"))
+
+    def selected(selector, kinds=WORKLOADS):
+        labelled = [(each, each["spec"].get("template", each)) for each in manifests if each["kind"] in kinds]
+        (found,) = (each for each, holder in labelled if selector.items() <= holder["metadata"]["labels"].items())
+        return found
+
+    services = {each["metadata"]["name"]: each for each in manifests if each["kind"] == "Service"}
+    for name, service in services.items():
+        workload = selected(service["spec"]["selector"])
+        assert workload["metadata"]["name"] == name
+        assert service["spec"]["ports"][0]["targetPort"] == container_of(workload)["ports"][0]["name"]
+    workers, monitor = only(manifests, "StatefulSet"), only(manifests, "ServiceMonitor")["spec"]
+    assert selected(only(manifests, "PodDisruptionBudget")["spec"]["selector"]["matchLabels"]) is workers
+    scraped = selected(monitor["selector"]["matchLabels"], ["Service"])
+    assert scraped is services[workers["spec"]["serviceName"]]
+    assert monitor["endpoints"][0]["port"] == scraped["spec"]["ports"][0]["name"]
+    backend = only(manifests, "Ingress")["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]
+    assert backend["port"]["name"] == services[backend["name"]]["spec"]["ports"][0]["name"]
+
+
+def test_settings_become_variables_and_credentials_stay_references(values):
+    manifests = render(values("everything"))
+    secrets = {kind: container_of(only(manifests, kind))["envFrom"][0]["secretRef"]["name"] for kind in WORKLOADS}
+    assert secrets == {"StatefulSet": "kafka-login", "Deployment": "kafka-login", "Job": "apply-login"}
+    env = {each["name"]: each.get("value") for each in container_of(only(manifests, "Deployment"))["env"]}
+    assert env["STREAMER_API_TOKEN"] is None
+    assert env["STREAMER_KAFKA_MESSAGE_MAX_BYTES"] == "2000000"
+    assert env["STREAMER_KAFKA_SOCKET_KEEPALIVE_ENABLE"] == "true"
+
+
+def test_the_rules_select_the_job_that_the_monitor_names_and_the_dashboards_are_the_files(values, tmp_path):
+    manifests = render(values("everything"))
+    job = only(manifests, "ServiceMonitor")["spec"]["endpoints"][0]["relabelings"][0]["replacement"]
+    rules = only(manifests, "PrometheusRule")["spec"]
+    assert job == "data/shop-streamer"
+    assert rules == read_yaml((CHART / "rules/alerts.yaml").read_text().replace('job="streamer"', f'job="{job}"'))
+    (tmp_path / "rules.json").write_text(json.dumps(rules))
+    run("promtool", "check", "rules", tmp_path / "rules.json")
+    assert {name: json.loads(text) for name, text in only(manifests, "ConfigMap")["data"].items()} == DASHBOARDS
+
+
+def test_new_definitions_make_a_new_job_and_restart_no_worker():
+    before, after = (render(ANONYMOUS, rf"--set=apply.definitions.a\.yaml=project: {name}") for name in "ab")
+    assert only(before, "Job")["metadata"]["name"] != only(after, "Job")["metadata"]["name"]
+    assert only(before, "StatefulSet") == only(after, "StatefulSet")
+
+
+def test_nothing_is_pruned_when_there_are_no_definitions():
+    assert "--prune" not in container_of(only(render(ANONYMOUS, "--set=apply.prune=true"), "Job"))["args"]
+
+
+def test_the_longest_release_name_still_fits():
+    manifests = render(ANONYMOUS, release="x" * 53)
+    assert max(len(manifest["metadata"]["name"]) for manifest in manifests) <= 63
+    assert len(only(manifests, "StatefulSet")["metadata"]["name"]) <= 52
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ("ui.allowAnonymous=false", "Set ui.tokenSecret"),
+        ("ui.ingress.enabled=true", "needs ui.ingress.host"),
+        (r"apply.existingConfigMap=mine,apply.definitions.a\.yaml=text", "not both"),
+        (r"apply.definitions.a\.txt=text", "a.txt"),
+        (r"kafka.properties.sasl\.password=text", "sasl.password"),
+        ("kafka.schemaRegistry=https://ada:text@schemas.example.com", "schemaRegistry"),
+        ("worker.replica=3", "replica"),
+        ("apply.shards=0", "shards"),
+    ],
+)
+def test_values_that_cannot_work_or_would_show_a_secret_are_refused(setting, complaint):
+    assert complaint in run("helm", "template", CHART, ANONYMOUS, f"--set={setting}", succeeds=False)

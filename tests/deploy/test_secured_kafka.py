@@ -1,0 +1,119 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from streamer.local.ports import free_ports
+from tests.deploy.scraping import get, metrics_port, total, wait_for_total, wait_until_ready
+from tests.deploy.secured import Acl, listed_acls, password_of
+from tests.support.deployment import Deployment, wait_for
+
+TOKEN = "a-token-that-only-this-test-knows"
+
+
+@pytest.fixture
+def deployment(secured, tmp_path):
+    with closing(Deployment(secured.broker.bootstrap_servers, tmp_path)) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def run_as(secured, deployment):
+    return lambda user, *arguments, code=0: deployment.cli(*arguments, env=secured.env(user), code=code)
+
+
+def written(deployment, definitions):
+    path = deployment.folder / "definitions.yaml"
+    path.write_text(json.dumps(definitions))
+    return path
+
+
+def test_the_whole_flow_needs_the_listed_acls_and_no_others(secured, deployment, run_as):
+    run_topic, event_topic = f"jobs-{deployment.prefix}", f"lake-{deployment.prefix}"
+    acls = listed_acls(deployment.prefix, [run_topic], [event_topic])
+    secured.grant(acls)
+    triggers = {
+        "report": {"when": "sales & stock", "outlets": ["summary"]},
+        "mail": {"when": "summary", "topic": run_topic},
+        "daily": {"when": "sales", "partition_by": "start_of_day"},
+    }
+    path = written(deployment, {"assets": ["sales", "stock", "summary"], "triggers": triggers})
+    for _ in range(2):  # The second finds the topics, and checks their settings.
+        run_as("apply", "apply", path, "--shards", deployment.shards, "--event-topic", event_topic)
+    (ui_port,) = free_ports(1)
+    ui = deployment.spawn("serve", "--port", ui_port, env=secured.env("ui") | {"STREAMER_API_TOKEN": TOKEN})
+    debug = {"STREAMER_LOG_LEVEL": "debug"}
+    workers = [deployment.worker(name=name, env=secured.env("worker") | debug) for name in ("one", "two")]
+    ports = {metrics_port(worker): worker for worker in workers}
+    wait_for(lambda: all(total(port, "streamer_owned_shards") for port in ports), "both workers to own shards")
+
+    run_as("publisher", "publish", "sales", "--partition", "not-a-day")
+    assert deployment.notices(1)[0].kind == "rejected"
+    assert "stock" in run_as("viewer", "explain", "report").stdout
+
+    router = wait_for(lambda: next((port for port in ports if total(port, "streamer_router_active")), None))
+    ports[router].kill()
+    deployment.produce(event_topic, b'{"asset": "stock"}', b"unreadable")
+    deployment.produce(deployment.names.events, b"unreadable")
+    run_as("runner", "subscribe", "report", "mail", "--count", 2, "--", "true")
+    assert [event.asset for event in deployment.runs(1)[0].events] == ["sales", "stock"]
+    assert [run.trigger for run in deployment.runs(1, run_topic)] == ["mail"]
+
+    wait_until_ready(ui_port)
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+    run_as("operator", "triggers", "pause", "daily")
+    status, text = get(ui_port, "/api/v1/events", headers, b'{"asset": "sales", "partition_key": "2026-04-23"}')
+    assert status in range(200, 300), text
+    run_as("operator", "triggers", "resume", "daily")
+    assert deployment.runs(2)[1].partition_key == "2026-04-23"
+    run_as("runner", "subscribe", "daily", "--count", 1, "--", "true")  # A later group reads the earlier statuses.
+    wait_for(lambda: "2026-04-23" in get(ui_port, "/api/v1/runs", headers)[1], "the UI to show the run")
+
+    assert run_as("operator", "dead-letters", "replay", "--all").stdout.count(": sent") == 2
+    assert run_as("viewer", "runs", "list").stdout.count("succeeded") == 3
+    assert "not-a-day" in run_as("viewer", "notices").stdout
+    run_as("viewer", "simulate", path, "--replay", "--since", "1h")
+    assert "Nothing to change" in run_as("viewer", "apply", path, "--dry-run").stdout
+
+    assert {request for request in secured.requests("Denied") if deployment.prefix in request[-1]} == set()
+    allowed = secured.requests("Allowed")
+    assert {acl for acl in acls if not any(acl.covers(*request) for request in allowed)} == set()
+    for process, user in [(ui, "ui"), *((worker, "worker") for worker in workers)]:
+        assert password_of(user) not in process.log.read_text()
+    assert TOKEN not in ui.log.read_text()
+
+
+def test_a_run_topic_without_write_holds_only_its_trigger_until_that_is_granted(secured, deployment, run_as):
+    # Kafka hides one topic from the worker, and shows it the other but turns its writes down.
+    hidden, visible = topics = [f"{kind}-{deployment.prefix}" for kind in ("hidden", "visible")]
+    withheld = {Acl("worker", "topic", topic, "Write") for topic in topics}
+    secured.grant(listed_acls(deployment.prefix, topics) - withheld | {Acl("worker", "topic", visible, "Describe")})
+    triggers = {topic: {"when": "sales", "topic": topic} for topic in topics} | {"free": {"when": "sales"}}
+    run_as("apply", "apply", written(deployment, {"assets": ["sales"], "triggers": triggers}), "--shards", 1)
+    port = metrics_port(deployment.worker(env=secured.env("worker")))
+
+    for count, name in enumerate("abc", 1):
+        deployment.publish("sales", id=name)
+        assert [run.trigger for run in deployment.runs(count)] == ["free"] * count
+    for topic in topics:
+        wait_for_total(port, 3, "streamer_parked_runs", topic=topic)
+    assert deployment.messages(hidden) == deployment.messages(visible) == []
+
+    secured.grant(withheld)
+    wait_for_total(port, 0, "streamer_parked_runs")
+    for topic in (*topics, None):
+        assert [run.events[0].id for run in deployment.runs(3, topic)] == ["a", "b", "c"]
+
+
+def test_a_role_cannot_do_the_work_of_another(secured, deployment, run_as):
+    secured.grant(listed_acls(deployment.prefix))
+    run_as("apply", "apply", written(deployment, {"assets": ["sales"], "triggers": {"report": {"when": "sales"}}}))
+
+    run_as("viewer", "publish", "sales", code=1)
+    assert "authoriz" in run_as("ui", "triggers", "pause", "report", code=1).stderr.lower()
+    assert "authoriz" in run_as("publisher", "explain", "report", code=1).stderr.lower()
+    mistyped = secured.env("publisher") | {"STREAMER_KAFKA_SASL_PASSWORD": "mistyped"}
+    refusal = deployment.cli("publish", "sales", env=mistyped, code=1).stderr
+    assert "Check the TLS and SASL settings" in refusal
+    assert "mistyped" not in refusal
+    assert deployment.messages(deployment.names.events) == deployment.messages(deployment.names.control) == []

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from streamer.local.java import find_java
 from streamer.local.ports import free_ports
 from tests.support.deployment import STREAMER
 
@@ -64,8 +65,7 @@ def test_the_demo_works_when_installed_outside_the_checkout(kafka_installed, tmp
         url = f"git+{CHECKOUT.as_uri()}"
     venv.create(tmp_path / "venv", with_pip=True)
     programs = tmp_path / "venv" / "bin"
-    subprocess.run(
-        [programs / "pip", "install", "--quiet", "--no-compile", f"asset-streamer[local] @ {url}"], check=True
-    )
+    subprocess.run([programs / "pip", "install", "--quiet", url], check=True)
+    java_home = str(find_java().resolve().parents[1])  # No extra is installed, so it brings no Java of its own.
 
-    assert FALLBACK not in demo([programs / "streamer"], tmp_path, PYTHONPATH="")
+    assert FALLBACK not in demo([programs / "streamer"], tmp_path, PYTHONPATH="", JAVA_HOME=java_home)

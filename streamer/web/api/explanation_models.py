@@ -103,6 +103,7 @@ class TriggerFacts(BaseModel):
     on_repeat: str | None
     schedule: str | None
     next_tick: Time | None
+    new: bool = Field(description="No worker has taken it up yet.")
     paused: bool
     holds: list[Hold]
     runs: int

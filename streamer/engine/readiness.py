@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -68,8 +69,8 @@ class Progress:
 @dataclass(slots=True, eq=False)
 class Readiness:
     key: str
-    waiting: dict[str, list[Arrival]] = field(default_factory=dict)
-    """By operand, oldest first. No list is empty."""
+    waiting: dict[str, list[Arrival] | deque[Arrival]] = field(default_factory=dict)
+    """By operand, oldest first. None is empty. A list is smaller, so it stays one until only its oldest are taken."""
     seen: bytes = b""
     last_event_at: int = 0
     touched_at: int = 0

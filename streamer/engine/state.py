@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -103,11 +104,14 @@ class TriggerState:
 
     def take(self, readiness: Readiness, operand: str, count: int | None = None) -> list[Arrival]:
         """Remove an operand's oldest arrivals, or all of them. The caller mends the rollups."""
-        if count is None or count >= len(readiness.waiting[operand]):
-            taken = readiness.waiting.pop(operand)
+        arrivals = readiness.waiting[operand]
+        if count is None or count >= len(arrivals):
+            del readiness.waiting[operand]
+            taken = arrivals if isinstance(arrivals, list) else list(arrivals)
         else:
-            taken = readiness.waiting[operand][:count]
-            del readiness.waiting[operand][:count]
+            if isinstance(arrivals, list):  # Taking a list's first item moves all the others.
+                arrivals = readiness.waiting[operand] = deque(arrivals)
+            taken = [arrivals.popleft() for _ in range(count)]
         for arrival in taken:
             self.context.journal.drop(self.name, readiness.key, arrival)
         if not readiness.waiting:

@@ -201,7 +201,7 @@ def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]]) -
         )
         if arrivals := readiness.waiting.get(arrival.operand):
             arrivals.append(arrival)
-            if len(arrivals) == 2:
+            if len(arrivals) == 2 and isinstance(arrivals, list):
                 unsorted.append(arrivals)
         else:
             readiness.waiting[arrival.operand] = [arrival]

@@ -75,6 +75,8 @@ class Wire:
     def read_output(self, format: Format, data: bytes | None) -> Record:
         """A run or a notice. Newer schemas only append fields, so the current one reads them too."""
         output = self._read(format, data or b"", newer=True)
+        if not output["trigger"]:  # A row of zeros reads as one.
+            raise InputError("the message names no trigger")
         for name in _OUTPUT_TIMES:
             if output.get(name) is not None:
                 check_instant(output[name], name)

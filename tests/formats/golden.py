@@ -1,0 +1,113 @@
+"""Keeps what this version stores and publishes: `python -m tests.formats.golden [NAME]`. It never overwrites."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from streamer.definitions.loading import load_definitions
+from streamer.engine import storage
+from streamer.engine.catalogue import FORMAT_VERSION, shard_of
+from streamer.engine.journal import is_notice
+from streamer.engine.revisions import next_revision, records_of
+from streamer.engine.router import Router
+from streamer.engine.shard import Shard
+from streamer.messages import keys
+from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
+from streamer.messages.outputs import run_key
+from tests.formats import story
+
+FOLDER = Path(__file__).with_name("goldens")
+FORMATS = {each.name: each for each in (EVENT, RUN, RUN_STATUS, NOTICE, COMMAND, SIGNALS, *keys.FORMATS.values())}
+
+
+def goldens():
+    return {path.stem: json.loads(path.read_text("utf-8")) for path in sorted(FOLDER.glob("*.json"))}
+
+
+def plain(record):
+    """As JSON holds it."""
+    return json.loads(json.dumps(record, default=bytes.hex))
+
+
+def feed(shard, packs):
+    for packed in packs:
+        shard.feed(SIGNALS.decode(packed))
+    return shard.take_journal()
+
+
+def flush(router, until):
+    return [packed for _, packed in router.flush(until, 0, to_all=True)]
+
+
+def _encoded_outputs(journal):
+    return [(NOTICE if is_notice(output) else RUN).encode(output) for _, output in journal.outputs]
+
+
+def _entry(value, key=None):
+    format = next(each for each in FORMATS.values() if value.startswith(each.header))
+    return {"format": format.name, "key": key, "hex": value.hex(), "record": plain(format.decode(value))}
+
+
+def _topics():
+    """Each is a list of values, or a mapping of keys to values."""
+    router, shard = Router(shards=1), Shard()
+    records = records_of(load_definitions(story.DEFINITIONS))
+    records[keys.REVISION] = next_revision(router.catalogue, "0123456789abcdef" * 2, 1, ["more.events"])
+    definitions = {key: keys.encode(key, record) for key, record in records.items()}
+    for key, value in definitions.items():
+        router.definition(key, value, story.START)
+    story.route(router, story.BEFORE, story.START)
+    signals = flush(router, story.STOP)
+    journal = feed(shard, signals)
+    state = {key: value for key, value, _ in storage.changes(shard, journal, len(signals)) if value is not None}
+    topic, run = next(output for output in journal.outputs if output[0])
+    parked = {"topic": topic, "key": run_key(run), "run": RUN.encode(run), "order": 0}
+    state[f"{keys.PARKED}/{run['trigger']}/{run['run_id']}"] = keys.encode(keys.PARKED, parked)
+    positions = [{"topic": "streamer.definitions", "partition": 0, "offset": len(definitions)}]
+    assets = dict(sorted(router.activity.take_changes((), 0)))
+    assets[keys.ROUTE] = keys.encode(keys.ROUTE, {"clock": router.clock, "sent": router.sent, "positions": positions})
+    story.route(router, story.AFTER, story.STOP)
+    return {
+        "definitions": definitions,
+        "inputs": story.BEFORE,
+        "signals": signals,
+        "outputs": _encoded_outputs(journal),
+        "state": dict(sorted(state.items())),
+        "assets": assets,
+        "later_inputs": story.AFTER,
+        "later_outputs": _encoded_outputs(feed(shard, flush(router, story.END))),
+    }
+
+
+def record():
+    topics = {
+        name: [_entry(values[key], key) for key in values] if isinstance(values, dict) else list(map(_entry, values))
+        for name, values in _topics().items()
+    }
+    triggers = [entry["record"]["name"] for entry in topics["definitions"] if "document" in entry["record"]]
+    return {
+        "format": FORMAT_VERSION,
+        "stop": story.STOP,
+        "end": story.END,
+        "shards_of_12": {name: shard_of(name, 12) for name in triggers},
+        "schemas": [{"format": name, "schema": json.loads(format.text)} for name, format in FORMATS.items()],
+        **topics,
+    }
+
+
+def add(name, folder=FOLDER):
+    def written(value):  # One record a line
+        return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]" if isinstance(value, list) else json.dumps(value)
+
+    text = ",\n".join(f"{json.dumps(key)}: {written(value)}" for key, value in record().items())
+    folder.mkdir(exist_ok=True)
+    with (folder / f"{name}.json").open("x", encoding="utf-8") as file:
+        file.write(f"{{\n{text}\n}}\n")
+
+
+if __name__ == "__main__":
+    try:
+        add(sys.argv[1] if sys.argv[1:] else version("asset-streamer"))
+    except FileExistsError as error:
+        sys.exit(f"{error.filename} exists, and goldens never change. Raise the version, or give another name.")

@@ -1,0 +1,77 @@
+# Every setting and every kind of mapper, window and schedule, so that the goldens hold a stored form of each.
+project: shop
+assets:
+  sales: {uri: "s3://lake/sales", group: erp, description: Till receipts}
+  stock:
+  clicks:
+  regions:
+  report:
+triggers:
+  both:
+    when: sales & (stock | regions)
+    inputs:
+      sales: {where: {rows: {gt: 0, lt: 1000}, kind: [full, delta], test.run: {ne: true}}, expire_after: 10d}
+      stock: {where: {rows: {ge: 1, le: 9}, site: north, note: {exists: false}}}
+    outlets: [report]
+    topic: shop.runs
+    params: {limit: 5, title: "Übersicht"}
+    description: Needs sales, and one of the others.
+  each: {when: sales}
+  quiet: {when: sales, debounce: 2d, max_wait: 3d}
+  spaced: {when: sales, cooldown: 2d}
+  one_at_a_time: {when: sales, max_active_runs: 1, run_timeout: 2d}
+  paused: {when: sales}
+  late: {when: sales & report, deadline: {after: 2d, then: fire}}
+  watched: {when: sales & report, deadline: {after: 1h}}
+  daily:
+    when: sales & clicks
+    partition_by: start_of_day
+    inputs:
+      clicks:
+        mapper: {kind: rollup, upstream_mapper: {kind: start_of_day, timezone: Europe/Berlin}, window: day, min_count: 3}
+    retention: 7d
+  every_region:
+    when: regions
+    partition_by:
+      kind: rollup
+      upstream_mapper: {kind: fixed, downstream_key: all}
+      window: {kind: segment, segments: [north, south, west]}
+  working_week:
+    when: clicks
+    partition_by:
+      kind: rollup
+      upstream_mapper: start_of_week
+      window: {kind: week, weekdays: [thu, fri, sat, sun], exclude: [2026-03-27]}
+      min_count: -1
+  minutes: {when: clicks, partition_by: {kind: rollup, upstream_mapper: start_of_hour, window: hour, min_count: 2}}
+  months: {when: clicks, partition_by: {kind: rollup, upstream_mapper: start_of_year, window: year, min_count: 2}}
+  days: {when: clicks, partition_by: {kind: rollup, upstream_mapper: start_of_month, window: month, min_count: 2}}
+  last_quarter:
+    when: sales
+    on_repeat: ignore
+    partition_by:
+      kind: fan_out
+      upstream_mapper: start_of_quarter
+      window: {kind: quarter, direction: backward}
+      downstream_mapper: {kind: start_of_month, output_format: "%Y%m"}
+      max_downstream_keys: 3
+  northern:
+    when: regions
+    on_repeat: rearm
+    partition_by: {kind: chain, mappers: [identity, {kind: allowed, allowed_keys: [north, west]}]}
+  by_site:
+    when: stock
+    partition_by:
+      kind: product
+      delimiter: /
+      mappers: [identity, {kind: start_of_month, input_format: "%d.%m.%Y"}]
+  nightly:
+    schedule: {kind: cron, cron: ["30 2 * * *", "0 12 L * *"], interval: 1d, timezone: Europe/Berlin}
+  between:
+    schedule: {kind: cron_interval, cron: "@daily", start_date: 2026-03-25, end_date: 2026-03-30, catchup: true}
+  steady:
+    schedule: {kind: interval, every: 36h, start_date: 2026-03-27}
+    cooldown: 20h
+  load:
+    when: schedule & sales
+    schedule: {kind: cron_partition, cron: "0 0 * * *", run_offset: -1, key_format: "%Y-%m-%d"}

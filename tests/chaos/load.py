@@ -14,7 +14,7 @@ from tests.chaos.workload import drafts
 from tests.support.deployment import wait_for
 
 _PRODUCERS = 3
-_BURST_SECONDS = 0.1
+_BURST_SECONDS = 0.25
 _MOST_UNACKNOWLEDGED = 5_000
 _DUPLICATES = 0.002
 

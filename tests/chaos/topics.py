@@ -75,7 +75,9 @@ class RunWatcher(threading.Thread):
 
     def __init__(self, servers):
         super().__init__(daemon=True)
-        self._reader = consumer(servers, TRIGGERS, range(SHARDS), fetch_wait_max_ms=200, fetch_min_bytes=1_000_000)
+        settings = {"fetch_wait_max_ms": 200, "fetch_min_bytes": 1_000_000, "enable_partition_eof": True}
+        self._reader = consumer(servers, TRIGGERS, range(SHARDS), **settings)
+        self._reached = [0] * SHARDS
         self._closing = threading.Event()
         self._fired_at = [0] * SHARDS
         self.runs = []
@@ -84,21 +86,25 @@ class RunWatcher(threading.Thread):
         return [shard for shard, at in enumerate(self._fired_at) if at <= instant]
 
     def run(self):
-        offsets = {}
         while not self._closing.is_set():
             for message in self._reader.consume(5000, 0.1):
-                # A record that the client hands out twice was still written once.
-                if not message.error() and message.offset() > offsets.get(message.partition(), -1):
-                    offsets[message.partition()] = message.offset()
-                    run = decode_run(message.value())
-                    self.runs.append(run)
-                    shard = shard_of(run.trigger)
-                    self._fired_at[shard] = max(self._fired_at[shard], run.fired_at)
+                self._take(message)
         self._reader.close()
 
+    def _take(self, message):
+        partition, offset = message.partition(), message.offset()
+        if message.error():
+            if message.error().code() == KafkaError._PARTITION_EOF:  # Only this shows that markers have been passed.
+                self._reached[partition] = max(self._reached[partition], offset)
+        elif offset >= self._reached[partition]:  # A record that is handed out twice was still written once.
+            run = decode_run(message.value())
+            self.runs.append(run)
+            self._reached[partition] = offset + 1
+            shard = shard_of(run.trigger)
+            self._fired_at[shard] = max(self._fired_at[shard], run.fired_at)
+
     def has_read_all(self, ends):
-        positions = self._reader.position([TopicPartition(TRIGGERS, partition) for partition in ends])
-        return all(max(0, each.offset) >= ends[each.partition] for each in positions)
+        return all(self._reached[partition] >= end for partition, end in ends.items())
 
     def close(self):
         self._closing.set()

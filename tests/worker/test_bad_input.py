@@ -133,7 +133,7 @@ def test_garbage_on_the_signals_and_the_output_topics_is_passed_over(deployment)
         "2026-04-23"
     ]
     assert [notice["kind"] for notice in deployment.json("notices")] == ["rejected"]
-    assert "2026-04-23" in deployment.cli("runs").stdout
+    assert "2026-04-23" in deployment.cli("runs", "list").stdout
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,7 @@ def test_dev_serves_the_ui(kafka_installed, tmp_path):
     with closing(Deployment(f"127.0.0.1:{port}", tmp_path)) as deployment:
         options = ("--port", port, "--data-dir", tmp_path / "kafka", "--web-port", 0)
         dev = deployment.spawn("dev", tmp_path / "shop.yaml", *options, env={"STREAMER_API_TOKEN": ""})
+        wait_for(lambda: "Kafka is at" in dev.log.read_text(), "Kafka to start")
         url = announced_url(dev)
         wait_for(lambda: "/triggers/first" in httpx.get(f"{url}/triggers", timeout=None, trust_env=False).text)
         dev.terminate()

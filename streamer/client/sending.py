@@ -90,10 +90,20 @@ class Sender:
                 producer.poll(_POLL_SECONDS)
                 if news := reports[heard:]:
                     if error := next((each for each in news if each is not None), None):
-                        return reason(error)
+                        return _cause(producer, error)
                     heard, heard_at = heard + len(news), time.monotonic()
                 elif time.monotonic() - heard_at > self._timeout:
                     return f"no answer in {self._timeout:g} s"
         except KafkaException as refusal:
-            return reason(refusal)
+            return _cause(producer, refusal.args[0])
         return None
+
+
+def _cause(producer: Producer, error: KafkaError) -> str:
+    """After a fatal error librdkafka says only that there was one. The next poll raises what it was."""
+    if error.code() == KafkaError._FATAL:
+        try:
+            producer.poll(_POLL_SECONDS)
+        except KafkaException as fatal:
+            return reason(fatal)
+    return reason(error)

@@ -76,8 +76,15 @@ class View:
         self.take(self.fetch())
 
     def take(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            self._take(message)
+        definitions = []
+        try:
+            for message in messages:
+                if message.topic() == self._names.definitions:
+                    definitions.append(message)
+                else:
+                    self._take(message)
+        finally:
+            take_definitions(self.catalogue, definitions)
 
     def fetch(self) -> Iterator[Message]:
         """What is new. Records past the end offsets wait for the next time, so no transaction is seen in part.
@@ -131,12 +138,10 @@ class View:
             return storage.restore(records)[0].triggers[name]
 
     def _take(self, message: Message) -> None:
-        topic, key, value = message.topic(), text_key(message) or "", message.value()
+        key, value = text_key(message) or "", message.value()
         kind, _, rest = key.partition("/")
         name, _, place = rest.partition("/")
-        if topic == self._names.definitions:
-            take_definitions(self.catalogue, [message])
-        elif kind in (keys.READINESS, keys.ARRIVAL):
+        if kind in (keys.READINESS, keys.ARRIVAL):
             if self._wanted is None or name in self._wanted:
                 self._take_partition(self.stored[name], kind, place, value)
         elif kind == keys.ACTIVITY:

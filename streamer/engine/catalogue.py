@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from zlib import crc32
 
 from streamer.definitions.assets import normalize_uri
@@ -43,19 +44,38 @@ class Catalogue:
 
         What `apply` cannot have written raises InputError, and changes nothing.
         """
+        if revision := self._note(key, value):
+            self.revise(self._pending, revision)
+            self._pending = {}
+        return revision is not None
+
+    def take_all(self, records: Iterable[tuple[str | None, bytes | None]]) -> None:
+        """Like `take`, but it skips what is invalid, and indexes once however many revisions there are."""
+        changes: dict[str, Record | None] = {}
+        latest = None
+        try:
+            for key, value in records:
+                with suppress(InputError):
+                    if revision := self._note(key, value):
+                        changes |= self._pending
+                        latest, self._pending = revision, {}
+        finally:
+            if latest:
+                self.revise(changes, latest)
+
+    def _note(self, key: str | None, value: bytes | None) -> Record | None:
+        """Returns the record if it is a revision."""
         if key is None or not (key == keys.REVISION or key.startswith(_DECLARATIONS)):
             raise InputError("its key is not that of a definition")
         record = None if value is None else admit(key, value)
         if key != keys.REVISION or record is None:
             self._pending[key] = record
-            return False
-        self.revise(self._pending, record)
-        self._pending = {}
-        return True
+            return None
+        if record["format"] > FORMAT_VERSION:
+            raise UnknownFormat("A newer release of Streamer applied these definitions: upgrade this one.")
+        return record
 
     def revise(self, changes: Mapping[str, Record | None], revision: Record | None) -> None:
-        if revision and revision["format"] > FORMAT_VERSION:
-            raise UnknownFormat("A newer release of Streamer applied these definitions: upgrade this one.")
         self.revision = revision
         self.records = {key: record for key, record in {**self.records, **changes}.items() if record is not None}
         self.triggers = {record["name"]: record for record in self._of_kind(keys.APPLIED_TRIGGER)}

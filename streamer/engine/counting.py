@@ -13,6 +13,7 @@ from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.readiness import UNPARTITIONED, Arrival, Readiness
 from streamer.engine.settling import settle
 from streamer.engine.state import TriggerState, shortened
+from streamer.messages.fields import NO_EXTRA
 from streamer.messages.formats import Record
 
 WHOLE = (Target(UNPARTITIONED),)
@@ -74,7 +75,9 @@ def _count(trigger: TriggerState, operand: Operand, event: Record, target: Targe
         now = context.now
         readiness.seen = (readiness.seen + digest)[-_SEEN_BYTES:]
         readiness.last_event_at = now
-        body = (event["id"], event["time"], event["partition_key"], event["source"], event["extra"])
+        # Equal values share one object: a shard may hold millions.
+        time, extra = now if event["time"] == now else event["time"], event["extra"]
+        body = (event["id"], time, event["partition_key"], event["source"], NO_EXTRA if extra == NO_EXTRA else extra)
         place(trigger, readiness, Arrival(context.next_number(), name, now, *body, now), target)
         if len(readiness.waiting[name]) > limits.RUN_EVENTS:
             _shed_body(trigger, readiness, operand)

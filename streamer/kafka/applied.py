@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 from confluent_kafka import Message
 
 from streamer.engine.catalogue import Catalogue
-from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 
@@ -19,9 +17,7 @@ def text_key(message: Message) -> str | None:
 
 
 def take_definitions(catalogue: Catalogue, messages: Iterable[Message]) -> None:
-    for message in messages:
-        with suppress(InputError):  # The router dead-letters it.
-            catalogue.take(text_key(message), message.value())
+    catalogue.take_all((text_key(message), message.value()) for message in messages)
 
 
 def read_catalogue(connection: Connection) -> Catalogue:

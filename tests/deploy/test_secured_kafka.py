@@ -109,7 +109,7 @@ def test_a_role_cannot_do_the_work_of_another(secured, deployment, run_as):
     secured.grant(listed_acls(deployment.prefix))
     run_as("apply", "apply", written(deployment, {"assets": ["sales"], "triggers": {"report": {"when": "sales"}}}))
 
-    run_as("viewer", "publish", "sales", code=1)
+    assert "authoriz" in run_as("viewer", "publish", "sales", code=1).stderr.lower()
     assert "authoriz" in run_as("ui", "triggers", "pause", "report", code=1).stderr.lower()
     assert "authoriz" in run_as("publisher", "explain", "report", code=1).stderr.lower()
     mistyped = secured.env("publisher") | {"STREAMER_KAFKA_SASL_PASSWORD": "mistyped"}

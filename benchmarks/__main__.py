@@ -14,6 +14,8 @@ from .measures import MEASURES
 from .report import table
 
 AIRFLOW_RESULTS = Path(".bench/airflow.json")
+# The local Kafka is tuned to start quickly. A broker in production has the optimising compiler and more heap.
+SERVER_JVM = ("-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g")
 
 
 def main() -> None:
@@ -26,7 +28,7 @@ def main() -> None:
         parser.error("--repeats must be at least 1, and --events a multiple of 20,000")
 
     results = {}
-    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
+    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder), java_options=SERVER_JVM) as kafka:
         for name in options.only:
             samples = defaultdict(list)
             for repeat in range(1, options.repeats + 1):

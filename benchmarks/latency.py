@@ -16,7 +16,9 @@ from .workloads import TRIGGERS, days, event, join_stream
 def latencies(rig: Rig, rate: float, count: int, skip_days: int) -> tuple[float, float]:
     """The median and the 99th percentile in milliseconds, with events published at a steady `rate` a second."""
     is_floor = rig.output != rig.deployment.names.triggers
-    producer, rng = rig.deployment.connection.producer({"linger.ms": 0}), random.Random(6)
+    # An idempotent producer spins on a core whenever five requests are in flight, which starves the broker here.
+    producer = rig.deployment.connection.producer({"linger.ms": 1}, {"enable.idempotence": False})
+    rng = random.Random(6)
     producer.list_topics(rig.deployment.names.events)
     stream = list(islice(join_stream(days(count // (2 * TRIGGERS), skip_days)), count))
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from io import BytesIO
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -23,7 +24,7 @@ Figures = Iterator[tuple[str, float]]
 
 MIB = 2**20
 MANY_TRIGGERS = 10_000
-_IDLE_SECONDS = 20
+_IDLE_SECONDS = 10
 
 
 def throughput(servers: str, events: int) -> Figures:
@@ -42,16 +43,16 @@ def throughput(servers: str, events: int) -> Figures:
 
 
 def latency(servers: str, events: int) -> Figures:
-    for name, rig_of in (
-        ("floor", floor_rig),
-        ("streamer", lambda each: worker_rig(each, workloads.join_definitions())),
-    ):
-        with rig_of(servers) as rig:
+    worker = partial(worker_rig, servers, workloads.join_definitions())
+    rigs = {"floor": partial(floor_rig, servers), "streamer": worker, "one_shard": partial(worker, shards=1)}
+    for name, rig_of in rigs.items():
+        with rig_of() as rig:
             latencies(rig, 1_000, 2_000, skip_days=0)  # warms both the broker and the process
-            for load, rate, count, skip_days in (("idle", 20, 400, 100), ("busy", 1_000, 10_000, 200)):
-                median, p99 = latencies(rig, rate, count, skip_days)
-                yield f"{name}_{load}_median", median
-                yield f"{name}_{load}_p99", p99
+            for load, rate, count, skip_days in (("busy", 1_000, 6_000, 100), ("idle", 20, 200, 200)):
+                if (name, load) != ("one_shard", "idle"):
+                    median, p99 = latencies(rig, rate, count, skip_days)
+                    yield f"{name}_{load}_median", median
+                    yield f"{name}_{load}_p99", p99
 
 
 def shapes(servers: str, events: int) -> Figures:
@@ -133,4 +134,4 @@ def _read_and_decode(deployment: Deployment) -> None:
                     schemaless_reader(BytesIO(value[HEADER_LENGTH:]), schemas[value[:HEADER_LENGTH]])
 
 
-MEASURES = {each.__name__: each for each in (throughput, latency, shapes, large_state, idle, start_up)}
+MEASURES = {each.__name__: each for each in (shapes, large_state, throughput, latency, idle, start_up)}

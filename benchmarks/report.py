@@ -41,6 +41,8 @@ def latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
         for rank in ("median", "p99"):
             ours, floor = (getattr(f, f"{name}_{load}_{rank}") for name in ("streamer", "floor"))
             yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=3)
+    one_shard = "Publish to run, at 1,000 events/s, median, with `--shards 1`"
+    yield _ratio(one_shard, f.one_shard_busy_median, f.floor_busy_median, "ms", "floor")
     if airflow:
         yield _ratio(
             "Publish to run, idle, median", f.streamer_idle_median, airflow.latency_median_ms, "ms", "Airflow", most=0.5
@@ -79,7 +81,7 @@ _ROWS = {each.__name__: each for each in (throughput, latency, shapes, large_sta
 
 def table(results: Mapping[str, Mapping[str, float]], airflow: Mapping[str, float] | None) -> str:
     peer = SimpleNamespace(**airflow) if airflow else None
-    rows = [row for name, figures in results.items() for row in _ROWS[name](SimpleNamespace(**figures), peer)]
+    rows = [row for name in _ROWS if name in results for row in _ROWS[name](SimpleNamespace(**results[name]), peer)]
     return "\n".join(
         f"| {' | '.join(row)} |" for row in [("measure", "result", "ratio", "target"), ("---",) * 4, *rows]
     )

@@ -101,9 +101,9 @@ class Rig:
 
 
 @contextmanager
-def _deployment(servers: str) -> Iterator[Deployment]:
+def _deployment(servers: str, shards: int = DEFAULT_SHARDS) -> Iterator[Deployment]:
     with tempfile.TemporaryDirectory() as folder:
-        deployment = Deployment(servers, Path(folder), DEFAULT_SHARDS)
+        deployment = Deployment(servers, Path(folder), shards)
         with closing(deployment):
             yield deployment
         admin = deployment.connection.admin()
@@ -112,10 +112,10 @@ def _deployment(servers: str) -> Iterator[Deployment]:
 
 
 @contextmanager
-def worker_rig(servers: str, definitions: dict[str, Any]) -> Iterator[Rig]:
+def worker_rig(servers: str, definitions: dict[str, Any], shards: int = DEFAULT_SHARDS) -> Iterator[Rig]:
     """One worker, on default settings, that has taken the definitions up."""
-    with _deployment(servers) as deployment:
-        apply(deployment.connection, Request(definitions=load_definitions(definitions)))
+    with _deployment(servers, shards) as deployment:
+        apply(deployment.connection, Request(definitions=load_definitions(definitions), shards=shards))
         rig = Rig(deployment, deployment.worker(), deployment.names.triggers)
         deployment.settle()
         yield rig

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -51,3 +51,9 @@ class Plan:
     """A JSON object."""
     document: str
     """Canonical JSON, from which `build_plan` makes this plan again."""
+    waits_for_ever: bool = field(init=False)
+    """No deadline or expiry ever ends a wait, so a wait needs no timer."""
+
+    def __post_init__(self) -> None:
+        ends = self.deadline_after is not None or any(each.expire_after for each in self.operands.values())
+        object.__setattr__(self, "waits_for_ever", not ends)

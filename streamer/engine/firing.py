@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -116,7 +117,9 @@ def _remember(trigger: TriggerState, readiness: Readiness, consumed: list[Arriva
     readiness.revision += 1
     if tick:
         readiness.logical_date = tick.logical_date
-    readiness.consumed = tuple(sorted({*readiness.consumed, *[each.operand for each in consumed if not each.members]}))
+    readiness.consumed = _in_order(
+        frozenset([*readiness.consumed, *[each.operand for each in consumed if not each.members]])
+    )
     if not readiness.rollups:
         return
     kept: dict[str, int] = {}
@@ -126,6 +129,11 @@ def _remember(trigger: TriggerState, readiness: Readiness, consumed: list[Arriva
         if kept[operand] > _REMEMBERED_PERIODS:
             del readiness.rollups[operand, anchor]
     readiness.recount(trigger.plan)
+
+
+@lru_cache(maxsize=1_024)  # Most of a trigger's partitions can then share one tuple.
+def _in_order(operands: frozenset[str]) -> tuple[str, ...]:
+    return tuple(sorted(operands))
 
 
 def _fitting(trigger: TriggerState, events: Sequence[Arrival], missing: Sequence[str]) -> Sequence[Arrival]:

@@ -29,6 +29,8 @@ def settle(trigger: TriggerState, readiness: Readiness, *, at_once: bool = False
     elif readiness.ready_order:
         readiness.ready_at = readiness.ready_order = 0
         trigger.changed(readiness)
+    elif readiness.waiting and plan.waits_for_ever:
+        return
     index(trigger, readiness)
 
 

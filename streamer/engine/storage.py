@@ -83,8 +83,10 @@ def _readiness_record(readiness: Readiness) -> Record:
         "consumed": readiness.consumed,
         "rollups": [
             {"operand": operand, "anchor": anchor, "consumed": sorted(progress.consumed)}
-            for (operand, anchor), progress in sorted((readiness.rollups or {}).items())
-        ],
+            for (operand, anchor), progress in sorted(readiness.rollups.items())
+        ]
+        if readiness.rollups
+        else (),
         "ready_at": readiness.ready_at,
         "ready_order": readiness.ready_order,
         "overdue": readiness.overdue,

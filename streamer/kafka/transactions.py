@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.kafka.connection import Connection, KafkaTrouble, reason
 
@@ -19,6 +19,8 @@ BY_KEY = -1
 Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes | None, bytes | str | None, int, Any]
 """Topic, value, key and partition; then headers, if there are any."""
 
+# A transaction that starts before the last one's markers are written is refused, and librdkafka then waits for 20 ms.
+_MARKER_SECONDS = 0.004
 _CALL_SECONDS = 15
 _HUNG_SECONDS = _CALL_SECONDS + 1
 _DEFAULTS = {
@@ -30,26 +32,13 @@ _DEFAULTS = {
     "queue.buffering.max.messages": 1_000_000,
     "compression.type": "lz4",
 }
-# What befalls a record because of the transaction or the network, whatever its topic.
-_NOT_THE_TOPICS_FAULT = (
-    KafkaError._PURGE_QUEUE,
-    KafkaError._PURGE_INFLIGHT,
-    KafkaError._STATE,
-    KafkaError._FATAL,
-    KafkaError._MSG_TIMED_OUT,
-    KafkaError._TIMED_OUT,
-    KafkaError.INVALID_PRODUCER_EPOCH,
-    KafkaError.PRODUCER_FENCED,
-    KafkaError.INVALID_TXN_STATE,
-)
 
 
 class TransactionFailed(KafkaTrouble):
-    """Unless `aborted`, it may have been committed. `refused` has the reasons of topics that turned a record down."""
+    """Unless `aborted`, it may have been committed."""
 
-    def __init__(self, message: str, refused: dict[str, str], aborted: bool) -> None:
+    def __init__(self, message: str, aborted: bool) -> None:
         super().__init__(message)
-        self.refused = refused
         self.aborted = aborted
 
 
@@ -65,14 +54,13 @@ class Transactor:
         self._id = transactional_id
         self._defaults = _DEFAULTS | ({"transaction.timeout.ms": timeout_ms} if timeout_ms else {})
         self._producer: Producer | None = None
-        self._refused: dict[str, str] = {}
+        self._committed_at = 0.0
 
     def open(self) -> None:
         """Take the id over. That fences its last holder, and ends any transaction that it left open."""
         if self._producer is not None:
             return
-        required = {"transactional.id": self._id, "delivery.report.only.error": True, "on_delivery": self._note}
-        self._refused = {}
+        required = {"transactional.id": self._id}
         self._producer = self._connection.producer(self._defaults, required)
         try:
             # Without metadata, librdkafka finds the coordinator only on a slow timer.
@@ -89,13 +77,12 @@ class Transactor:
 
     def commit(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
         """With `offsets` and `group` metadata, the commit succeeds only while that group generation lasts."""
-        self._refused = {}
-        topics: set[str] = set()
+        time.sleep(max(0, self._committed_at + _MARKER_SECONDS - time.monotonic()))
         try:
-            self._write(records, topics)
+            self._write(records)
             self._finish(offsets, group)
+            self._committed_at = time.monotonic()
         except (KafkaException, BufferError) as error:
-            self._note_unusable(topics)
             raise self._failure(error) from None
         except Exception as error:  # The caller's own, which must not leave the transaction open.
             self._failure(error)
@@ -109,20 +96,15 @@ class Transactor:
                 producer.purge(blocking=False)
                 producer.poll(0)
 
-    def _write(self, records: Iterable[Outgoing], topics: set[str]) -> None:
+    def _write(self, records: Iterable[Outgoing]) -> None:
         producer = self._producer
         assert producer is not None
         producer.begin_transaction()
         for record in records:
-            topics.add(record[0])
-            try:
-                if len(record) == 4:
-                    producer.produce(*record)
-                else:
-                    producer.produce(*record[:4], headers=record[4])
-            except KafkaException as error:
-                self._note_refusal(record[0], error.args[0])
-                raise
+            if len(record) == 4:
+                producer.produce(*record)
+            else:
+                producer.produce(*record[:4], headers=record[4])
 
     def _finish(self, offsets: Sequence[TopicPartition], group: object) -> None:
         producer = self._producer
@@ -130,14 +112,6 @@ class Transactor:
         if offsets:
             _unless_hung(partial(_retrying, partial(producer.send_offsets_to_transaction, list(offsets), group)))
         _retrying(producer.commit_transaction)
-
-    def _note_unusable(self, topics: set[str]) -> None:
-        """A deleted topic fails the whole transaction with an error that does not name it."""
-        assert self._producer is not None
-        with suppress(KafkaException):
-            for topic in topics:
-                if error := self._producer.list_topics(topic, timeout=1).topics[topic].error:
-                    self._note_refusal(topic, error)
 
     def _failure(self, error: Exception) -> TransactionFailed:
         assert self._producer is not None
@@ -150,15 +124,7 @@ class Transactor:
         cause = reason(error) if isinstance(error, KafkaException) else str(error)
         code = error.args[0].code() if isinstance(error, KafkaException) else None
         kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
-        return kind(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", self._refused, aborted)
-
-    def _note(self, error: KafkaError | None, message: Message) -> None:
-        if error is not None:
-            self._note_refusal(message.topic() or "", error)
-
-    def _note_refusal(self, topic: str, error: KafkaError) -> None:
-        if error.code() not in _NOT_THE_TOPICS_FAULT:
-            self._refused.setdefault(topic, reason(error))
+        return kind(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", aborted)
 
 
 def _unless_hung(call: Callable[[], None]) -> None:

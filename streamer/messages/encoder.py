@@ -1,7 +1,7 @@
 """Avro encoders that are compiled from a schema, as `dataclasses` compiles an `__init__`.
 
-fastavro walks the schema for each record and validates each union, which was half of a worker's time. It still does all
-the reading, and the tests hold these encoders to its bytes. Only Streamer's own schemas are ever compiled.
+fastavro walks the schema for each record and validates each union, which was half of a worker's time. The tests hold
+these encoders to its bytes. Only Streamer's own schemas are ever compiled.
 """
 
 from __future__ import annotations

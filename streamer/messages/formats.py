@@ -17,6 +17,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from fastavro.types import Schema
 
 from streamer.errors import StreamerError
+from streamer.messages.decoder import Decoder, compile_decoder
 from streamer.messages.encoder import Encoder, compile_encoder
 
 Record = dict[str, Any]
@@ -72,9 +73,16 @@ class Format:
     def encode(self) -> Encoder:
         return compile_encoder(self.schema, self.header)
 
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return compile_decoder(self.schema)
+
     def decode(self, data: bytes) -> Record:
         if data.startswith(self.header):
-            return schemaless_reader(BytesIO(data[HEADER_LENGTH:]), self.schema)  # type: ignore[return-value]
+            try:
+                return self._decoder(data, HEADER_LENGTH)
+            except (ValueError, LookupError, EOFError):
+                return self.read(data, HEADER_LENGTH)
         if writer := self._earlier.get(data[:HEADER_LENGTH]):
             return self.read(data, HEADER_LENGTH, writer)
         raise UnknownFormat(

@@ -88,9 +88,8 @@ def test_records_and_offsets_are_committed_together(deployment, transactor, topi
 def test_a_successor_fences_the_holder_until_it_opens_again(deployment, transactor, topic):
     with closing(Transactor(deployment.connection, deployment.prefix)) as successor:
         successor.open()
-        with pytest.raises(TransactionFailed, match=f"A transaction of {deployment.prefix} failed.*fenced") as failure:
+        with pytest.raises(TransactionFailed, match=f"A transaction of {deployment.prefix} failed.*fenced"):
             transactor.commit([record(topic, b"zombie")])
-        assert failure.value.refused == {}
         successor.commit([record(topic, b"successor")])
     transactor.open()
     transactor.commit([record(topic, b"back")])
@@ -102,19 +101,16 @@ def test_a_member_that_has_left_its_group_commits_nothing(deployment, transactor
         member.subscribe([topic])
         wait_for(lambda: member.poll(0) or member.assignment(), "an assignment")
         group = member.consumer_group_metadata()
-    with pytest.raises(TransactionFailed, match="Unknown member") as failure:
+    with pytest.raises(TransactionFailed, match="Unknown member"):
         transactor.commit([record(topic, b"stale")], [TopicPartition(topic, 0, 1)], group)
-    assert failure.value.refused == {}
     assert values(deployment, topic) == []
 
 
 @pytest.mark.parametrize("size", [5_000, 2_000_000], ids=["for the topic", "for the client"])
-def test_a_record_too_large_names_only_its_topic_and_undoes_the_rest(deployment, transactor, topic, small_topic, size):
+def test_a_record_too_large_undoes_the_rest(deployment, transactor, topic, small_topic, size):
     transactor.prepare(small_topic)
-    with pytest.raises(TransactionFailed) as failure:
+    with pytest.raises(TransactionFailed, match="too large"):
         transactor.commit([record(topic, b"undone"), record(small_topic, noise(size)), record(topic, b"undone")])
-    assert list(failure.value.refused) == [small_topic]
-    assert "too large" in failure.value.refused[small_topic]
 
     transactor.open()
     transactor.commit([record(topic, b"kept"), record(small_topic, b"fits")])
@@ -122,14 +118,13 @@ def test_a_record_too_large_names_only_its_topic_and_undoes_the_rest(deployment,
 
 
 @pytest.mark.parametrize("used", [True, False], ids=["in use", "never used"])
-def test_a_deleted_topic_is_the_only_one_named(deployment, transactor, topic, small_topic, used):
+def test_a_deleted_topic_undoes_the_rest(deployment, transactor, topic, small_topic, used):
     if used:
         transactor.prepare(small_topic)
         transactor.commit([record(small_topic, b"while it lasted")])
     delete(deployment, small_topic)
-    with pytest.raises(TransactionFailed) as failure:
+    with pytest.raises(TransactionFailed):
         transactor.commit([record(topic, b"undone"), record(small_topic, b"nowhere to go")])
-    assert list(failure.value.refused) == [small_topic]
 
     transactor.open()
     with pytest.raises(MissingTopic):
@@ -138,16 +133,14 @@ def test_a_deleted_topic_is_the_only_one_named(deployment, transactor, topic, sm
     assert values(deployment, topic) == [b"kept"]
 
 
-def test_a_partition_that_does_not_exist_names_its_topic(transactor, topic):
-    with pytest.raises(TransactionFailed) as failure:
+def test_a_partition_that_does_not_exist_is_named(transactor, topic):
+    with pytest.raises(TransactionFailed, match="(?i)unknown partition"):
         transactor.commit([(topic, b"", None, 99)])
-    assert list(failure.value.refused) == [topic]
 
 
-def test_an_outage_blames_no_topic_and_is_recovered_from(kafka, deployment, transactor, topic):
-    with frozen(kafka.pid), pytest.raises(TransactionFailed) as failure:
+def test_an_outage_is_recovered_from(kafka, deployment, transactor, topic):
+    with frozen(kafka.pid), pytest.raises(TransactionFailed):
         transactor.commit([record(topic, b"undone")])
-    assert failure.value.refused == {}
     transactor.open()
     transactor.commit([record(topic, b"kept")])
     assert values(deployment, topic) == [b"kept"]

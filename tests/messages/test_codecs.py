@@ -1,15 +1,16 @@
-"""The compiled encoders write exactly what fastavro would."""
+"""The compiled encoders and decoders do exactly what fastavro would."""
 
 from io import BytesIO
 
 import pytest
-from fastavro import schemaless_writer
+from fastavro import schemaless_reader, schemaless_writer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamer.messages import keys, signals
+from streamer.messages.decoder import compile_decoder
 from streamer.messages.encoder import long
-from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
+from streamer.messages.formats import COMMAND, EVENT, HEADER_LENGTH, NOTICE, RUN, RUN_STATUS, SIGNALS
 
 QUICK = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 PRIMITIVES = {
@@ -81,3 +82,40 @@ def test_activity_that_is_joined_from_parts(record):
 def test_a_number_that_is_too_large_is_refused(number):
     with pytest.raises(OverflowError):
         long(number)
+
+
+@pytest.mark.parametrize("format", [EVENT, RUN, SIGNALS, *keys.FORMATS.values()], ids=lambda format: format.name)
+@QUICK
+@given(data=st.data())
+def test_decoding_whole_and_damaged_records(format, data):
+    decode, whole = (
+        compile_decoder(format.schema),
+        by_fastavro(format, data.draw(values(format.schema)))[HEADER_LENGTH:],
+    )
+    place = data.draw(st.integers(0, len(whole) - 1))
+    damaged = whole[:place] + data.draw(st.binary(max_size=3)) + whole[place + 1 :]
+
+    assert decode(whole, 0) == schemaless_reader(BytesIO(whole), format.schema)
+    with pytest.raises((ValueError, LookupError, EOFError)):
+        decode(whole[:place], 0)
+    try:
+        decoded = decode(damaged, 0)
+    except (ValueError, LookupError, EOFError):
+        return  # It is left to fastavro.
+    assert decoded == schemaless_reader(BytesIO(damaged), format.schema)
+
+
+def test_a_block_that_carries_its_size_is_read_too():
+    notice = {
+        "kind": "k",
+        "trigger": "t",
+        "at": 1,
+        "partition_key": None,
+        "missing": ["abc"],
+        "message": "",
+        "run_id": None,
+    }
+    sized = NOTICE.encode(notice).replace(long(1) + b"\x06abc", long(-1) + long(4) + b"\x06abc")
+
+    assert sized != NOTICE.encode(notice)
+    assert NOTICE.decode(sized) == notice

@@ -134,7 +134,7 @@ def test_a_deleted_topic_undoes_the_rest(deployment, transactor, topic, small_to
 
 
 def test_a_partition_that_does_not_exist_is_named(transactor, topic):
-    with pytest.raises(TransactionFailed, match="(?i)unknown partition"):
+    with pytest.raises(TransactionFailed, match=r"(?i)unknown partition"):
         transactor.commit([(topic, b"", None, 99)])
 
 

@@ -142,24 +142,28 @@ def restore(
         trigger.ignored = {each["reason"]: each for each in status["ignored"]}
     for (_, name, run_id), active in sorted(records(keys.ACTIVE, 2), key=lambda each: each[1]["number"]):
         shard.triggers[name].active[run_id] = active
+    # Equal values share one object, as they did before they were stored: a shard may hold millions.
+    texts: dict[str, str] = {NO_EXTRA: NO_EXTRA}
     for (_, name, key), record in records(keys.READINESS, 2):
-        shard.triggers[name].idle[key] = _readiness(key, record)
-    _place_arrivals(shard, records(keys.ARRIVAL, 3))
+        readiness = _readiness(texts.setdefault(key, key), record)
+        shard.triggers[name].idle[readiness.key] = readiness
+    _place_arrivals(shard, records(keys.ARRIVAL, 3), texts)
 
     for trigger in shard.triggers.values():
         for readiness in trigger.all_readiness():
             trigger.overdue += readiness.overdue
-            if not awaits_sweep(trigger, readiness.key):  # Else it may not fit the plan yet.
+            if trigger.sweep and awaits_sweep(trigger, readiness.key):
+                continue  # It may not fit the plan yet.
+            if readiness.rollups:
                 readiness.recount(trigger.plan)
+            if readiness.ready_order or not (readiness.waiting and trigger.plan.waits_for_ever):
                 index(trigger, readiness)
         index_trigger(trigger)
     return shard, offset
 
 
 def _readiness(key: str, record: Record) -> Readiness:
-    # Equal values share one object, as they did before they were stored: a shard may hold millions.
-    last_event_at, touched_at = record["last_event_at"], record["touched_at"]
-    rollups = {(each["operand"], each["anchor"]): Progress(set(each["consumed"])) for each in record["rollups"]}
+    last_event_at, touched_at, rollups = record["last_event_at"], record["touched_at"], record["rollups"]
     return Readiness(
         key,
         {},
@@ -169,15 +173,16 @@ def _readiness(key: str, record: Record) -> Readiness:
         record["revision"],
         record["fired_at"],
         record["logical_date"],
-        tuple(map(sys.intern, record["consumed"])),
-        rollups or None,
+        tuple(map(sys.intern, record["consumed"])) if record["consumed"] else (),
+        {(each["operand"], each["anchor"]): Progress(set(each["consumed"])) for each in rollups} if rollups else None,
         record["ready_at"],
         record["ready_order"],
         record["overdue"],
     )
 
 
-def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]]) -> None:
+def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]], texts: dict[str, str]) -> None:
+    """They come in the order they were first written, so the longest-waiting partitions stay first."""
     unsorted: list[list[Arrival]] = []
     for (_, name, sequence, key), record in records:
         trigger = shard.triggers[name]
@@ -192,9 +197,9 @@ def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]]) -
             at,
             record["id"],
             at if record["time"] == at else record["time"],
-            readiness.key if key and record["partition_key"] == key else record["partition_key"] or None,
+            texts.setdefault(record["partition_key"], record["partition_key"]) or None,
             record["source"] or None,
-            NO_EXTRA if record["extra"] == NO_EXTRA else record["extra"],
+            texts.get(record["extra"], record["extra"]),
             at if record["last_at"] == at else record["last_at"],
             record["count"],
             record["anchor"],
@@ -210,5 +215,4 @@ def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]]) -
     for arrivals in unsorted:
         arrivals.sort(key=_BY_SEQUENCE)
     for trigger in shard.triggers.values():
-        trigger.waiting = {each.key: each for each in sorted(trigger.waiting.values(), key=Readiness.waiting_since)}
         trigger.idle = dict(trigger.idle)  # Popping does not shrink a dict.

@@ -7,6 +7,8 @@ PYTHON ?= $(shell for name in $(CANDIDATES); do $$name $(IS_NEW_ENOUGH) 2>/dev/n
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The tests mostly wait for brokers and other processes, so they share even two cores well.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: help demo test test-extended lint chaos bench bench-airflow
 
@@ -23,11 +25,11 @@ demo: $(INSTALLED)
 	$(BIN)/streamer demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-extended: $(INSTALLED)-extended
 	.ci/install-tools
-	$(BIN)/pytest -m extended
+	$(PYTEST) -m extended
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

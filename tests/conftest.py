@@ -10,11 +10,11 @@ from streamer.local.java import find_java
 from streamer.local.pins import pinned_jars
 from tests.support.deployment import Deployment
 
-WHY_NO_KAFKA = pytest.StashKey[str]()
+NO_KAFKA = "needs a real Kafka: "
 
 
 @pytest.fixture(scope="session")
-def kafka_installed(pytestconfig):
+def kafka_installed():
     """For tests that start a broker of their own. Without Java or the jars they skip, or fail in CI."""
     try:
         find_java()
@@ -22,13 +22,12 @@ def kafka_installed(pytestconfig):
     except KafkaUnavailable as error:
         if os.environ.get("CI", "").lower() in {"true", "1"}:
             pytest.fail(f"CI must run the tests that need Kafka. {error}", pytrace=False)
-        pytestconfig.stash[WHY_NO_KAFKA] = str(error)
-        pytest.skip(f"needs a real Kafka: {str(error).splitlines()[0]}")
+        pytest.skip(f"{NO_KAFKA}{error}")
 
 
 @pytest.fixture(scope="session")
 def kafka(kafka_installed, tmp_path_factory):
-    """One real broker that the whole run shares."""
+    """One real broker that all the tests of a process share."""
     with LocalKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
 
@@ -39,7 +38,8 @@ def deployment(kafka, tmp_path):
         yield deployment
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if reason := config.stash.get(WHY_NO_KAFKA, None):
+def pytest_terminal_summary(terminalreporter):
+    skips = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    if reason := next((skip.partition(NO_KAFKA)[2] for skip in skips if NO_KAFKA in skip), None):
         terminalreporter.section("THE TESTS THAT NEED KAFKA DID NOT RUN", red=True, bold=True)
         terminalreporter.line(reason)

@@ -143,7 +143,7 @@ def restore(
     for (_, name, run_id), active in sorted(records(keys.ACTIVE, 2), key=lambda each: each[1]["number"]):
         shard.triggers[name].active[run_id] = active
     # Equal values share one object, as they did before they were stored: a shard may hold millions.
-    texts: dict[str, str] = {NO_EXTRA: NO_EXTRA}
+    texts: dict[str, str] = {}
     for (_, name, key), record in records(keys.READINESS, 2):
         readiness = _readiness(texts.setdefault(key, key), record)
         shard.triggers[name].idle[readiness.key] = readiness
@@ -199,7 +199,7 @@ def _place_arrivals(shard: Shard, records: Iterable[tuple[list[str], Record]], t
             at if record["time"] == at else record["time"],
             texts.setdefault(record["partition_key"], record["partition_key"]) or None,
             record["source"] or None,
-            texts.get(record["extra"], record["extra"]),
+            NO_EXTRA if record["extra"] == NO_EXTRA else record["extra"],
             at if record["last_at"] == at else record["last_at"],
             record["count"],
             record["anchor"],

@@ -29,7 +29,7 @@ test: $(INSTALLED)
 
 test-extended: $(INSTALLED)-extended
 	.ci/install-tools
-	$(PYTEST) -m extended
+	$(PYTEST) --no-loadscope-reorder -m extended
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

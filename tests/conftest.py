@@ -38,6 +38,14 @@ def deployment(kafka, tmp_path):
         yield deployment
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates, which could not be sent to the process that gathers the reports."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
+
+
 def pytest_terminal_summary(terminalreporter):
     skips = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
     if reason := next((skip.partition(NO_KAFKA)[2] for skip in skips if NO_KAFKA in skip), None):

@@ -8,7 +8,6 @@ from collections.abc import Collection
 from itertools import takewhile
 
 from streamer.client.view import View
-from streamer.definitions.assets import normalize_uri, without_passwords
 from streamer.definitions.suggestions import closest
 from streamer.engine.explain import iso
 from streamer.errors import InputError
@@ -51,7 +50,7 @@ class Assets:
         return [*self._catalogue.assets, *sorted(self._undeclared())]
 
     def find(self, name: str) -> str:
-        found = self._catalogue.resolve(name) or without_passwords(normalize_uri(name))
+        found = self._catalogue.listed_as(name)
         if found in self._catalogue.assets or found in self._stored_as:
             return found
         meant = closest(found, [*self._catalogue.canonical, *self._stored_as])

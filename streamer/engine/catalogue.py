@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from zlib import crc32
 
-from streamer.definitions.assets import normalize_uri
+from streamer.definitions.assets import normalize_uri, without_passwords
 from streamer.definitions.building import build_plan
 from streamer.definitions.plan import Plan
 from streamer.definitions.suggestions import closest
@@ -95,6 +95,10 @@ class Catalogue:
     def resolve(self, name: str) -> str | None:
         """The canonical name of the asset that an event names, if it is declared."""
         return self.canonical.get(name) or self.canonical.get(normalize_uri(name))
+
+    def listed_as(self, name: str) -> str:
+        """The name under which an asset's events are catalogued, whether or not it is declared."""
+        return self.resolve(name) or without_passwords(normalize_uri(name))
 
     def sources(self, trigger: Record) -> dict[str, str]:
         return {operand: self.canonical.get(operand, operand) for operand in trigger["operands"]}

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from streamer import limits
-from streamer.definitions.assets import normalize_uri, without_passwords
 from streamer.engine.activity import Activity
 from streamer.engine.admission import routed_size, too_large_to_route
 from streamer.engine.catalogue import Catalogue, shard_of
@@ -71,7 +70,7 @@ class Router:
         at = event["arrived_at"] = self.clock
         name = self.catalogue.resolve(event["asset"])
         if name is None:
-            name = without_passwords(normalize_uri(event["asset"]))
+            name = self.catalogue.listed_as(event["asset"])
             self.undeclared += 1
         event["asset"] = name
         event["source"] = event["source"] or None

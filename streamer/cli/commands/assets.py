@@ -107,7 +107,6 @@ def events(
     """
     from streamer.client.assets import Assets
     from streamer.client.retained import retained_events
-    from streamer.definitions.assets import normalize_uri, without_passwords
     from streamer.messages.event import event_dict
 
     start, view = read_since(since), _read(context)
@@ -118,7 +117,7 @@ def events(
         retained = (
             event | {"asset": name}
             for event in retained_events(connect(context), catalogue.event_topics, start)
-            if (catalogue.resolve(event["asset"]) or without_passwords(normalize_uri(event["asset"]))) == name
+            if catalogue.listed_as(event["asset"]) == name
         )
         found = list(map(event_dict, deque(retained, maxlen=limit)))
         if start is not None or len(found) > len(rows):  # The latest few are remembered after the topic lets them go.

@@ -71,6 +71,7 @@ class Offsets:
                 return {(each.topic, each.partition): each.offset for each in found}
             except KafkaException as error:
                 if time.monotonic() > deadline:
+                    self._connection.metadata(self._consumer)  # With no broker, the error is only "Unknown partition".
                     raise KafkaTrouble(f"Cannot look up the offsets of {wanted[0].topic}: {reason(error)}.") from None
                 self._consumer.poll(0.1)  # A leader is being chosen, or the topic is new.
         return {}

@@ -78,18 +78,21 @@ def test_it_outlives_kafka_and_says_so(kafka_installed, tmp_path):
         with LocalKafka(tmp_path / "kafka", port) as kafka:
             deployment.apply({"assets": ["a", "b"], "triggers": {"both": BOTH}})
             server.wait_until("stale")
+            wait_for(lambda: server.column("/triggers", "name") == ["both"])
             kafka.kill()
         refused = server.http.post("/api/v1/events", json={"asset": "a"})
         assert refused.status_code == 503
         assert "Kafka" in refused.json()["error"]
         server.wait_until("unreachable")
         assert "Cannot read Kafka" in server.page("/triggers/both").text
+        wait_for(lambda: f"Cannot reach Kafka at 127.0.0.1:{port}" in server.api("/status")["message"])
         assert server.column("/triggers", "name") == ["both"]
         assert server.http.get("/readyz").is_success
 
         server.process.terminate()
         assert server.process.wait(PATIENCE_SECONDS) == 0
         assert "Traceback" not in server.process.log.read_text()
+        assert "Unknown partition" not in server.process.log.read_text()
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "example.test"])

@@ -1,14 +1,16 @@
 import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from typer.main import get_command
 
-from streamer.cli.app import build, run
+from streamer.cli.app import build
 from streamer.local.ports import free_ports
 from tests.cli.terminal import streamer
+from tests.support.deployment import Deployment
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop.yaml"
 
@@ -69,7 +71,7 @@ def test_bad_usage_exits_with_2_and_names_the_cause(command, complaint):
     assert not printed.out
 
 
-def test_every_command_says_in_one_line_that_the_broker_is_unreachable(capsys):
+def test_every_command_says_in_one_line_that_the_broker_is_unreachable(tmp_path):
     (port,) = free_ports(1)
     lines = [
         *(f"apply {shlex.quote(str(SHOP))}{option}" for option in ("", " --dry-run")),
@@ -80,13 +82,9 @@ def test_every_command_says_in_one_line_that_the_broker_is_unreachable(capsys):
         *("explain t", "notices", "dead-letters list", "dead-letters replay --all", "publish a", "runs list"),
     ]
 
-    def exit_code(line):
-        with pytest.raises(SystemExit) as end:
-            run([*shlex.split(line), "--bootstrap-servers", f"127.0.0.1:{port}"])
-        return end.value.code
-
-    with ThreadPoolExecutor(len(lines)) as threads:
-        assert dict(zip(lines, threads.map(exit_code, lines), strict=True)) == dict.fromkeys(lines, 1)
-    out, err = capsys.readouterr()
-    assert not out
-    assert err.count("\n") == err.count(f"Error: Cannot reach Kafka at 127.0.0.1:{port}: ") == len(lines)
+    # A process each, since Typer cannot parse arguments in several threads at once.
+    with closing(Deployment(f"127.0.0.1:{port}", tmp_path)) as deployment, ThreadPoolExecutor(len(lines)) as threads:
+        flag = ("--bootstrap-servers", deployment.connection.bootstrap_servers)
+        for done in threads.map(lambda line: deployment.cli(*shlex.split(line), *flag, code=1), lines):
+            assert (done.stdout, done.stderr.count("\n")) == ("", 1), done
+            assert done.stderr.startswith(f"Error: Cannot reach Kafka at 127.0.0.1:{port}: "), done

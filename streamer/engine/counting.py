@@ -21,6 +21,7 @@ WHOLE = (Target(UNPARTITIONED),)
 _DIGEST_BYTES = 8
 _SEEN_BYTES = limits.REMEMBERED_IDS * _DIGEST_BYTES
 _parsed = lru_cache(maxsize=1)(json.loads)  # One event goes to many triggers in a row.
+_shared = lru_cache(maxsize=4_096)(str)  # Many assets publish the same key.
 
 
 def count_event(trigger: TriggerState, operand: Operand, event: Record) -> None:
@@ -76,8 +77,8 @@ def _count(trigger: TriggerState, operand: Operand, event: Record, target: Targe
         readiness.seen = (readiness.seen + digest)[-_SEEN_BYTES:]
         readiness.last_event_at = now
         # Equal values share one object: a shard may hold millions.
-        time, extra = now if event["time"] == now else event["time"], event["extra"]
-        body = (event["id"], time, event["partition_key"], event["source"], NO_EXTRA if extra == NO_EXTRA else extra)
+        time, key, extra = now if event["time"] == now else event["time"], event["partition_key"], event["extra"]
+        body = (event["id"], time, key and _shared(key), event["source"], NO_EXTRA if extra == NO_EXTRA else extra)
         place(trigger, readiness, Arrival(context.next_number(), name, now, *body, now), target)
         if len(readiness.waiting[name]) > limits.RUN_EVENTS:
             _shed_body(trigger, readiness, operand)

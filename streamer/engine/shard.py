@@ -8,6 +8,7 @@ from hashlib import blake2b
 from itertools import islice
 
 from streamer.definitions.building import build_plan
+from streamer.definitions.plan import Operand
 from streamer.engine.alarms import ring_readiness, ring_trigger
 from streamer.engine.counting import count_event
 from streamer.engine.journal import Failure, Journal
@@ -42,7 +43,7 @@ class Shard:
         self.delivered = 0
         """How many listeners have had the next input. One event may be more work than a transaction has time for."""
         self._skipped = skipped
-        self._listeners: dict[str, dict[tuple[str, str], TriggerState]] = {}
+        self._listeners: dict[str, dict[tuple[str, str], tuple[TriggerState, Operand]]] = {}
         self._unsorted: set[str] = set()
 
     def feed(self, signals: Record, budget: int = sys.maxsize) -> bool:
@@ -76,7 +77,7 @@ class Shard:
     def adopt(self, trigger: TriggerState) -> None:
         self.triggers[trigger.name] = trigger
         for operand, asset in trigger.sources.items():
-            self._listeners.setdefault(asset, {})[trigger.name, operand] = trigger
+            self._listeners.setdefault(asset, {})[trigger.name, operand] = (trigger, trigger.plan.operands[operand])
             self._unsorted.add(asset)
 
     def _disown(self, trigger: TriggerState) -> None:
@@ -94,19 +95,19 @@ class Shard:
         if asset in self._unsorted:  # A restored shard must visit them in the same order.
             self._unsorted.remove(asset)
             self._listeners[asset] = dict(sorted(self._listeners[asset].items(), key=lambda listener: listener[0]))
-        listeners, journal, done = self._listeners[asset].items(), self.context.journal, self.delivered
-        for (name, operand), trigger in islice(listeners, done, None) if done else listeners:
+        listeners, journal, done = self._listeners[asset].values(), self.context.journal, self.delivered
+        for trigger, operand in islice(listeners, done, None) if done else listeners:
             if journal.weight >= budget:
                 self.delivered = done
                 return False
             done += 1
-            if self._skipped and self._skip((self.inputs, name), name, event):
+            if self._skipped and self._skip((self.inputs, trigger.name), trigger.name, event):
                 continue
             try:
-                count_event(trigger, trigger.plan.operands[operand], event)
+                count_event(trigger, operand, event)
                 index_trigger(trigger)
             except Exception as error:
-                raise Fault((self.inputs, name), error) from error
+                raise Fault((self.inputs, trigger.name), error) from error
         self.delivered = 0
         return True
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
@@ -19,13 +18,25 @@ _ROUND_BYTES = 8 * limits.KIB * limits.KIB
 class _Asset:
     count: int = 0
     updated_at: int = 0
-    recent: deque[bytes] = field(default_factory=lambda: deque(maxlen=RECENT_EVENTS))
+    recent: bytearray = field(default_factory=bytearray)
+    """The latest events, encoded and end to end: among thousands of assets, scattered objects are slow to reach."""
+    sizes: list[int] = field(default_factory=list)
+
+    def add(self, encoded_event: bytes) -> None:
+        self.recent += encoded_event
+        self.sizes.append(len(encoded_event))
+        while len(self.sizes) > RECENT_EVENTS or (len(self.recent) > _RECENT_BYTES and len(self.sizes) > 1):
+            del self.recent[: self.sizes.pop(0)]
+
+    def encode(self) -> bytes:
+        return signals.encode_activity(self.count, self.updated_at, len(self.sizes), self.recent)
 
 
 class Activity:
     def __init__(self) -> None:
         self._assets: dict[str, _Asset] = {}
-        self._changed: set[str] = set()
+        self._changed: dict[str, _Asset | None] = {}
+        """In the order they changed. None for one that is forgotten."""
 
     def note(self, name: str, encoded_event: bytes, at: int) -> None:
         asset = self._assets.get(name)
@@ -33,8 +44,8 @@ class Activity:
             asset = self._assets[name] = _Asset()
         asset.count += 1
         asset.updated_at = at
-        asset.recent.append(encoded_event)
-        self._changed.add(name)
+        asset.add(encoded_event)
+        self._changed[name] = asset
 
     def updated_at(self, name: str) -> int | None:
         return self._assets[name].updated_at if name in self._assets else None
@@ -42,7 +53,8 @@ class Activity:
     def load(self, key: str, value: bytes) -> None:
         record = keys.decode(key, value)
         asset = self._assets[key.partition("/")[2]] = _Asset(record["count"], record["updated_at"])
-        asset.recent.extend(map(signals.encode_event, record["recent"]))
+        for event in record["recent"]:
+            asset.add(signals.encode_event(event))
 
     def take_changes(self, declared: Container[str], declared_count: int) -> Iterator[tuple[str, bytes | None]]:
         # A producer that makes up a name for every event must not fill the memory.
@@ -52,16 +64,13 @@ class Activity:
             )
             for _, name in undeclared[: -(UNDECLARED_ASSETS * 9 // 10)]:
                 del self._assets[name]
-                self._changed.add(name)
+                self._changed[name] = None
         room = _ROUND_BYTES  # The rest wait for the next round, so that no transaction outlasts its time-out.
-        while self._changed and room > 0:
-            name = self._changed.pop()
-            value = _encode(self._assets[name]) if name in self._assets else None
-            room -= len(value or b"")
+        changed, self._changed = iter(self._changed.items()), {}
+        for name, asset in changed:
+            value = None if asset is None else asset.encode()
             yield f"{keys.ACTIVITY}/{name}", value
-
-
-def _encode(asset: _Asset) -> bytes:
-    while len(asset.recent) > 1 and sum(map(len, asset.recent)) > _RECENT_BYTES:
-        asset.recent.popleft()
-    return signals.encode_activity(asset.count, asset.updated_at, asset.recent)
+            room -= len(value or b"")
+            if room <= 0:
+                break
+        self._changed.update(changed)

@@ -22,5 +22,7 @@ def pack(sequence: int, inputs: Collection[bytes], clock: int, routed_at: int) -
     return b"".join((SIGNALS.header, long(sequence), array(inputs), long(clock), long(routed_at)))
 
 
-def encode_activity(count: int, updated_at: int, events: Collection[bytes]) -> bytes:
-    return b"".join((keys.FORMATS[keys.ACTIVITY].header, long(count), long(updated_at), array(events)))
+def encode_activity(count: int, updated_at: int, listed: int, events: bytearray) -> bytes:
+    """`events` has `listed` encoded events, end to end."""
+    recent = (long(listed), events, b"\0") if listed else (b"\0",)
+    return b"".join((keys.FORMATS[keys.ACTIVITY].header, long(count), long(updated_at), *recent))

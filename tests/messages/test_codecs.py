@@ -71,9 +71,8 @@ def test_signals_that_are_joined_from_parts(record):
 @QUICK
 @given(values(keys.FORMATS[keys.ACTIVITY].schema))
 def test_activity_that_is_joined_from_parts(record):
-    encoded = signals.encode_activity(
-        record["count"], record["updated_at"], list(map(signals.encode_event, record["recent"]))
-    )
+    events = bytearray().join(map(signals.encode_event, record["recent"]))
+    encoded = signals.encode_activity(record["count"], record["updated_at"], len(record["recent"]), events)
 
     assert encoded == by_fastavro(keys.FORMATS[keys.ACTIVITY], record)
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from streamer.engine.readiness import Arrival, Readiness
 from streamer.messages.formats import Record
 
-BYTES_A_WEIGHT = 2_000
+BYTES_A_WEIGHT = 400
+_WAITING_WEIGHT = 4  # Its records cost nothing if it is consumed before they are written.
 
 
 class Failure(NamedTuple):
@@ -36,9 +37,11 @@ class Journal:
     active: dict[tuple[str, str], Record | None] = field(default_factory=dict)
 
     weight: int = 0
-    """Roughly how many small records' worth of work this is."""
+    """Roughly how much work this is. One weight stands for no more than about `BYTES_A_WEIGHT` to write."""
 
     def keep(self, trigger: str, key: str, arrival: Arrival) -> None:
+        if arrival.sequence not in self.arrivals:
+            self.weight += _WAITING_WEIGHT
         self.arrivals[arrival.sequence] = (trigger, key, arrival)
 
     def drop(self, trigger: str, key: str, arrival: Arrival) -> None:
@@ -47,6 +50,7 @@ class Journal:
             self.arrivals[arrival.sequence] = (trigger, key, None)
         else:
             del self.arrivals[arrival.sequence]
+            self.weight -= _WAITING_WEIGHT
 
 
 def is_notice(output: Record) -> bool:

@@ -19,14 +19,18 @@ from streamer.kafka.connection import Connection, KafkaTrouble
 from streamer.kafka.reading import Reader
 from streamer.kafka.transactions import GenerationEnded, Outgoing, TransactionFailed, Transactor
 from streamer.worker.membership import Membership
+from streamer.worker.memory import return_freed_memory
 from streamer.worker.metrics import Metrics
 from streamer.worker.owned import OwnedShard
 from streamer.worker.parking import CustomTopics
 from streamer.worker.takeover import Takeover
 
-_BATCH_WEIGHT = 30_000
+# In a backlog, a large batch writes each trigger's records once for many events. Time bounds what weight misjudges.
+_BATCH_WEIGHT = 150_000
+_BATCH_SECONDS = 3
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
+_BURST_RECORDS = 1_000
 _SETBACKS_OF_A_LOOP = 2
 _REBALANCE_SECONDS = 3
 _log = logging.getLogger("streamer.evaluate")
@@ -60,6 +64,7 @@ class Evaluating:
         self._skipped: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)
         self._transactor = Transactor(connection, self._id)
         self._is_open = False
+        self._had_burst = False
         self._custom_topics = CustomTopics(self._transactor)
         # A lost offset needs no error here: the signals' own numbering shows whether any input went with it.
         self._reader = Reader(connection, wait_ms=250)
@@ -85,8 +90,9 @@ class Evaluating:
             self.membership.poll(_WAIT_SECONDS)
         elif any(self._backlog.queues.values()):
             self._backlog.fill(0, _SIGNALS_A_READ)
-        else:
-            self._backlog.fill(_WAIT_SECONDS, _SIGNALS_A_READ)
+        elif not self._backlog.fill(_WAIT_SECONDS, _SIGNALS_A_READ) and self._had_burst:
+            self._had_burst = False
+            return_freed_memory()
         self.membership.poll()
         if unrestored := self.membership.owned - self._shards.keys():
             self._restore(unrestored)
@@ -133,6 +139,7 @@ class Evaluating:
                 if number in self._restoring:
                     self._shards[number] = owned
                     self._backlog.add({(self._names.signals, number): owned.offset})
+            return_freed_memory()
             _log.info("This worker owns shards %s.", ", ".join(map(str, sorted(self._shards))))
         except _CalledOff:
             pass
@@ -159,8 +166,9 @@ class Evaluating:
     def _process(self) -> None:
         busy = {number: queue for (_, number), queue in self._backlog.queues.items() if queue}
         for number, queue in busy.items():
+            budget, seconds = _BATCH_WEIGHT // len(busy), _BATCH_SECONDS / len(busy)
             try:
-                self._shards[number].work(queue, _BATCH_WEIGHT // len(busy), self._accept_data_loss)
+                self._shards[number].work(queue, budget, seconds, self._accept_data_loss)
             except Fault as fault:
                 _log.error("A step of shard %d failed, and is dead-lettered: %s", number, fault, exc_info=True)
                 self._skipped[number][fault.step] = f"The engine failed on it. {fault}"
@@ -224,4 +232,5 @@ class Evaluating:
         with self._metrics.counting_aborts("evaluate"):
             self._transactor.commit(records, positions, self.membership.generation)
         self._is_open = True
+        self._had_burst |= len(records) >= _BURST_RECORDS
         self._metrics.committed("evaluate", time.monotonic() - started)

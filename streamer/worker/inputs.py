@@ -17,7 +17,7 @@ from streamer.kafka.reading import Offsets, Reader
 from streamer.kafka.topics import own_topics
 from streamer.worker.errors import data_lost
 
-_ROUND_RECORDS = 10_000
+_ROUND_RECORDS = 60_000  # In a backlog, a large round writes each asset's record once for many events.
 _ROUND_BYTES = 4 * limits.KIB * limits.KIB  # One transaction may have to write this to every shard.
 _STALL = 30 * times.SECOND
 _log = logging.getLogger("streamer.route")

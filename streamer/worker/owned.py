@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from confluent_kafka import Message
 
 from streamer.engine import storage
-from streamer.engine.journal import Failure, Journal, is_notice
+from streamer.engine.journal import BYTES_A_WEIGHT, Failure, Journal, is_notice
 from streamer.engine.shard import SignalsLost
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
@@ -22,6 +22,7 @@ from streamer.worker.errors import data_lost
 from streamer.worker.parking import ParkedRuns
 
 _IDLE_CHECKPOINT_SECONDS = 5
+_SLICE_WEIGHT = 2_500
 _log = logging.getLogger("streamer.evaluate")
 
 
@@ -45,12 +46,20 @@ class OwnedShard:
         self._strays: list[Outgoing] = []
         self._own_topics = own_topics(self._names)
 
-    def work(self, queue: deque[Message], budget: int, accept_data_loss: bool) -> None:
+    def work(self, queue: deque[Message], budget: int, seconds: float, accept_data_loss: bool) -> None:
+        """Until the queue is empty, the journal weighs `budget`, or the time is up."""
+        journal, deadline = self.engine.context.journal, time.monotonic() + seconds
+        while queue:
+            self._feed(queue, min(budget, journal.weight + _SLICE_WEIGHT), accept_data_loss)
+            if journal.weight >= budget or time.monotonic() > deadline:
+                return
+
+    def _feed(self, queue: deque[Message], budget: int, accept_data_loss: bool) -> None:
         while queue:
             if self._signals is None:
                 self._signals = self._read(queue[0])
                 self.offset = queue[0].offset() or 0
-                self.engine.context.journal.weight += len(queue[0]) // 1_000
+                self.engine.context.journal.weight += len(queue[0]) // BYTES_A_WEIGHT
             try:
                 if self._signals is not None and not self.engine.feed(self._signals, budget):
                     return

@@ -12,6 +12,7 @@ from streamer.engine.catalogue import Catalogue
 from streamer.engine.journal import is_notice
 from streamer.engine.revisions import check_changes, records_of
 from streamer.engine.router import Router
+from streamer.messages import keys
 from streamer.messages.control import new_command
 from streamer.messages.event import record_from_fields
 from streamer.messages.formats import NOTICE, RUN, SIGNALS
@@ -134,6 +135,16 @@ def test_large_events_make_for_fewer_in_a_transaction(hold):
     assert max(transactions) < 2_500_000
 
 
+def test_events_that_wait_weigh_more_than_those_consumed_in_their_batch():
+    def transactions(assets):
+        driver = applied({"assets": ["a", "b"], "triggers": {"t": {"when": "a & b", "partition_by": "identity"}}}, 500)
+        for number in range(2_000):
+            publish(driver, assets[number % 2], str(number), partition_key=str(number // len(set(assets))))
+        return len(measured(driver, NOW)[2])
+
+    assert transactions("aa") >= 1.8 * transactions("ab")
+
+
 def test_the_recent_events_of_many_assets_are_written_over_several_rounds():
     activity, names = Activity(), [f"a{number}" for number in range(300)]
     for name in names:
@@ -141,6 +152,29 @@ def test_the_recent_events_of_many_assets_are_written_over_several_rounds():
     rounds = [dict(activity.take_changes(names, len(names))) for _ in range(4)]
     assert max(sum(map(len, each.values())) for each in rounds) < 9 * 2**20
     assert sorted(key for each in rounds for key in each) == sorted(f"asset/{name}" for name in names)
+
+
+def test_busy_assets_do_not_keep_the_others_from_being_written():
+    activity, names, written = Activity(), [f"a{number}" for number in range(300)], set()
+    for _ in range(3):
+        for name in names:
+            activity.note(name, bytes(limits.JSON_BYTES), NOW)
+        written |= dict(activity.take_changes(names, len(names))).keys()
+    assert written == {f"asset/{name}" for name in names}
+
+
+@pytest.mark.parametrize(("padding", "kept"), [(0, 20), (30_000, 3), (limits.JSON_BYTES - 10, 1)])
+def test_an_asset_keeps_the_latest_events_that_fit_across_a_restore(padding, kept):
+    stored = {}
+    for numbers in (range(25), range(25, 27)):
+        router = Router(shards=1)
+        for key, value in stored.items():
+            router.activity.load(key, value)
+        for number in numbers:
+            router.event(record_from_fields({"asset": "a", "id": str(number), "extra": {"x": "x" * padding}}), NOW)
+        stored = dict(router.activity.take_changes((), 0))
+    record = keys.decode("asset/a", stored["asset/a"])
+    assert (record["count"], [int(event["id"]) for event in record["recent"]]) == (27, list(range(27 - kept, 27)))
 
 
 @pytest.mark.parametrize("restarts", [False, True])

@@ -166,8 +166,9 @@ def test_a_backfill_over_millennia_holds_nothing_up_and_can_be_cleared(deploymen
         assert [run.trigger for run in deployment.runs(1)] == ["each"]
 
 
-def test_one_event_that_is_more_than_a_transaction_fires_each_key_once(deployment, monkeypatch):
-    monkeypatch.setattr("streamer.worker.evaluating._BATCH_WEIGHT", 1_000)
+@pytest.mark.parametrize(("bound", "value"), [("_BATCH_WEIGHT", 1_000), ("_BATCH_SECONDS", 0)])
+def test_one_event_that_is_more_than_a_transaction_fires_each_key_once(deployment, monkeypatch, bound, value):
+    monkeypatch.setattr(f"streamer.worker.evaluating.{bound}", value)
     deployment.shards = 1
     window = {"kind": "segment", "segments": [f"s{number}" for number in range(1_000)]}
     mapper = {"kind": "fan_out", "upstream_mapper": "identity", "window": window, "downstream_mapper": "identity"}

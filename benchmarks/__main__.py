@@ -8,6 +8,8 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import psutil
+
 from streamer.local.broker import LocalKafka
 
 from .measures import MEASURES
@@ -32,9 +34,11 @@ def main() -> None:
         for name in options.only:
             samples = defaultdict(list)
             for repeat in range(1, options.repeats + 1):
+                psutil.cpu_times_percent()
                 with contextlib.redirect_stdout(io.StringIO()):  # A deployment prints its workers' logs as it closes.
                     figures = list(MEASURES[name](kafka.bootstrap_servers, options.events))
-                print(f"{name} {repeat}:", *(f"{key}={value:.1f}" for key, value in figures), file=sys.stderr)
+                heading = f"{name} {repeat} (the host took {psutil.cpu_times_percent().steal:.0f}% of the CPU):"
+                print(heading, *(f"{key}={value:.1f}" for key, value in figures), file=sys.stderr)
                 for key, value in figures:
                     samples[key].append(value)
             results[name] = {key: statistics.median(values) for key, values in samples.items()}

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -25,6 +25,8 @@ Figures = Iterator[tuple[str, float]]
 MIB = 2**20
 MANY_TRIGGERS = 10_000
 _IDLE_SECONDS = 10
+# A load's name, its events a second, its events in all, and the days to skip so that its partitions are new.
+_BUSY, _IDLE = ("busy", 1_000, 10_000, 100), ("idle", 20, 400, 300)
 
 
 def throughput(servers: str, events: int) -> Figures:
@@ -43,16 +45,28 @@ def throughput(servers: str, events: int) -> Figures:
 
 
 def latency(servers: str, events: int) -> Figures:
-    worker = partial(worker_rig, servers, workloads.join_definitions())
-    rigs = {"floor": partial(floor_rig, servers), "streamer": worker, "one_shard": partial(worker, shards=1)}
-    for name, rig_of in rigs.items():
+    _warm_broker(servers)
+    floor, worker = partial(floor_rig, servers), partial(worker_rig, servers, workloads.join_definitions())
+    for name, rig_of, loads in (
+        ("floor", floor, (_BUSY, _IDLE)),
+        ("streamer", worker, (_BUSY, _IDLE)),
+        ("one_shard", partial(worker, shards=1), (_BUSY,)),
+    ):
         with rig_of() as rig:
-            latencies(rig, 1_000, 2_000, skip_days=0)  # warms both the broker and the process
-            for load, rate, count, skip_days in (("busy", 1_000, 6_000, 100), ("idle", 20, 200, 200)):
-                if (name, load) != ("one_shard", "idle"):
-                    median, p99 = latencies(rig, rate, count, skip_days)
-                    yield f"{name}_{load}_median", median
-                    yield f"{name}_{load}_p99", p99
+            latencies(rig, 1_000, 2_000, skip_days=0)  # warms the process
+            for load, rate, count, skip_days in loads:
+                median, p99 = latencies(rig, rate, count, skip_days)
+                yield f"{name}_{load}_median", median
+                yield f"{name}_{load}_p99", p99
+
+
+@cache
+def _warm_broker(servers: str) -> None:
+    """For its first minute of small transactions, the JVM's compiler takes half a core and every hop is slower."""
+    with worker_rig(servers, workloads.join_definitions()) as rig:
+        latencies(rig, 1_000, 75_000, skip_days=0)
+    with floor_rig(servers) as rig:
+        latencies(rig, 1_000, 15_000, skip_days=0)
 
 
 def shapes(servers: str, events: int) -> Figures:

@@ -19,6 +19,11 @@ FORMAT_VERSION = 1
 _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/")
 
 
+def undeclared_name(name: str) -> str:
+    """The name under which the events of an asset that is not declared are catalogued."""
+    return without_passwords(normalize_uri(name))
+
+
 def shard_of(trigger: str, shards: int) -> int:
     """Part of the stored format: state lives in the partition that this gives."""
     return crc32(trigger.encode()) % shards
@@ -98,7 +103,7 @@ class Catalogue:
 
     def listed_as(self, name: str) -> str:
         """The name under which an asset's events are catalogued, whether or not it is declared."""
-        return self.resolve(name) or without_passwords(normalize_uri(name))
+        return self.resolve(name) or undeclared_name(name)
 
     def sources(self, trigger: Record) -> dict[str, str]:
         return {operand: self.canonical.get(operand, operand) for operand in trigger["operands"]}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from streamer import limits
 from streamer.engine.activity import Activity
 from streamer.engine.admission import routed_size, too_large_to_route
-from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.engine.catalogue import Catalogue, shard_of, undeclared_name
 from streamer.errors import InputError
 from streamer.messages import signals
 from streamer.messages.control import FINAL_STATUSES, NO_ARGUMENTS
@@ -70,7 +70,7 @@ class Router:
         at = event["arrived_at"] = self.clock
         name = self.catalogue.resolve(event["asset"])
         if name is None:
-            name = self.catalogue.listed_as(event["asset"])
+            name = undeclared_name(event["asset"])
             self.undeclared += 1
         event["asset"] = name
         event["source"] = event["source"] or None

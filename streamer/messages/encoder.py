@@ -32,7 +32,12 @@ _LENGTHS = [long(length) for length in range(_SHORT)]
 
 
 def array(encoded_items: Collection[bytes]) -> bytes:
-    return b"".join((long(len(encoded_items)), *encoded_items, b"\0")) if encoded_items else b"\0"
+    return joined_array(len(encoded_items), b"".join(encoded_items))
+
+
+def joined_array(count: int, items: bytes | bytearray) -> bytes:
+    """`items` has `count` encoded items, end to end."""
+    return b"".join((long(count), items, b"\0")) if count else b"\0"
 
 
 def _bytes(data: bytes) -> bytes:

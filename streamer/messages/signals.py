@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from streamer.messages import keys
-from streamer.messages.encoder import array, compile_encoder, long
+from streamer.messages.encoder import array, compile_encoder, joined_array, long
 from streamer.messages.formats import SIGNALS
 
 _SCHEMA: Any = SIGNALS.schema
@@ -24,5 +24,4 @@ def pack(sequence: int, inputs: Collection[bytes], clock: int, routed_at: int) -
 
 def encode_activity(count: int, updated_at: int, listed: int, events: bytearray) -> bytes:
     """`events` has `listed` encoded events, end to end."""
-    recent = (long(listed), events, b"\0") if listed else (b"\0",)
-    return b"".join((keys.FORMATS[keys.ACTIVITY].header, long(count), long(updated_at), *recent))
+    return b"".join((keys.FORMATS[keys.ACTIVITY].header, long(count), long(updated_at), joined_array(listed, events)))

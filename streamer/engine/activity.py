@@ -16,7 +16,8 @@ UNDECLARED_ASSETS = 1_000
 UNDECLARED_BYTES = 4 * limits.KIB * limits.KIB
 _UNDECLARED_WRITES_A_SECOND = 100  # Readers pass through every record that Kafka has yet to compact.
 _RECENT_BYTES = 96 * limits.KIB
-_ROUND_BYTES = 8 * limits.KIB * limits.KIB
+# No transaction may outlast its time-out. But in a backlog, a smaller round would write each record more often.
+ROUND_BYTES = 32 * limits.KIB * limits.KIB
 
 
 @dataclass(slots=True)
@@ -40,9 +41,10 @@ class _Asset:
 
 class Activity:
     def __init__(self) -> None:
+        self.room = ROUND_BYTES
+        """Once it is below zero, the changes must be taken before more events are noted."""
         self._assets: dict[str, _Asset] = {}
         self._changed: dict[str, _Asset] = {}
-        """In the order they changed."""
         self._loaded: list[str] = []
         self._undeclared: OrderedDict[str, int] = OrderedDict()
         """Their sizes, the least recently updated first."""
@@ -52,13 +54,17 @@ class Activity:
         self._allowance = self._allowance_ends = 0
 
     def note(self, name: str, encoded_event: bytes, at: int) -> None:
-        asset = self._assets.get(name)
+        asset = self._changed.get(name)
         if asset is None:
-            asset = self._assets[name] = _Asset()
+            asset = self._assets.get(name)
+            if asset is None:
+                asset = self._assets[name] = _Asset()
+            self._changed[name] = asset
+            # Its further events are not counted, since a round's input has a bound of its own.
+            self.room -= len(asset.recent) + len(encoded_event)
         asset.count += 1
         asset.updated_at = at
         asset.add(encoded_event)
-        self._changed[name] = asset
 
     def updated_at(self, name: str) -> int | None:
         return self._assets[name].updated_at if name in self._assets else None
@@ -71,6 +77,7 @@ class Activity:
             asset.add(signals.encode_event(event))
 
     def take_changes(self, declared: Container[str], now: int) -> Iterator[tuple[str, bytes | None]]:
+        """Every declared asset that has changed is among them, so that it is stored with the router's position."""
         self._set_undeclared_apart(declared)
         yield from self._forget_oldest_undeclared(declared)
         if now >= self._allowance_ends:
@@ -78,15 +85,10 @@ class Activity:
         for name in list(islice(self._unwritten, self._allowance)):
             self._changed[name] = self._unwritten.pop(name)
             self._allowance -= 1
-        room = _ROUND_BYTES  # The rest wait for the next round, so that no transaction outlasts its time-out.
-        changed, self._changed = iter(self._changed.items()), {}
-        for name, asset in changed:
-            value, asset.is_stored = asset.encode(), True
-            yield f"{keys.ACTIVITY}/{name}", value
-            room -= len(value)
-            if room <= 0:
-                break
-        self._changed.update(changed)
+        changed, self._changed, self.room = self._changed, {}, ROUND_BYTES
+        for name, asset in changed.items():
+            asset.is_stored = True
+            yield f"{keys.ACTIVITY}/{name}", asset.encode()
 
     def _set_undeclared_apart(self, declared: Container[str]) -> None:
         names = {name for name in chain(self._loaded, self._changed) if name not in declared}

@@ -160,6 +160,8 @@ class Routing(threading.Thread):
                         event["id"] = positional_id(topic, number, message.offset() or 0, at)
                     router.event(event, at)
                     events += 1
+                    if router.activity.room < 0:
+                        break
             except Exception as error:
                 if isinstance(error, StreamerError) and not isinstance(error, InputError):
                     raise  # Not the message's fault: the registry is down, say.

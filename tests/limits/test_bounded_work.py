@@ -7,7 +7,7 @@ import pytest
 from streamer import DefinitionError, InputError, limits, times
 from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
-from streamer.engine.activity import UNDECLARED_ASSETS, UNDECLARED_BYTES, Activity
+from streamer.engine.activity import ROUND_BYTES, UNDECLARED_ASSETS, UNDECLARED_BYTES, Activity
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.journal import is_notice
 from streamer.engine.revisions import check_changes, records_of
@@ -145,12 +145,18 @@ def test_events_that_wait_weigh_more_than_those_consumed_in_their_batch():
     assert transactions("aa") >= 1.8 * transactions("ab")
 
 
-def test_the_recent_events_of_many_assets_are_written_over_several_rounds():
-    activity, names = Activity(), [f"a{number}" for number in range(300)]
+def test_small_events_for_large_asset_records_use_up_a_round():
+    activity, names = Activity(), [f"a{number}" for number in range(1_200)]
     for name in names:
         activity.note(name, bytes(limits.JSON_BYTES), NOW)
-    rounds = [dict(activity.take_changes(names, NOW)) for _ in range(4)]
-    assert max(sum(map(len, each.values())) for each in rounds) < 9 * 2**20
+    assert len(dict(activity.take_changes(names, NOW))) == len(names)
+    rounds = []
+    for name in names:
+        activity.note(name, b"small", NOW)
+        if activity.room < 0 or name == names[-1]:
+            rounds.append(dict(activity.take_changes(names, NOW)))
+    assert len(rounds) == 3
+    assert max(sum(map(len, each.values())) for each in rounds) < 1.01 * ROUND_BYTES
     assert sorted(key for each in rounds for key in each) == sorted(f"asset/{name}" for name in names)
 
 

@@ -1,0 +1,42 @@
+import json
+from itertools import pairwise
+
+from streamer import limits
+from streamer.client.assets import Assets
+from streamer.client.view import View
+from streamer.engine.activity import ROUND_BYTES
+from streamer.messages import keys
+from streamer.messages.formats import EVENT
+
+LARGE = json.dumps({"x": "x" * (limits.JSON_BYTES - 20)})
+
+
+def publish(deployment, names, **fields):
+    deployment.produce(deployment.names.events, *(EVENT.encode({"asset": name, **fields}) for name in names))
+
+
+def test_a_crash_after_any_round_loses_no_declared_assets_record(deployment):
+    names = [f"a{number}" for number in range(ROUND_BYTES // limits.JSON_BYTES + 100)]
+    deployment.apply({"assets": names})
+    worker = deployment.worker()
+    publish(deployment, names, extra=LARGE)
+    deployment.settle()
+    worker.terminate()
+    worker.wait()
+    publish(deployment, names)  # A backlog that fits one round, but whose records do not.
+    deployment.worker()
+    deployment.settle()
+
+    # Each checkpoint ends a transaction, and is what a worker would go on from after a crash.
+    counts, size, rounds = {}, 0, []
+    for message in deployment.messages(deployment.names.assets):
+        if message.key().decode() == keys.ROUTE:
+            positions = {each["topic"]: each["offset"] for each in keys.ROUTE.decode(message.value())["positions"]}
+            assert sum(counts.values()) == positions[deployment.names.events]
+            rounds.append(size)
+        else:
+            counts[message.key()] = keys.ACTIVITY.decode(message.value())["count"]
+            size += len(message.value())
+    assert 0.99 * ROUND_BYTES < max(after - before for before, after in pairwise(rounds)) < 1.01 * ROUND_BYTES
+    with View(deployment.connection) as view:
+        assert {row["event_count"] for row in Assets(view).rows(names)} == {2}

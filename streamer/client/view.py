@@ -189,7 +189,7 @@ class View(Closing):
             self._open_transaction = value
         elif kind == keys.SHARD:
             _put(self._checkpoints, message.partition() or 0, value)
-        elif kind != keys.RECEIPT:
+        elif kind not in (keys.RECEIPT, keys.EMITTED):
             keys.format_of(key)  # raises if a newer release wrote it
             _put(self.stored[name].own, key, value)
 

@@ -46,6 +46,12 @@ class Journal:
     weight: int = 0
     """Roughly how much work this is. One weight stands for no more than about `BYTES_A_WEIGHT` to write."""
 
+    def take_outputs(self) -> Journal:
+        """As a journal of their own. The changes of state stay."""
+        taken = Journal(self.outputs, self.batching, outcomes=self.outcomes)
+        self.outputs, self.batching, self.outcomes = [], set(), defaultdict(int)
+        return taken
+
     def keep(self, trigger: str, key: str, arrival: Arrival) -> None:
         if arrival.sequence not in self.arrivals:
             self.weight += _WAITING_WEIGHT

@@ -15,7 +15,7 @@ from streamer.kafka.connection import Connection, reason
 from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
 
-DEFAULT_SHARDS = 12
+DEFAULT_SHARDS = 2
 WATCH_PARTITIONS = 5
 _REQUEST_SECONDS = 30
 _DAY_MS = 86_400_000

@@ -76,9 +76,14 @@ class Transactor:
         for topic in topics:
             self._connection.partitions(self._producer, topic)
 
+    def rest(self) -> None:
+        """Wait until a commit could start. Do so before gathering a batch, and what comes meanwhile is part of it."""
+        if (seconds := self._committed_at + _MARKER_SECONDS - time.monotonic()) > 0:
+            time.sleep(seconds)
+
     def commit(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
         """With `offsets` and `group` metadata, the commit succeeds only while that group generation lasts."""
-        time.sleep(max(0, self._committed_at + _MARKER_SECONDS - time.monotonic()))
+        self.rest()
         try:
             self._write(records)
             self._finish(offsets, group)

@@ -47,6 +47,7 @@ OPEN_TRANSACTION = _word("open-transaction", "open_transaction", stored.OpenTran
 
 # The conditions topic
 SHARD = _word("shard", "shard_checkpoint", stored.ShardCheckpoint)
+EMITTED = _word("emitted", "emitted", stored.Emitted)
 RECEIPT = _word("receipt", "receipt", Receipt)
 DEFINITION = _word("definition", "trigger_definition", stored.TriggerDefinition)  # /TRIGGER
 STATUS = _word("status", "trigger_status", stored.TriggerStatus)  # /TRIGGER

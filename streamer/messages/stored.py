@@ -89,6 +89,12 @@ class ShardCheckpoint(TypedDict):
     delivered: int
 
 
+class Emitted(TypedDict):
+    offset: int
+    runs: int
+    checksum: int
+
+
 class TriggerDefinition(RoutedDefinition):
     incarnation: str
     first_names: Mapping[str, str]

@@ -1,7 +1,7 @@
 """The evaluate stage: from the signals of this worker's shards to runs, notices and stored state.
 
-A shard in memory is either as it was last committed, or ahead of that by the batch in hand. Whenever that is in doubt
-it is thrown away and restored.
+A shard in memory has emitted what was last committed, or is ahead of that by the batch in hand. Whenever that is in
+doubt it is thrown away and restored.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from confluent_kafka import TopicPartition
 
@@ -19,6 +19,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.read_ahead import ReadAhead
 from streamer.kafka.reading import Reader
 from streamer.kafka.transactions import GenerationEnded, Outgoing, TransactionFailed, Transactor
+from streamer.worker import write_behind
 from streamer.worker.membership import ShardMembership
 from streamer.worker.memory import return_freed_memory
 from streamer.worker.metrics import Metrics
@@ -29,6 +30,7 @@ from streamer.worker.takeover import Takeover
 # In a backlog, a large batch writes each trigger's records once for many events. Time bounds what weight misjudges.
 _BATCH_WEIGHT = 150_000
 _BATCH_SECONDS = 3
+_LOPSIDED_SECONDS = 0.15  # A commit holds every shard up, so one shard's burst is written in small ones.
 _TURN_WEIGHT = 2_500
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
@@ -66,18 +68,34 @@ class Evaluating:
         self._skipped: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)
         self._transactor = Transactor(connection, self._id)
         self._is_open = False
+        self._is_saving = False
         self._had_burst = False
+        self._quiet_at = time.monotonic()
         self._custom_topics = CustomTopics(connection, self._transactor)
         # A lost offset needs no error here: the signals' own numbering shows whether any input went with it.
         self._reader = Reader(connection, wait_ms=250)
         self._ahead = ReadAhead(self._reader)
-        self.membership = ShardMembership(connection, self._id, self._give_up)
+        self.membership = ShardMembership(connection, self._id, self._hand_over, self._give_up)
         metrics.watch_shards(self._shards)
 
     def close(self) -> None:
         self.membership.close()
         self._transactor.close()
         self._reader.close()
+
+    def finish(self) -> None:
+        """Before a clean stop."""
+        self._hand_over(self._shards.keys())
+
+    def _hand_over(self, shards: Collection[int]) -> None:
+        """A checkpoint spares the next owner a replay, which another release may not be able to make."""
+        behind = [shard for number, shard in self._shards.items() if number in shards and shard.is_behind]
+        if behind and not self._is_saving and self.membership.generation is not None:
+            try:
+                self._open()
+                self._save(behind, is_busy=False, patience=0)
+            except KafkaTrouble as trouble:
+                _log.warning("%s The next owner will replay what is not stored.", trouble)
 
     def _open(self) -> None:
         if not self._is_open:
@@ -88,13 +106,16 @@ class Evaluating:
 
     def step(self) -> None:
         self._open()
+        self._transactor.rest()
         if not self._shards:
             self.membership.poll(_WAIT_SECONDS)
         elif any(self._ahead.queues.values()):
             self._ahead.fill(0, _SIGNALS_A_READ)
-        elif not self._ahead.fill(_WAIT_SECONDS, _SIGNALS_A_READ) and self._had_burst:
-            self._had_burst = False
-            return_freed_memory()
+        elif not self._ahead.fill(_WAIT_SECONDS, _SIGNALS_A_READ):
+            self._quiet_at = time.monotonic()
+            if self._had_burst:
+                self._had_burst = False
+                return_freed_memory()
         self.membership.poll()
         if unrestored := self.membership.owned - self._shards.keys():
             self._restore(unrestored)
@@ -166,14 +187,11 @@ class Evaluating:
         self._note_reading(0)
 
     def _process(self) -> None:
-        deadline = time.monotonic() + _BATCH_SECONDS
-        while self._take_turns() and time.monotonic() < deadline:
-            shards = self._shards.values()
-            if sum(each.weight for each in shards) >= _BATCH_WEIGHT or self._keeps_others_waiting():
-                break
+        started = time.monotonic()
+        while self._take_turns() and not self._is_batch_full(time.monotonic() - started):
             self._ahead.fill(0, _SIGNALS_A_READ)
-        if changed := [shard for shard in self._shards.values() if shard.needs_saving()]:
-            self._save(changed)
+        is_busy = time.monotonic() - self._quiet_at > write_behind.STEADY_SECONDS
+        self._save(self._shards.values(), is_busy=is_busy, patience=_REBALANCE_SECONDS)
 
     def _take_turns(self) -> bool:
         """Each shard that has signals works for a moment. Returns whether any has more."""
@@ -187,32 +205,36 @@ class Evaluating:
                 self._drop([number])
         return any(queues.values())
 
-    def _keeps_others_waiting(self) -> bool:
-        """A shard that is done with its little work should not wait for another's burst to fill the batch."""
-        done = (self._shards[number] for (_, number), queue in self._ahead.queues.items() if not queue)
-        return any(each.has_little_to_say for each in done)
+    def _is_batch_full(self, seconds: float) -> bool:
+        if seconds >= _BATCH_SECONDS or sum(each.weight for each in self._shards.values()) >= _BATCH_WEIGHT:
+            return True
+        # A shard with little to do should not wait for another's burst to fill the batch.
+        done = [self._shards[number] for (_, number), queue in self._ahead.queues.items() if not queue]
+        is_lopsided = any(each.has_done_little for each in done)
+        return (is_lopsided and seconds >= _LOPSIDED_SECONDS) or any(each.has_little_to_say for each in done)
 
-    def _save(self, shards: list[OwnedShard]) -> None:
-        journals = [shard.engine.take_journal() for shard in shards]
+    def _save(self, shards: Iterable[OwnedShard], *, is_busy: bool, patience: float) -> None:
+        batches = {shard: batch for shard in shards if (batch := shard.take_batch(is_busy))}
+        self._is_saving = True
         try:
-            batch = {
-                shard: list(shard.records(journal, self._custom_topics.is_writable))
-                for shard, journal in zip(shards, journals, strict=True)
-            }
-            self._commit_while_owned(batch)
+            is_writable = self._custom_topics.is_writable
+            records = {shard: list(shard.records(batch, is_writable)) for shard, batch in batches.items()}
+            self._commit_while_owned(records, patience)
         except BaseException:
-            self._setbacks.update(shard.number for shard in shards)
-            self._drop([shard.number for shard in shards])
-            self._custom_topics.suspect({topic for journal in journals for topic, _ in journal.outputs if topic})
+            self._setbacks.update(shard.number for shard in batches)
+            self._drop([shard.number for shard in batches])
+            outputs = (output for batch in batches.values() for output in batch.journal.outputs)
+            self._custom_topics.suspect({topic for topic, _ in outputs if topic})
             raise
-        self._pulse([shard.number for shard in batch])
-        for shard, journal in zip(shards, journals, strict=True):
-            if shard in batch:
-                shard.note_saved()
-                del self._setbacks[shard.number]
-                self._metrics.evaluated(journal)
+        finally:
+            self._is_saving = False
+        self._pulse([shard.number for shard in records])
+        for shard in records:
+            shard.note_saved(batches[shard])
+            del self._setbacks[shard.number]
+            self._metrics.evaluated(batches[shard].journal)
 
-    def _commit_while_owned(self, batch: dict[OwnedShard, list[Outgoing]]) -> None:
+    def _commit_while_owned(self, batch: dict[OwnedShard, list[Outgoing]], patience: float) -> None:
         """Any rebalance fails the commit in hand. Shards that stay need no restore; the others leave the batch."""
         while batch:
             try:
@@ -220,7 +242,7 @@ class Evaluating:
                 self._commit(records, {shard.number: shard.offset for shard in batch})
                 return
             except GenerationEnded:
-                if not self.membership.await_next_generation(_REBALANCE_SECONDS):
+                if not self.membership.await_next_generation(patience):
                     raise
             self._open()
             for shard in [shard for shard in batch if self._shards.get(shard.number) is not shard]:

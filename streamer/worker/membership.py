@@ -20,12 +20,15 @@ from streamer.worker.roster import Roster
 _log = logging.getLogger("streamer.group")
 _DEFAULTS = {"session.timeout.ms": 6_000, "heartbeat.interval.ms": 500, "coordinator.query.interval.ms": 1_000}
 
+_Callback = Callable[[Collection[int]], None]
+
 
 class ShardMembership:
-    def __init__(self, connection: Connection, own_id: str, on_removed: Callable[[Collection[int]], None]) -> None:
+    def __init__(self, connection: Connection, own_id: str, on_leaving: _Callback, on_removed: _Callback) -> None:
+        """`on_leaving` may still commit for the shards. It is not called for those that are lost."""
         self._connection = connection
         self._topic = connection.names.signals
-        self._on_removed = on_removed
+        self._on_leaving, self._on_removed = on_leaving, on_removed
         self._settings = {"group.id": connection.names.worker_group, "group.protocol": "classic"}
         self._consumer = connection.consumer(
             _DEFAULTS, self._settings | {"partition.assignment.strategy": "cooperative-sticky", "client.id": own_id}
@@ -90,16 +93,20 @@ class ShardMembership:
         self._note_generation()
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        shards = {each.partition for each in partitions}
-        self.owned -= shards
-        self._on_removed(shards)
         if not self._is_closing:
             self._note_generation()
+            self._on_leaving({each.partition for each in partitions})
+        self._remove(partitions)
 
     def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         _log.warning("The group has given this worker's shards to others.")
-        self._revoke(consumer, partitions)
+        self._remove(partitions)
         self.generation, self.joined = None, False
+
+    def _remove(self, partitions: list[TopicPartition]) -> None:
+        shards = {each.partition for each in partitions}
+        self.owned -= shards
+        self._on_removed(shards)
 
     def _note_generation(self) -> None:
         # Taken here, not at each commit: once a session runs out, librdkafka reports no member, and Kafka

@@ -101,6 +101,7 @@ class Routing(threading.Thread):
                 if times.now() >= next_look or followed != router.catalogue.event_topics:
                     followed, next_look = router.catalogue.event_topics, times.now() + _LOOK_FOR_PARTITIONS
                     inputs.follow(followed, router.clock)
+                transactor.rest()
                 has_input = inputs.wait(min(0.2, max(0, next_beat - times.now()) / times.SECOND))
                 is_beat = times.now() >= next_beat
                 if is_beat:  # On the second, where most ticks are.

@@ -60,6 +60,7 @@ class Worker:
             try:
                 while keep_going():
                     self._step(evaluating)
+                evaluating.finish()
             finally:
                 if self._routing:
                     self._routing.stopping.set()

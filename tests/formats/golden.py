@@ -15,6 +15,7 @@ from streamer.engine.shard import Shard
 from streamer.messages import keys
 from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.messages.outputs import run_key
+from streamer.worker.write_behind import NOTHING, tally
 from tests.formats import story
 
 FOLDER = Path(__file__).with_name("goldens")
@@ -77,6 +78,7 @@ def _topics():
     topic, run = next(output for output in journal.outputs if output[0])
     parked = {"topic": topic, "key": run_key(run), "run": RUN.encode(run), "order": 0}
     state[f"{keys.PARKED}/{run['trigger']}/{run['run_id']}"] = keys.encode(keys.PARKED, parked)
+    state[keys.EMITTED] = keys.encode(keys.EMITTED, tally(NOTHING, journal, len(signals)))
     positions = [{"topic": "streamer.definitions", "partition": 0, "offset": len(definitions)}]
     assets = dict(sorted(each for each in router.take_changes() if each[1]))
     assets[keys.ROUTE] = keys.encode(keys.ROUTE, {"clock": router.clock, "sent": router.sent, "positions": positions})

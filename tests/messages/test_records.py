@@ -17,6 +17,7 @@ STORED = {
     keys.ACTIVITY: stored.AssetActivity,
     keys.OPEN_TRANSACTION: stored.OpenTransaction,
     keys.SHARD: stored.ShardCheckpoint,
+    keys.EMITTED: stored.Emitted,
     keys.RECEIPT: records.Receipt,
     keys.DEFINITION: stored.TriggerDefinition,
     keys.STATUS: stored.TriggerStatus,

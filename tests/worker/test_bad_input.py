@@ -2,8 +2,6 @@
 
 import json
 import random
-import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,10 +14,9 @@ from streamer.messages import keys
 from streamer.messages.control import new_command
 from streamer.messages.encoder import long
 from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
-from streamer.worker.metrics import Metrics
-from streamer.worker.worker import Worker
 from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.workers import worker_here
 
 EACH = {"assets": ["a"], "triggers": {"each": {"when": "a"}}}
 GARBAGE = [None, b"", b"hello", b"\0" * 20, b"\xff" * 20]
@@ -48,19 +45,6 @@ def produce_raw(deployment, topic, records, partition=-1):
 def dead_letters(deployment, count):
     wait_for(lambda: len(deployment.messages(deployment.names.dead_letters)) >= count, f"{count} dead letters")
     return list_dead_letters(deployment.connection)
-
-
-@contextmanager
-def worker_here(deployment):
-    """In this process, so that it sees what a test has patched."""
-    stop = threading.Event()
-    thread = threading.Thread(target=Worker(deployment.connection, "one", stop, Metrics()).run)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def test_nothing_on_the_input_topics_stops_a_worker_or_a_command(deployment):

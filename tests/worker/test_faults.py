@@ -154,7 +154,7 @@ def test_accepting_lost_signals_restores_the_definitions_that_went_with_them(dep
 def test_a_worker_can_leave_while_an_assignment_waits_for_it(deployment):
     deployment.create_topics()
     admin, group = deployment.connection.admin(), deployment.names.worker_group
-    membership = ShardMembership(deployment.connection, "leaver", lambda shards: None)
+    membership = ShardMembership(deployment.connection, "leaver", lambda shards: None, lambda shards: None)
 
     def described():
         return admin.describe_consumer_groups([group])[group].result()

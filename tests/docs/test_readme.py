@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from streamer.kafka.topics import DEFAULT_SHARDS
 from streamer.local.ports import LOOPBACK, free_ports
 from tests.support.deployment import Deployment, wait_for
 
@@ -18,7 +19,7 @@ def block(language):
 def test_the_first_pipeline(kafka_installed, tmp_path):
     (port,) = free_ports(1)
     (tmp_path / "my.yaml").write_text(block("yaml"))
-    terminal = Deployment(f"{LOOPBACK}:{port}", tmp_path, shards=12)
+    terminal = Deployment(f"{LOOPBACK}:{port}", tmp_path, shards=DEFAULT_SHARDS)
     dev = terminal.spawn("dev", tmp_path / "my.yaml", "--port", port, "--data-dir", tmp_path / "data")
     try:
         wait_for(lambda: "Ready" in dev.log.read_text(), "`dev` to be ready")

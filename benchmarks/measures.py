@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cache, partial
 from io import BytesIO
+from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from fastavro import schemaless_reader
 
 from streamer import times
+from streamer.definitions.writing import as_yaml
 from streamer.kafka.restoring import high_watermarks
 from streamer.messages import keys
 from streamer.messages.control import new_status
@@ -164,6 +167,18 @@ def start_up(servers: str, events: int) -> Figures:
             yield f"{name}_ms", 1_000 * _seconds(subprocess.check_output, command)
 
 
+def validate(servers: str, events: int) -> Figures:
+    definitions = workloads.join_definitions(5_000)
+    too_long = {"triggers": {"t": {"manual": True, "params": {f"k{each}": each for each in range(100_000)}}}}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "definitions.yaml")
+        for name, document, code in (("valid", definitions, 0), ("too_long", too_long, 2)):
+            file.write_text(as_yaml(document))
+            started = time.monotonic()
+            assert subprocess.run([*STREAMER, "validate", file], capture_output=True).returncode == code
+            yield f"{name}_seconds", time.monotonic() - started
+
+
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
     started = time.monotonic()
     work(*arguments)
@@ -189,5 +204,17 @@ def _read_and_decode(deployment: Deployment) -> None:
 
 MEASURES = {
     each.__name__: each
-    for each in (shapes, dependencies, large_state, repairs, throughput, latency, idle, start_up, pages, watching)
+    for each in (
+        shapes,
+        dependencies,
+        large_state,
+        repairs,
+        throughput,
+        latency,
+        idle,
+        start_up,
+        validate,
+        pages,
+        watching,
+    )
 }

@@ -89,6 +89,11 @@ def start_up(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Ro
         yield _ratio(what, ours, f.libraries_ms, "ms", "confluent_kafka and fastavro", most=3)
 
 
+def validate(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    yield _plain("`validate` of 5,000 triggers", f.valid_seconds, " s")
+    yield _plain("Refusing an over-long definition in a 2 MB file", f.too_long_seconds, " s")
+
+
 def pages(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
     slowest = max(vars(f).values())
     yield _plain("The slowest web page, with 5,000 triggers and 100,000 runs", slowest, " ms", most=300)
@@ -102,7 +107,19 @@ def watching(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Ro
 
 _ROWS = {
     each.__name__: each
-    for each in (throughput, latency, shapes, dependencies, large_state, repairs, idle, start_up, pages, watching)
+    for each in (
+        throughput,
+        latency,
+        shapes,
+        dependencies,
+        large_state,
+        repairs,
+        idle,
+        start_up,
+        validate,
+        pages,
+        watching,
+    )
 }
 
 

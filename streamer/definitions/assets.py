@@ -42,6 +42,10 @@ def without_passwords(text: str) -> str:
     return _MAYBE_PASSWORD.sub("", _PASSWORD.sub("", text)) if "@" in text else text
 
 
+def _may_hold_password(text: str) -> bool:
+    return "@" in text and _MAYBE_PASSWORD.search(_PASSWORD.sub("", text)) is not None
+
+
 class AssetExpression:
     """What `&` and `|` can join."""
 
@@ -99,7 +103,7 @@ class Asset(AssetExpression):
             raise Invalid('an asset needs a name or a uri, as in Asset("sales")')
         if uri is None and match is None and is_uri(name):
             uri = name
-        if any(_MAYBE_PASSWORD.search(_PASSWORD.sub("", text)) for text in (name, uri or "")):
+        if _may_hold_password(name) or (uri and _may_hold_password(uri)):
             raise Invalid("an asset's URI seems to hold a password with /, ? or # in it; leave the password out")
         self.name: str = without_passwords(name)
         self.uri: str | None = None if uri is None else normalize_uri(uri)

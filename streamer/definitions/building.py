@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,7 @@ def read_plan(name: str, project: str, written: object, assets: ProjectAssets, d
     with Problems() as problems:
         settings = read_mapping({} if written is None else written, "a trigger", _KEYS, (), problems)
         values = _SETTINGS.read(settings, problems, assets=assets)
+        inputs = values.get("operands") or ()
         if values.keys() >= _SHAPE and (values["condition"] or values["schedule"] or not problems.found):
             values = _SETTINGS.with_defaults(values)
             values["condition"] = _condition(values["condition"], values["schedule"], values["manual"])
@@ -52,7 +54,7 @@ def read_plan(name: str, project: str, written: object, assets: ProjectAssets, d
         values["max_wait"] = None
     if values["max_partitions"] == 1:
         values["max_partitions"] = None
-    document = document or _document(values)
+    document = document or _document(values, inputs)
     values["on_repeat"] = values["on_repeat"] or "rearm"  # An unpartitioned trigger's, which is not stored
     return Plan(name=name, project=project, document=document, **values)
 
@@ -67,10 +69,13 @@ def build_plan(name: str, project: str, document: str) -> Plan:
     return read_plan(name, project, written, AnyNames(project), document)
 
 
-def _document(values: dict[str, Any]) -> str:
+def _document(values: dict[str, Any], inputs: Container[str]) -> str:
+    """`inputs` are the operands for which something was written."""
     usual = values["partition_by"]
     own = {
-        name: replace(each, mapper=None) if each.mapper is usual else each for name, each in values["operands"].items()
+        name: replace(each, mapper=None) if each.mapper is usual else each
+        for name, each in values["operands"].items()
+        if name in inputs or each.mapper is not usual
     }
     document = canonical_json(_SETTINGS.write((values | {"operands": own}).get))
     if (size := len(document.encode())) > limits.TRIGGER_BYTES:
@@ -122,7 +127,7 @@ def _partitioning(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
                 raise Invalid("`latest` data counts for every partition, so it takes no mapper; keep one", "mapper")
             mapper = None if operand.latest else operand.mapper or default
             operands[name] = replace(operand, mapper=mapper, count=None if operand.count == 1 else operand.count)
-    mappers = Counter([each.mapper for each in operands.values() if each.mapper] or filter(None, [default]))
+    mappers = [each.mapper for each in operands.values() if each.mapper] or list(filter(None, [default]))
     if not mappers:
         if values["on_repeat"] not in (None, "refire"):
             raise Invalid(
@@ -131,7 +136,8 @@ def _partitioning(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
             )
         return {"operands": operands}
     on_repeat = values["on_repeat"] or ("rearm" if any(mapper.recurs for mapper in mappers) else "refire")
-    return {"operands": operands, "partition_by": mappers.most_common(1)[0][0], "on_repeat": on_repeat}
+    usual = mappers[0] if not values["operands"] else Counter(mappers).most_common(1)[0][0]
+    return {"operands": operands, "partition_by": usual, "on_repeat": on_repeat}
 
 
 def _timing(values: dict[str, Any], problems: Problems) -> dict[str, Any]:

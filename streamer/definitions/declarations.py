@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from streamer.definitions.assets import Asset, without_passwords
 from streamer.definitions.files import definition_files, read_source
 from streamer.definitions.model import DEFAULT_PROJECT
 from streamer.definitions.plan import POOL_SLOTS, read_name
-from streamer.definitions.problems import Invalid, Problems, inside
+from streamer.definitions.problems import Catching, Invalid, Problems, inside
 from streamer.definitions.project_assets import asset_entries, read_asset
 from streamer.definitions.python_files import run_python_file
 from streamer.definitions.triggers import Trigger
@@ -36,24 +35,24 @@ class Place(NamedTuple):
         location = self.locate((*self.path, *path))
         return Invalid(without_passwords(f"{location}: {message}" if location else message))
 
-    @contextmanager
-    def blamed(self, problems: Problems, subject: str = "") -> Iterator[None]:
+    def blamed(self, problems: Problems, subject: str = "") -> Catching:
         """What the block finds wrong goes to `problems`, each with its file and line, from the top down."""
-        try:
-            yield
-        except Invalid as problem:
+
+        def take(problem: Invalid) -> None:
             placed = [(self.locate((*self.path, *each.path)), each) for each in problem.each()]
             for _, each in sorted(placed, key=lambda pair: (len(pair[0]), pair[0])):
                 problems.add(self.error(f"{subject}: {each}" if subject else str(each), *each.path))
+
+        return Catching(take)
 
 
 class DeclaredAsset(NamedTuple):
     asset: Asset
     project: str
     place: Place
+    file: Path | None
     by_use: bool = False
     """A Python object, which may only be a way to refer to an asset declared elsewhere."""
-    file: Path | None = None
 
 
 class DeclaredTrigger(NamedTuple):
@@ -61,10 +60,10 @@ class DeclaredTrigger(NamedTuple):
     project: str
     settings: object
     place: Place
+    file: Path | None
+    """The file that was being read."""
     call: tuple[str, str] | None = None
     """The file and line of the `Trigger(...)`, which runs again for each file that imports it."""
-    file: Path | None = None
-    """The file that was being read."""
 
 
 class DeclaredPool(NamedTuple):
@@ -84,6 +83,7 @@ class Declarations:
     assets: list[DeclaredAsset] = field(default_factory=list)
     triggers: list[DeclaredTrigger] = field(default_factory=list)
     pools: list[DeclaredPool] = field(default_factory=list)
+    _file: Path | None = None
 
     def add(self, source: Source) -> None:
         if isinstance(source, str | os.PathLike):
@@ -98,7 +98,7 @@ class Declarations:
     def _add_path(self, path: Path) -> None:
         projects_before = len(self.projects)
         for file in definition_files(path):
-            known, known_assets = len(self.triggers), len(self.assets)
+            self._file = file
             try:
                 if file.suffix.lower() == ".py":
                     self._add_objects(run_python_file(file))
@@ -109,8 +109,7 @@ class Declarations:
             except DefinitionError as error:
                 self.is_whole = False
                 self.problems.add(Invalid(str(error)))
-            self.triggers[known:] = [each._replace(file=file) for each in self.triggers[known:]]
-            self.assets[known_assets:] = [each._replace(file=file) for each in self.assets[known_assets:]]
+        self._file = None
         if len(self.projects) == projects_before and not self.problems.found:
             raise DefinitionError(f'{path}: no trigger is defined here; add one, as in Trigger("report", schedule=...)')
 
@@ -135,11 +134,7 @@ class Declarations:
             self.is_whole = was_whole
             for key, name, details in entries:
                 with problems.part("assets", key):
-                    # The bare name comes first, so that a mistake in its details is not reported again at each use.
-                    where = Place(place.locate, ("assets", key))
-                    self.assets.append(DeclaredAsset(read_asset(name, None), project, where))
-                    if details is not None:
-                        self.assets[-1] = DeclaredAsset(read_asset(name, details), project, where)
+                    self._add_asset(name, details, project, Place(place.locate, ("assets", key)))
             with problems.part():
                 self._add_pools(document.get("pools"), project, place)
             with inside("triggers"):
@@ -147,7 +142,16 @@ class Declarations:
             for key, settings in triggers.items():
                 with problems.part("triggers", key):
                     where = Place(place.locate, ("triggers", key))
-                    self.triggers.append(DeclaredTrigger(read_name(key, "trigger"), project, settings, where))
+                    name = read_name(key, "trigger")
+                    self.triggers.append(DeclaredTrigger(name, project, settings, where, self._file))
+
+    def _add_asset(self, name: object, details: object, project: str, place: Place) -> None:
+        try:
+            self.assets.append(DeclaredAsset(read_asset(name, details), project, place, self._file))
+        except Invalid:
+            # The bare name stays, so that a mistake in its details is not reported again at each use.
+            self.assets.append(DeclaredAsset(read_asset(name, None), project, place, self._file))
+            raise
 
     def _add_objects(self, objects: Sequence[object]) -> None:
         """Assets that stand alone belong to the projects of the triggers beside them."""
@@ -162,14 +166,18 @@ class Declarations:
                 raise DefinitionError(f"definitions are a path, a mapping or a list of Triggers; found {shown(item)}")
         self.projects += places
         for project, place in places.items():
-            self.assets += (DeclaredAsset(item, project, place, True) for item in objects if isinstance(item, Asset))
+            self._add_used((item for item in objects if isinstance(item, Asset)), project, place)
 
     def _add_trigger(self, trigger: Trigger, place: Place) -> None:
         name, project = read_name(trigger.name, "trigger"), read_name(trigger.project, "project")
         file, _, line = trigger.origin.rpartition(":")
-        self.triggers.append(DeclaredTrigger(name, project, trigger.settings, place, (os.path.realpath(file), line)))
-        self.assets += (DeclaredAsset(asset, project, place, True) for asset in trigger.assets())
+        call = (os.path.realpath(file), line)
+        self.triggers.append(DeclaredTrigger(name, project, trigger.settings, place, self._file, call))
+        self._add_used(trigger.assets(), project, place)
         self._add_pools(trigger.pools, project, place)
+
+    def _add_used(self, assets: Iterable[Asset], project: str, place: Place) -> None:
+        self.assets += (DeclaredAsset(asset, project, place, self._file, by_use=True) for asset in assets)
 
     def _add_pools(self, pools: object, project: str, place: Place) -> None:
         with inside("pools"), Problems() as problems:

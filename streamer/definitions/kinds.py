@@ -6,7 +6,7 @@ import json
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -31,8 +31,12 @@ class Kind(ABC):
         with Problems() as problems:
             vars(self).update(settings_of(type(self)).read(vars(self), problems, "`{}`"))
 
-    @property
+    @cached_property
     def document(self) -> dict[str, Any]:
+        """Made once for the thousands of triggers that may share it, so it must not be changed."""
+        return self._document()
+
+    def _document(self) -> dict[str, Any]:
         return {"kind": self.kind} | settings_of(type(self)).write(partial(getattr, self))
 
     @property
@@ -69,6 +73,8 @@ class Family(Generic[K]):
         self._shared: WeakValueDictionary[str, K] = WeakValueDictionary()
         # Thousands of triggers use the same few mappers and schedules, which need reading only once.
         self.stored = lru_cache(maxsize=256)(lambda text: self.build(json.loads(text)))
+        self._of_texts = lru_cache(maxsize=256)(lambda items: self._read(dict(items)))
+        self._alone = cache(self._read)
 
     def add(self, member: Member) -> Member:
         self.kinds.setdefault(member.kind, member)
@@ -84,7 +90,13 @@ class Family(Generic[K]):
             raise Invalid(
                 f"{name} is not one of Streamer's {noun}s, and no user code runs in a worker; use a built-in one"
             )
-        built: K = document if type(document) in self._classes else self._read(document)
+        built: K
+        if isinstance(document, str):
+            built = self._alone(document)
+        elif isinstance(document, dict) and all(isinstance(each, str) for each in document.values()):
+            built = self._of_texts(tuple(document.items()))  # Only texts, since 1, 1.0 and true are equal as keys.
+        else:
+            built = document if type(document) in self._classes else self._read(document)
         return self._shared.setdefault(built.canonical, built)
 
     def _read(self, document: object) -> Any:

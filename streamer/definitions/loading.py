@@ -164,5 +164,6 @@ def _check_cycles(definitions: Definitions, uris: dict[str, str]) -> None:
     links = {
         name: Links(same(plan.operands), same(plan.made), same(plan.builds_on))
         for name, plan in definitions.plans.items()
+        if plan.made
     }
     check_cycles(links, lambda asset: patterns.fitting({asset, names.get(asset, asset)}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -35,6 +35,21 @@ def inside(*path: str | int) -> Iterator[None]:
         raise
 
 
+class Catching:
+    """A `with` block that hands an `Invalid` to `take`. Far quicker than a generator, and each value is read in one."""
+
+    def __init__(self, take: Callable[[Invalid], None]) -> None:
+        self._take = take
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Invalid):
+            self._take(error)
+        return isinstance(error, Invalid)
+
+
 class Problems:
     """A `with` block that goes on past a problem in any of its `part`s, and raises them together at its end."""
 
@@ -60,9 +75,5 @@ class Problems:
             raise problem
         self.found += problem.each()
 
-    @contextmanager
-    def part(self, *path: str | int) -> Iterator[None]:
-        try:
-            yield
-        except Invalid as problem:
-            self.add(problem, *path)
+    def part(self, *path: str | int) -> Catching:
+        return Catching(lambda problem: self.add(problem, *path))

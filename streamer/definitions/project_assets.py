@@ -46,6 +46,8 @@ def read_asset(name: object, details: object) -> Asset:
     if isinstance(name, Mapping):
         raise Invalid("a list of assets holds only names; to give URIs, write `name: uri` lines without dashes")
     name = ASSET_NAME.read(name, "an asset's name")
+    if details is None:
+        return Asset(name)
     written = details if isinstance(details, Mapping) else {"uri": details}
     what = f"asset {shown(name)}"
     return Asset(name, **settings_of(AssetSettings).read_mapping(written, what, f"the {{}} of {what}"))
@@ -107,8 +109,10 @@ def _check(asset: Asset) -> None:
     if asset.name.isspace():
         raise Invalid("an asset's name is blank")
     settings = settings_of(AssetSettings)
-    written = {key: getattr(asset, key) or None for key in settings.keys} | {"uri": asset.uri, "watch": asset.watch}
-    settings.read_mapping(written, "an asset", f"the {{}} of asset {shown(asset.name)}")
+    written = {key: value for key in settings.keys if (value := getattr(asset, key))}
+    if written or asset.uri is not None or asset.watch is not None:
+        written |= {"uri": asset.uri, "watch": asset.watch}
+        settings.read_mapping(written, "an asset", f"the {{}} of asset {shown(asset.name)}")
     if asset.match and asset.uri:
         raise Invalid(f"asset {shown(asset.name)} has `match`, so it stands for many and has no URI; keep one of them")
     if asset.match and asset.watch:

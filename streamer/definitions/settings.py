@@ -70,7 +70,8 @@ class Settings:
         self.keys = tuple(self._by_key)
         self.required = tuple(key for key, (_, each) in self._by_key.items() if each.default is REQUIRED)
         self._defaults = {name: each.default_value() for name, each in declared.items()}
-        self._in_order = sorted(self._by_key.items(), key=lambda item: item[1][1].form.given is not None)
+        in_order = sorted(self._by_key, key=lambda key: self._by_key[key][1].form.given is not None)
+        self._turns = {key: turn for turn, key in enumerate(in_order)}
 
     def read(
         self, written: Mapping[str, Any], problems: Problems, called: str = "{}", **given: object
@@ -80,7 +81,8 @@ class Settings:
         `called` is how errors name a key, which takes the place of its first `{}`.
         """
         values = self._defaults.copy()
-        for key, (name, each) in self._in_order:
+        for key in sorted(self._turns.keys() & (*written, *self.required), key=self._turns.__getitem__):
+            name, each = self._by_key[key]
             value, needed = written.get(key), each.form.given
             if value is None and each.default is not REQUIRED:
                 continue
@@ -108,8 +110,7 @@ class Settings:
         """Defaults and blanks are left out, so that settings which mean the same are stored the same."""
         document = {}
         for key, (name, each) in self._by_key.items():
-            value, default = value_of(name), self._defaults[name]
-            if value is not None and value is not default:
+            if (value := value_of(name)) is not None and value is not (default := self._defaults[name]):
                 written = each.form.write(value)
                 if written and (default is None or written != each.form.write(default)):
                     document[key] = written

@@ -40,6 +40,9 @@ class WrittenFloat(float):
     text: str
 
 
+_WrittenNumber = WrittenInt | WrittenFloat
+
+
 def shown(value: object) -> str:
     """A value as an error may quote it: short, and with no password."""
     if isinstance(value, Mapping):
@@ -71,9 +74,9 @@ def read_mapping(
     """With `allowed_keys` None, any key will do. Unknown keys go to `problems`, if the caller can go on past them."""
     if not isinstance(value, Mapping):
         raise Invalid(f"{what} must be a mapping of keys to values, not {shown(value)}")
-    with Problems() as own:
-        for key in value:
-            if allowed_keys is not None and key not in allowed_keys:
+    if allowed_keys is not None and (unknown := [key for key in value if key not in allowed_keys]):
+        with Problems() as own:
+            for key in unknown:
                 hint = did_you_mean(key, allowed_keys) or f"; it takes {', '.join(allowed_keys) or 'no keys'}"
                 if value[key] is None and not str(key).isidentifier():
                     hint = "; inside { }, put a value that holds a comma in quotes, and a space after each colon"
@@ -86,7 +89,7 @@ def read_mapping(
 
 def read_text(value: object, what: str, longest: int | None = None) -> str:
     """Text that is not empty. What YAML took for a number is the text as it was typed."""
-    if isinstance(value, WrittenInt | WrittenFloat):
+    if isinstance(value, _WrittenNumber):
         value = value.text
     if not isinstance(value, str):
         hint = "; put it in quotes" if isinstance(value, int | float) else ""

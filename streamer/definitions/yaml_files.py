@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from yaml import CBaseLoader, YAMLError
 
 from streamer import limits
 from streamer.definitions.assets import without_passwords
@@ -35,6 +35,14 @@ _CONSTANTS = {
 }
 _INT = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?")
+# Where libyaml, which knows YAML 1.1, takes the text in another sense. Each starts with a plain character, to be quick.
+_UNLIKE_IN_LIBYAML = (
+    re.compile("[\t\x85\u2028\u2029\ufeff]"),
+    re.compile(r"%(?<![^\r\n]%)"),  # a directive
+    re.compile(r"[&*](?<![^\s\[{,:?].)[\w-]++[:?%@`]"),  # an anchor that runs into punctuation
+    re.compile(r"!(?<![^\s\[{,:?].)(?!env\s)(?!=)"),  # a tag
+    re.compile(r":(?<=\s:)[,\]}]"),  # a colon alone in brackets
+)
 _VALUE_START = r"(?:^\s*-\s+|:\s+|[\[,]\s*)"
 _STRAY_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _HINTS = (
@@ -71,17 +79,32 @@ def line_of(document: object, path: Sequence[Any]) -> int:
 def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
     """Unless it `needs_jobs`, a job or watch is null if it needs a variable that is not set."""
     try:
-        document = _Builder(len(text.encode()), needs_jobs).build(YAML(typ="safe", pure=True).parse(text))
-        if not document.unset:
-            return document.value
+        document = _parse(text, file, partial(_Builder, len(text.encode()), needs_jobs))
+    except _Refusal as refusal:
+        line, cause = refusal.args
+        raise DefinitionError(without_passwords(f"{file}:{line}: {cause}")) from None
+    if document.unset:
         raise DefinitionError(
             "\n".join(
                 f"{file}:{line}: the variable {name} is not set; set it, or give a default: !env [{name}, default]"
                 for line, name in sorted(document.unset)
             )
         )
-    except _Refusal as refusal:
-        line, cause = refusal.args
+    return document.value
+
+
+def _parse(text: str, file: str, builder: Callable[[], _Builder]) -> _Node:
+    """libyaml is many times quicker, but ruamel says what YAML 1.2 is, so it reads whatever libyaml cannot."""
+    if not any(each.search(text) for each in _UNLIKE_IN_LIBYAML):
+        with suppress(YAMLError, UnicodeError):
+            return builder().build(iter(CBaseLoader(text).get_event, None))
+
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    try:
+        return builder().build(YAML(typ="safe", pure=True).parse(text))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         cause = f"the control character U+{error.character:04X} cannot appear in YAML; remove it"
@@ -90,10 +113,10 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
         cause = f"this is not valid YAML: {_syntax_cause(error, text, line)}"
     except (AssertionError, ValueError, OverflowError) as error:  # the parser's answer to `%YAML 1.9` or `"\UFFFFFFFF"`
         raise DefinitionError(f"{file}: this is not valid YAML: {error}") from None
-    raise DefinitionError(without_passwords(f"{file}:{line}: {cause}"))
+    raise _Refusal(line, cause)
 
 
-def _syntax_cause(error: MarkedYAMLError, text: str, line: int) -> str:
+def _syntax_cause(error: Any, text: str, line: int) -> str:
     culprit = "".join(re.split(r"\r\n?|\n", text, maxsplit=line)[line - 1 : line])[:1_000]
     if stray := _STRAY_SPACE.search(text):
         number = text.count("\n", 0, stray.end()) + 1
@@ -110,7 +133,8 @@ class _Refusal(Exception):
     """Its arguments are the line and the cause."""
 
 
-class _Node(NamedTuple):
+@dataclass(slots=True)
+class _Node:
     value: Any
     height: int
     size: int
@@ -142,41 +166,43 @@ class _Builder:
 
     def build(self, stream: Iterable[Any]) -> _Node:
         for event in stream:
-            if isinstance(event, events.ScalarEvent) and event.tag == _ENV:
-                self._finish(event, self._variable(event, [event.value]))
-            elif isinstance(event, events.ScalarEvent):
-                self._finish(event, _Node(self._scalar(event), 0, len(event.value)))
-            elif isinstance(event, events.CollectionStartEvent):
-                self._start(event)
-            elif isinstance(event, events.CollectionEndEvent):
-                self._end(event)
-            elif isinstance(event, events.AliasEvent):
-                self._add(event, self._alias(event))
+            match type(event).__name__:  # The two parsers have the same events, but each its own classes.
+                case "ScalarEvent":
+                    self._add(event, self._scalar(event), event.anchor)
+                case "MappingStartEvent":
+                    self._start(event, _Mapping())
+                case "SequenceStartEvent":
+                    self._start(event, _List())
+                case "MappingEndEvent" | "SequenceEndEvent":
+                    closed = self._open.pop()
+                    self._add(closed.start, self._end(closed, event), closed.start.anchor)
+                case "AliasEvent":
+                    self._add(event, self._alias(event), None)
         return self._document
 
-    def _scalar(self, event: Any) -> object:
-        _check_tag(event)
+    def _scalar(self, event: Any) -> _Node:
         text: str = event.value
-        is_key = bool(self._open) and isinstance(self._open[-1].value, _Mapping) and self._open[-1].key is None
-        return text if is_key or event.style or event.tag else _plain_value(text)
+        if event.tag == _ENV:
+            return self._variable(event, [text])
+        if event.tag:
+            _check_tag(event)
+        is_key = self._open and self._open[-1].key is None and type(self._open[-1].value) is _Mapping
+        return _Node(text if is_key or event.style or event.tag else _plain_value(text), 0, len(text))
 
-    def _start(self, event: Any) -> None:
+    def _start(self, event: Any, value: _Mapping | _List) -> None:
         if event.tag != _ENV:
             _check_tag(event)
         self._check_depth(event, 1)
-        value = _Mapping() if isinstance(event, events.MappingStartEvent) else _List()
         value.lines = {}
         self._open.append(_Open(value, event, self._aliased))
 
-    def _end(self, event: Any) -> None:
-        closed = self._open.pop()
+    def _end(self, closed: _Open, event: Any) -> _Node:
         if closed.start.tag == _ENV:
-            self._finish(closed.start, self._variable(closed.start, closed.value, closed.unset))
-            return
+            return self._variable(closed.start, closed.value, closed.unset)
         if isinstance(closed.value, _Mapping) and _MERGE_KEY in closed.value:
             _merge(closed.value)
         size = event.end_mark.index - closed.start.start_mark.index + self._aliased - closed.aliased_before
-        self._finish(closed.start, _Node(closed.value, closed.height, size, closed.unset))
+        return _Node(closed.value, closed.height, size, closed.unset)
 
     def _variable(self, event: Any, written: object, unset_default: tuple[tuple[int, str], ...] = ()) -> _Node:
         name, *defaults = written if isinstance(written, list) and written else [None]
@@ -210,12 +236,9 @@ class _Builder:
         if len(self._open) + height > _DEEPEST:
             raise _Refusal(_line(event), f"this is nested more than {_DEEPEST} levels deep, which is the limit")
 
-    def _finish(self, event: Any, node: _Node) -> None:
-        if event.anchor is not None:
-            self._anchors[event.anchor] = node
-        self._add(event, node)
-
-    def _add(self, event: Any, node: _Node) -> None:
+    def _add(self, event: Any, node: _Node, anchor: str | None) -> None:
+        if anchor is not None:
+            self._anchors[anchor] = node
         if not self._open:
             if node.value is not None:
                 if self._document.value is not None:
@@ -227,7 +250,8 @@ class _Builder:
             node = _Node(None, 0, 0)
         elif node.unset:
             parent.unset = tuple(dict.fromkeys((*parent.unset, *node.unset)))[:MOST_PROBLEMS]
-        parent.height = max(parent.height, node.height + 1)
+        if node.height >= parent.height:
+            parent.height = node.height + 1
         lines = parent.value.lines
         if isinstance(parent.value, _List):
             lines[len(parent.value)] = _line(event)
@@ -250,7 +274,8 @@ class _Builder:
 
 
 def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+    line: int = event.start_mark.line
+    return line + 1
 
 
 def _check_tag(event: Any) -> None:

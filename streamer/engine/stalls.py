@@ -23,11 +23,12 @@ _MOST_HOPS = 8  # through triggers that pass their keys on as they are
 
 def stall_warnings(definitions: Definitions, others: Mapping[str, Applied | None] = {}) -> list[str]:
     """`others` are the applied records that stay beside these definitions."""
-    catalogue = Catalogue()
-    catalogue.revise({**others, **records_of(definitions)}, None)
     plans = definitions.plans
     found = [(name, each) for name, plan in plans.items() for rule in _RULES for each in rule(plan)]
-    found += _Handovers(catalogue, plans).warnings()
+    if others or any(plan.outlets for plan in plans.values()):
+        catalogue = Catalogue()
+        catalogue.revise({**others, **records_of(definitions)}, None)
+        found += _Handovers(catalogue, plans).warnings()
     return [f"trigger {name}: {warning}" for name, warning in sorted(found, key=lambda each: each[0])]
 
 

@@ -87,6 +87,30 @@ def test_errors_name_file_line_and_cause(load, content, line, cause):
     assert cause in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("k: &a: x", "x"),
+        ("k: [&a.b x, *a.b ]", ["x", "x"]),
+        ("k: [&a :]", [":"]),
+        ("k: [s3://lake/a?b=1, c:d]", ["s3://lake/a?b=1", "c:d"]),
+        ("k: [a\u2028b]", ["a\u2028b"]),
+        ('k: "\\ud83d"', "\ud83d"),
+        ("%YAML 1.2\n---\nk: no", "no"),
+        ("k: !!str 1", "1"),
+        ("k: |\n  a\tb", "a\tb"),
+    ],
+)
+def test_corners_in_which_libyaml_differs(text, expected):
+    assert parse_yaml(text, "f.yaml") == {"k": expected}
+
+
+def test_an_unset_variable_is_not_called_a_syntax_error(monkeypatch):
+    monkeypatch.delenv("NOT_SET", raising=False)
+    with pytest.raises(DefinitionError, match=r"^f\.yaml:1: the variable NOT_SET is not set"):
+        parse_yaml("k: !env NOT_SET", "f.yaml")
+
+
 def test_file_size_limit(load):
     with pytest.raises(DefinitionError, match="16 MiB"):
         load(CLEAN + "#" * 16 * 1024 * 1024)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -32,6 +33,15 @@ def validate(files: Files, as_json: AsJson = False) -> None:
     Example:
       streamer validate pipelines/
     """
+    gc.disable()  # Nearly all that is made is kept to the end, so looking for garbage in it would only take time.
+    try:
+        _validate(files, as_json)
+    finally:
+        gc.freeze()  # or it would all be looked through now, and again at exit
+        gc.enable()
+
+
+def _validate(files: list[Path], as_json: bool) -> None:
     from streamer.definitions.loading import load_definitions
     from streamer.engine.stalls import stall_warnings
 

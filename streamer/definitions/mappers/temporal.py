@@ -79,10 +79,9 @@ class TemporalMapper(PartitionMapper):
                 return reader.read(key)
         raise ValueError(key)
 
-    @property
-    def document(self) -> dict[str, Any]:
+    def _document(self) -> dict[str, Any]:
         usual = ("output_format", self.grain.default_format.pattern)  # A default that each kind has its own of
-        return dict(item for item in super().document.items() if item != usual)
+        return dict(item for item in super()._document().items() if item != usual)
 
     def read(self, key: str) -> KeyTime:
         try:

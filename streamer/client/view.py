@@ -18,6 +18,7 @@ from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.open_transactions import describe
 from streamer.kafka.reading import Reader
+from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
 from streamer.messages.stored import SlotRecord, TriggerDefinition, TriggerStatus
 
@@ -55,6 +56,7 @@ class View(Closing):
         self._route: bytes | None = None
         self._open_transaction: bytes | None = None
         self._ahead: list[Message] = []
+        self._trimmer: Trimmer | None = Trimmer(connection)
         self._reader = Reader(connection)
         try:
             offsets = self._reader.offsets
@@ -66,6 +68,7 @@ class View(Closing):
             self._partitions += [(names.partitions, shard) for shard in shards]
             self._reader.add(offsets.starts(self._partitions))
             self.refresh()
+            self._trimmer = None  # What follows, the router keeps within bounds.
         except BaseException:
             self.close()
             raise
@@ -181,6 +184,8 @@ class View(Closing):
                 self._take_partition(self.stored[name], kind, place, value)
         elif kind == keys.ACTIVITY:
             _put(self.activity, rest, value)
+            if self._trimmer:
+                self._trimmer.after(self.activity, rest)
         elif kind == keys.SLOT:
             _put(self._slots, rest, value)
         elif kind == keys.ROUTE:

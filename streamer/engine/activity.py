@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -46,6 +46,7 @@ class Activity:
         self._assets: dict[str, _Asset] = {}
         self._changed: dict[str, _Asset] = {}
         self._loaded: list[str] = []
+        self._deleted: list[str] = []
         self._undeclared: OrderedDict[str, int] = OrderedDict()
         """Their sizes, the least recently updated first."""
         self._undeclared_bytes = 0
@@ -76,8 +77,14 @@ class Activity:
         for event in record["recent"]:
             asset.add(signals.encode_event(event))
 
+    def delete(self, stored_keys: Iterable[str]) -> None:
+        """Of undeclared assets that were too many to load."""
+        self._deleted += sorted(stored_keys)
+
     def take_changes(self, declared: Container[str], now: int) -> Iterator[tuple[str, bytes | None]]:
         """Every declared asset that has changed is among them, so that it is stored with the router's position."""
+        deleted, self._deleted = self._deleted, []
+        yield from ((key, None) for key in deleted)
         self._set_undeclared_apart(declared)
         yield from self._forget_oldest_undeclared(declared)
         if now >= self._allowance_ends:

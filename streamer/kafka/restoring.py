@@ -10,6 +10,7 @@ from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, Reader
+from streamer.kafka.trimming import Trimmer
 
 _STABLE_SECONDS = 90
 
@@ -34,12 +35,15 @@ def wait_until_stable(connection: Connection, partition: Partition) -> None:
 
 
 def read_state(
-    connection: Connection, partitions: Collection[Partition], on_progress: Callable[[int], None]
+    connection: Connection,
+    partitions: Collection[Partition],
+    on_progress: Callable[[int], None],
+    trimmer: Trimmer | None = None,
 ) -> dict[int, dict[str, bytes]]:
     """The latest value of each key, by partition number. It waits for open transactions to end."""
     ends = high_watermarks(connection, partitions)
     states: dict[int, dict[str, bytes]] = {number: {} for _, number in partitions}
-    with Reader(connection, wait_ms=20) as reader:
+    with Reader(connection, wait_ms=20, lean=trimmer is not None) as reader:
         reader.add(reader.offsets.starts(partitions))
         for message in reader.catch_up(ends, on_progress):
             key, value = (message.key() or b"").decode(errors="replace"), message.value()
@@ -47,4 +51,6 @@ def read_state(
                 states[message.partition() or 0].pop(key, None)
             else:
                 states[message.partition() or 0][key] = value
+            if trimmer:
+                trimmer.after(states[message.partition() or 0], key)
     return states

@@ -25,6 +25,7 @@ from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader
 from streamer.kafka.restoring import read_state
 from streamer.kafka.transactions import Outgoing, Transactor
+from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
 from streamer.messages.event import positional_id
 from streamer.messages.headers import headers_of
@@ -111,7 +112,9 @@ class Routing(threading.Thread):
 
     def _restore(self) -> dict[Partition, int]:
         self._router = router = Router(self._shards)
-        stored = read_state(self._connection, [(self._names.assets, 0)], self._on_progress)[0]
+        trimmer = Trimmer(self._connection, f"{keys.ACTIVITY}/")
+        stored = read_state(self._connection, [(self._names.assets, 0)], self._on_progress, trimmer)[0]
+        router.activity.delete(trimmer.dropped)
         if keys.ROUTE not in stored:
             return {}
         self._has_named_transaction = stored.pop(keys.OPEN_TRANSACTION, None) is not None

@@ -4,7 +4,8 @@ from itertools import pairwise
 from streamer import limits
 from streamer.client.assets import Assets
 from streamer.client.view import View
-from streamer.engine.activity import ROUND_BYTES
+from streamer.engine.activity import ROUND_BYTES, UNDECLARED_BYTES
+from streamer.kafka.restoring import read_state
 from streamer.messages import keys
 from streamer.messages.formats import EVENT
 
@@ -40,3 +41,28 @@ def test_a_crash_after_any_round_loses_no_declared_assets_record(deployment):
     assert 0.99 * ROUND_BYTES < max(after - before for before, after in pairwise(rounds)) < 1.01 * ROUND_BYTES
     with View(deployment.connection) as view:
         assert {row["event_count"] for row in Assets(view).rows(names)} == {2}
+
+
+def test_the_undeclared_assets_that_0_1_0_stored_are_never_held_at_once_and_are_deleted(deployment):
+    declared, undeclared = "s3://lake/sales", [f"s3://lake/sales/part-{number}" for number in range(500)]
+    deployment.apply({"assets": [declared]})
+    worker = deployment.worker()
+    deployment.settle()
+    worker.terminate()
+    worker.wait()
+    producer = deployment.connection.producer({"compression.type": "lz4"})
+    for at, name in enumerate([declared, *undeclared]):
+        event = {"asset": name, "id": "1", "time": at, "arrived_at": at, "extra": LARGE}
+        key, value = keys.ACTIVITY.entry({"count": 1, "updated_at": at, "recent": [event]}, name)
+        producer.produce(deployment.names.assets, value, key)
+    producer.flush()
+
+    with View(deployment.connection) as view:
+        assert {declared, undeclared[-1]} <= view.activity.keys()
+        assert sum(map(len, view.activity.values())) < 4.1 * UNDECLARED_BYTES
+    deployment.worker()
+    deployment.settle()
+
+    stored = read_state(deployment.connection, [(deployment.names.assets, 0)], lambda remaining: None)[0]
+    kept = {key.partition("/")[2] for key in stored if key != keys.ROUTE}
+    assert kept == {declared, *undeclared[-(UNDECLARED_BYTES // (limits.JSON_BYTES + 100)) :]}

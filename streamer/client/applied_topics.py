@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from confluent_kafka import Message
 
+from streamer.client.landmarks import Landmark, landmark_of
 from streamer.engine.admission import admit
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Reader
+from streamer.kafka.reading import Reader, appended_at
 from streamer.messages import keys
 
 
@@ -25,6 +26,7 @@ class AppliedTopics:
         self._reader: Reader | None = None
         self._triggers: set[str] = set()
         self._topics: dict[str, set[str]] = {}
+        self._additions: dict[str, tuple[int, Landmark]] = {}
 
     def refresh(self, wait: bool) -> None:
         """The first call always waits for the latest definitions."""
@@ -42,6 +44,11 @@ class AppliedTopics:
         """Every topic of their own that these triggers have had. No triggers means all."""
         with self._lock:
             return {topic for name in triggers or self._topics for topic in self._topics.get(name, ())}
+
+    def additions(self, triggers: Collection[str]) -> dict[str, tuple[int, Landmark]]:
+        """When and where each was added, as far as that is known."""
+        with self._lock:
+            return {name: self._additions[name] for name in triggers if name in self._additions}
 
     def close(self) -> None:
         with self._lock:
@@ -61,6 +68,8 @@ class AppliedTopics:
             if topic := json.loads(admit(key, value)["document"]).get("topic"):
                 self._topics.setdefault(name, set()).add(topic)
             self._triggers.add(name)
+            if landmark := landmark_of(message, self._connection.names):
+                self._additions.setdefault(name, (appended_at(message), landmark))
 
 
 def reader_of(connection: Connection, topic: str) -> Reader:

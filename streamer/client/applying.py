@@ -7,23 +7,26 @@ import random
 import time
 import uuid
 from collections.abc import Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
+from streamer.client.landmarks import take_landmark
 from streamer.client.losses import events_dropped
 from streamer.definitions.model import Definitions
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.revisions import Changes, changes_between, check_changes, next_revision, records_of
 from streamer.engine.stalls import stall_warnings
-from streamer.errors import DefinitionError, InputError, StreamerError
+from streamer.errors import DefinitionError, InputError, KafkaTrouble, StreamerError
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import check_topic_name
+from streamer.kafka.reading import Offsets
 from streamer.kafka.restoring import wait_until_stable
 from streamer.kafka.topic_settings import Overrides, dropped_warning, refused_warning
 from streamer.kafka.topics import Topics, own_topics
 from streamer.kafka.transactions import TransactionFailed, Transactor
 from streamer.messages import keys
+from streamer.messages.headers import Header
 from streamer.messages.records import Row
 from streamer.messages.stored import Applied
 
@@ -132,8 +135,21 @@ def _store(connection: Connection, transactor: Transactor, difference: Differenc
         return
     revision = next_revision(catalogue, uuid.uuid4().hex, shards, difference.event_topics)
     records = [*difference.changes.items(), (keys.REVISION, revision)]
-    transactor.commit([(topic, keys.encode(key, record), key, 0) for key, record in records])
+    headers = _landmarks(connection, difference)
+    transactor.commit([(topic, keys.encode(key, record), key, 0, headers.get(key)) for key, record in records])
     wait_until_stable(connection, (topic, 0))
+
+
+def _landmarks(connection: Connection, difference: Difference) -> dict[str, list[Header]]:
+    """A new trigger's record says where its runs begin, so that its runner need not read the others' history."""
+    catalogue, names = difference.catalogue, connection.names
+    known = {f"{keys.APPLIED_TRIGGER}/{name}" for name in (*catalogue.triggers, *catalogue.removed)}
+    new = [key for key in difference.changes.keys() - known if key.startswith(f"{keys.APPLIED_TRIGGER}/")]
+    if new and catalogue.revision:
+        with closing(Offsets(connection)) as offsets, suppress(KafkaTrouble):
+            header = take_landmark(offsets, names, offsets.partitions(names.triggers)).header()
+            return {key: [header] for key in new}
+    return {}
 
 
 def _run_topics(request: Request) -> set[str]:

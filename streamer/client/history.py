@@ -36,7 +36,7 @@ _OFFSETS_PER_RUN = 3  # Transaction markers and aborted runs take offsets too.
 
 
 @dataclass(slots=True)
-class _Outcome:
+class Outcome:
     status: str = "pending"
     group: str | None = None
     message: str | None = None
@@ -76,8 +76,8 @@ class RunHistory(Closing):
         self._follows_reports = False
         self._runs: list[tuple[FiringOrder, int, RunRecord]] = []  # a heap, with the oldest on top
         self._read_count = 0
-        self._outcomes: dict[str, _Outcome] = {}
-        self._early: dict[str, _Outcome] = {}  # of runs that are not kept, or have not been read yet
+        self._outcomes: dict[str, Outcome] = {}
+        self._early: dict[str, Outcome] = {}  # of runs that are not kept, or have not been read yet
 
     def close(self) -> None:
         with self._refreshing:
@@ -118,7 +118,7 @@ class RunHistory(Closing):
                 and (partition_key is None or partition_key in keys_of(run))
                 and status in (None, (outcome := self._outcomes[run["run_id"]]).status)
             ]
-            return [_row(run, outcome) for run, outcome in matching[:limit]]
+            return [run_row(run, outcome) for run, outcome in matching[:limit]]
 
     @property
     def is_full(self) -> bool:
@@ -148,11 +148,10 @@ class RunHistory(Closing):
         run = self.selection.read(message)
         if run is None or run["run_id"] in self._outcomes:
             return
-        kept = run | {"events": [], "missing": (), "params": "", "outlets": ()}  # These may be large.
         with self._changing:
             self._read_count += 1
-            self._outcomes[run["run_id"]] = self._early.pop(run["run_id"], _Outcome())
-            heapq.heappush(self._runs, (firing_order(run), self._read_count, kept))
+            self._outcomes[run["run_id"]] = self._early.pop(run["run_id"], Outcome())
+            heapq.heappush(self._runs, (firing_order(run), self._read_count, without_bulk(run)))
             if len(self._runs) > self._capacity:
                 del self._outcomes[heapq.heappop(self._runs)[2]["run_id"]]
 
@@ -177,15 +176,20 @@ class RunHistory(Closing):
                 self._outcome_of(report["run_id"]).note(report)
             self.on_control(report, message)
 
-    def _outcome_of(self, run_id: str) -> _Outcome:
+    def _outcome_of(self, run_id: str) -> Outcome:
         if run_id in self._outcomes:
             return self._outcomes[run_id]
         if len(self._early) > self._capacity:
             del self._early[next(iter(self._early))]
-        return self._early.setdefault(run_id, _Outcome())
+        return self._early.setdefault(run_id, Outcome())
 
 
-def _row(run: RunRecord, outcome: _Outcome) -> Row:
+def without_bulk(run: RunRecord) -> RunRecord:
+    """A row needs none of what may be large."""
+    return run | {"events": [], "missing": (), "params": "", "outlets": ()}
+
+
+def run_row(run: RunRecord, outcome: Outcome) -> Row:
     instants = {
         "fired_at": run["fired_at"],
         "logical_date": run["logical_date"],

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
@@ -85,6 +86,27 @@ def read_reports(connection: Connection, runs: dict[str, ReportedRun]) -> None:
                 report = connection.wire.read_control(message.value(), message)
                 if "status" in report and report["run_id"] in runs:
                     runs[report["run_id"]].reports.append(report)
+
+
+def reports_among(
+    connection: Connection, messages: Iterable[Message], selection: Selection, statuses: Collection[str]
+) -> Iterator[tuple[Message, RunStatusRecord]]:
+    """The selected triggers' reports of these statuses. Most others are told by their bytes, and are not decoded."""
+    has_wanted, has_any = _finder(statuses), _finder(("started", *FINAL_STATUSES))
+    has_trigger = _finder(selection.triggers if len(selection.triggers) <= _FEW_IDS else ())
+    for message in messages:
+        value = message.value() or b""
+        # Another tool's schema may have an enum for the status, which leaves no word.
+        if (has_wanted(value) or not has_any(value)) and has_trigger(value):
+            with suppress(InputError):
+                report = connection.wire.read_control(value, message)
+                if "status" in report and report["status"] in statuses and report["trigger"] in selection:
+                    yield message, report
+
+
+def _finder(words: Iterable[str]) -> Callable[[bytes], object]:
+    """With no words, it finds something in anything."""
+    return re.compile("|".join(map(re.escape, words)).encode()).search
 
 
 def _mentioning(run_ids: Collection[str], messages: Iterator[Message]) -> Iterator[Message]:

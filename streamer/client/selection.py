@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from confluent_kafka import Message
 
 from streamer.client.applied_topics import AppliedTopics
+from streamer.client.landmarks import Landmark
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
@@ -97,6 +98,9 @@ class Selection:
     def applied(self) -> set[str]:
         """Every trigger that was applied when `topics` last looked."""
         return self._applied.triggers()
+
+    def additions(self) -> dict[str, tuple[int, Landmark]]:
+        return self._applied.additions(self.triggers)
 
     def unknown(self) -> list[str]:
         """A sentence for each selected trigger that was not applied when `topics` last looked."""

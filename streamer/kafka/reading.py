@@ -17,6 +17,8 @@ from streamer.kafka.names import Partition
 _REQUEST_SECONDS = 10
 _STALL_SECONDS = 60
 _BATCH = 5_000
+LEAN = {"queued.min.messages": _BATCH, "max.partition.fetch.bytes": 262_144}
+"""Settings that fetch little ahead. A record takes some hundreds of bytes in memory, however short it is."""
 
 
 class OffsetGone(KafkaTrouble):
@@ -86,10 +88,11 @@ class Offsets:
 class Reader(Closing):
     """Reads committed records from given offsets. With `strict`, an offset that is gone raises OffsetGone."""
 
-    def __init__(self, connection: Connection, *, strict: bool = False, wait_ms: int = 100) -> None:
+    def __init__(self, connection: Connection, *, strict: bool = False, wait_ms: int = 100, lean: bool = False) -> None:
         self.offsets = Offsets(connection)
         self._consumer = connection.consumer(
-            {"fetch.wait.max.ms": wait_ms, "queued.max.messages.kbytes": 16_384, "fetch.error.backoff.ms": 100},
+            {"fetch.wait.max.ms": wait_ms, "queued.max.messages.kbytes": 16_384, "fetch.error.backoff.ms": 100}
+            | (LEAN if lean else {}),
             {"enable.partition.eof": True, "auto.offset.reset": "error" if strict else "earliest"},
         )
         self._reached: dict[Partition, int] = {}
@@ -143,6 +146,19 @@ class Reader(Closing):
         `on_progress` is told often how many offsets remain, even while nothing comes.
         """
         for batch in self.batches(ends, on_progress):
+            yield from batch
+
+    def between(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[Message]:
+        """Just these stretches. Whatever the reader was reading, it leaves."""
+        self.remove(list(self._reached))
+        unread = {partition: ends[partition] for partition, start in starts.items() if start < ends[partition]}
+        self.add({partition: starts[partition] for partition in unread})
+        for batch in self.batches(unread):
+            if done := [partition for partition, position in self.positions().items() if position >= ends[partition]]:
+                self.remove(done)
+                for partition in done:
+                    del unread[partition]
+                batch = [message for message in batch if origin(message)[2] < ends[origin(message)[:2]]]
             yield from batch
 
     def batches(

@@ -160,6 +160,18 @@ class Wire:
             raise _unreadable(format, error) from None
 
 
+def leading_text(data: bytes | None) -> bytes:
+    """The first field of a record that Streamer wrote, without decoding the rest: a run's or a status's `run_id`."""
+    start = _CONFLUENT_HEADER_LENGTH if data and not data[0] else HEADER_LENGTH
+    if data is None or len(data) < start + 2:
+        return b""
+    doubled = data[start]  # Avro writes twice the length, seven bits to a byte.
+    if doubled > 127:
+        start += 1
+        doubled += (data[start] - 1) << 7
+    return data[start + 1 : start + 1 + doubled // 2]
+
+
 @lru_cache(maxsize=1_000)
 def _with_logical_types(writer: Writer) -> Any:
     return parse_schema(writer.declared)

@@ -1,12 +1,17 @@
+import json
 import threading
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from confluent_kafka import TopicPartition
 
+from streamer.client import applying
 from streamer.client.cancelling import cancel_runs
 from streamer.client.runner import Runner
-from streamer.client.running import intake
+from streamer.client.running import intake, statuses
+from streamer.client.selection import Selection, selection_digest
+from streamer.definitions.loading import load_definitions
 from streamer.errors import InputError, StreamerError
 from streamer.local.broker import LocalKafka
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
@@ -200,6 +205,69 @@ def test_a_group_that_selects_one_more_trigger_gets_its_earlier_runs(stage, capl
     assert "must select the same" in caplog.text
     with pytest.raises(InputError, match="belongs to runners that report"):
         stage.runner(seen.append, group=group, report=False).run()
+
+
+@pytest.fixture
+def examined(monkeypatch):
+    """The ids of the runs that runners decode, and of the statuses that they look back on."""
+    seen = SimpleNamespace(runs=[], statuses=[])
+    read, reports_among = Selection.read, statuses.reports_among
+
+    def read_run(selection, message):
+        seen.runs.append((run := read(selection, message)) and run["run_id"])
+        return run
+
+    def read_reports(*arguments):
+        for message, report in reports_among(*arguments):
+            seen.statuses.append(report["run_id"])
+            yield message, report
+
+    monkeypatch.setattr(Selection, "read", read_run)
+    monkeypatch.setattr(statuses, "reports_among", read_reports)
+    return seen
+
+
+def done_by(stage, group, count, *triggers, **options):
+    done = []
+    stage.runner(lambda run: done.append(run.run_id), *triggers, group=stage.group(group), **options).run(count=count)
+    return done
+
+
+def test_a_new_group_reads_nothing_that_another_has_done_or_that_is_older_than_its_trigger(deployment, examined):
+    def apply(*names):
+        definitions = load_definitions({"assets": ["a"], "triggers": {name: {"when": "a"} for name in names}})
+        applying.apply(deployment.connection, applying.Request(definitions=definitions))
+
+    stage = Stage(deployment)
+    apply("t", "u")
+    old, unfinished = stage.fire("t", partition=0), stage.fire("u", partition=0)
+    stage.report(old, "succeeded")
+    assert done_by(stage, "first", 1, "t", "u") == [unfinished]
+    apply("t", "u", "new")
+    waiting = [stage.fire(trigger, partition=0) for trigger in ("new", "t")]
+    examined.runs.clear(), examined.statuses.clear()
+
+    assert done_by(stage, "second", 2, "t", "new") == waiting
+    assert examined.runs == waiting
+    assert old not in examined.statuses
+
+
+@pytest.mark.parametrize("history", ["watched", "moved", "0.1.0", "other"])
+def test_a_new_group_does_not_trust_a_commit_that_may_have_passed_unfinished_runs(stage, history):
+    passed, name = stage.fire(partition=0), stage.group("before")
+    if history == "watched":
+        done_by(stage, "before", 1, report=False, from_beginning=True)
+    elif history != "other":
+        bookmark = {"selection": selection_digest(["t"]), "reports": True, "founded": 0, "running": {}}
+        metadata = json.dumps(bookmark) if history == "0.1.0" else ""
+        with closing(stage.deployment.connection.consumer(required={"group.id": name})) as consumer:
+            consumer.commit(offsets=[TopicPartition(stage.names.triggers, 0, 1, metadata)], asynchronous=False)
+    trigger = "u" if history == "other" else "t"
+    later = stage.fire(trigger, partition=0)
+    assert done_by(stage, "before", 1, trigger) == [later]
+    stage.fire(partition=0)
+
+    assert done_by(stage, "after", 1) == [passed]
 
 
 def test_a_job_may_outlast_the_poll_interval(stage):

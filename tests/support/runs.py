@@ -6,6 +6,7 @@ import uuid
 from contextlib import contextmanager
 
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streamer import times
 from streamer.client.runner import Runner
@@ -89,6 +90,28 @@ class Stage:
         runner = Runner(self.deployment.connection.bootstrap_servers, prefix=self.deployment.prefix, **options)
         runner.on(*(triggers or ["t"]))(handler)
         return runner
+
+
+@contextmanager
+def backdating(deployment):
+    """Gives a function that writes a record as of an instant, even to the control topic."""
+    admin, producer = deployment.connection.admin(), deployment.connection.producer({"compression.type": "lz4"})
+
+    def stamp_by(kind):
+        setting = ConfigEntry("message.timestamp.type", kind, incremental_operation=AlterConfigOpType.SET)
+        topic = ConfigResource(ConfigResource.Type.TOPIC, deployment.names.control, incremental_configs=[setting])
+        admin.incremental_alter_configs([topic])[topic].result()
+        wait_for(lambda: admin.describe_configs([topic])[topic].result()[setting.name].value == kind)
+
+    def write(topic, value, key, at):
+        if len(producer) > 50_000:
+            producer.flush(PATIENCE_SECONDS)
+        producer.produce(topic, value, key, timestamp=at // times.MILLISECOND)
+
+    stamp_by("CreateTime")
+    yield write
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    stamp_by("LogAppendTime")
 
 
 @contextmanager

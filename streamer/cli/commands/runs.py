@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -44,22 +45,30 @@ def list_runs(
       streamer runs list daily_report --partition 2026-04-23 --json
     """
     from streamer.client.history import STATUSES, RunHistory
+    from streamer.client.run_search import RARE_STATUSES, search_runs
+    from streamer.client.selection import Selection
 
     if status not in (None, *STATUSES):
         raise InputError(f"--status must be one of {', '.join(STATUSES)}, not {status!r:.80}.")
     searches = partition is not None or status is not None
     capacity = max(limit + 1, _SEARCHED_RUNS if searches else 0)
-    with RunHistory(connect(context), triggers or (), capacity=capacity) as history:
-        history.refresh()
-    rows = history.runs(partition_key=partition, status=status, limit=limit + 1)
-    for sentence in history.selection.unknown():
+    connection = connect(context)
+    if status and status in RARE_STATUSES:
+        with closing(Selection(connection, triggers or ())) as selection:
+            rows, is_partial = search_runs(connection, selection, status, partition, limit + 1), False
+    else:
+        with RunHistory(connection, triggers or (), capacity=capacity) as history:
+            history.refresh()
+        rows = history.runs(partition_key=partition, status=status, limit=limit + 1)
+        selection, is_partial = history.selection, history.is_full
+    for sentence in selection.unknown():
         warn(sentence)
     for row in () if as_json else rows:
         row["partition_key"] = shortened(", ".join(row["partition_keys"]), limits.KEY_LENGTH) or None
     print_rows(rows[:limit], _COLUMNS, as_json, "No run matches." if searches else "No run has fired yet.")
     if len(rows) > limit:
         warn(f"These are the latest {limit:,}; --limit shows more.")
-    elif history.is_full:
+    elif is_partial:
         warn(f"Only the latest {capacity:,} runs were searched.")
 
 

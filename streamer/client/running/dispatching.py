@@ -77,7 +77,14 @@ class Dispatcher:
             self._station.enrol(selection, group)
         self._finished = resources.enter_context(closing(FinishedRuns(connection, selection, group)))
         self._group = Membership(
-            connection, selection, group, self._options, self._stopping, self._finished.latest_time, self._drop
+            connection,
+            selection,
+            group,
+            self._options,
+            self._stopping,
+            self._finished.latest_time,
+            self._station.commits,
+            self._drop,
         )
         resources.callback(self._group.close)
         self._intake = Intake(connection, selection, self._group, lambda: self._backlog, self._admit)
@@ -111,6 +118,7 @@ class Dispatcher:
 
     def _read(self) -> None:
         self._station.listen()
+        self._group.head_for(self._station.landmark(self._group.owned))
         self._intake.read_new()
         for trigger in self._intake.with_room_again():
             self._finished.refresh()  # Its runs may have waited for hours.
@@ -125,7 +133,7 @@ class Dispatcher:
             delivery.member = progress.bookmark.running[offset] = self._group.member
         elif self._options.report and offset < progress.inherited_until:
             fired_at = min(delivery.run["fired_at"], appended_at)
-            if self._finished.includes(delivery.run_id, fired_at, progress.bookmark.founded):
+            if self._finished.includes(delivery.run_id, fired_at, progress.bookmark):
                 progress.bookmark.running.pop(offset, None)
                 return
             if member not in (None, self._group.member):
@@ -149,7 +157,7 @@ class Dispatcher:
         self._finished.refresh()
         for delivery, fired_at in list(self._elsewhere.items()):
             bookmark = self._group.owned[delivery.partition].bookmark
-            if self._finished.includes(delivery.run_id, fired_at, bookmark.founded):
+            if self._finished.includes(delivery.run_id, fired_at, bookmark):
                 self._settle(delivery)
             elif delivery.member not in members:
                 del self._elsewhere[delivery]
@@ -220,6 +228,7 @@ class Dispatcher:
             self._station.listen()
             self._group.commit()
             self._collect(CHECK_SECONDS)
+        self._group.head_for(self._station.landmark(()))
         self._group.commit()
 
     def _end_jobs(self) -> None:

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from streamer.client.running.bookmarks import Bookmark, read_bookmark, tags_of
+from streamer.client.landmarks import Landmark
+from streamer.client.running.bookmarks import Bookmark, Commit, read_bookmark, tags_of
+from streamer.client.running.head_starts import HeadStart, head_starts
 from streamer.client.running.jobs import Interrupted
 from streamer.client.running.options import Options
 from streamer.client.running.stopping import Stopping, persist
@@ -20,7 +22,7 @@ from streamer.client.watching import existing_partitions
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection, reason
 from streamer.kafka.names import Partition
-from streamer.kafka.reading import Offsets
+from streamer.kafka.reading import LEAN, Offsets
 
 if TYPE_CHECKING:
     from confluent_kafka.admin import AdminClient
@@ -32,6 +34,7 @@ GROUP_DEFAULTS = {
     "heartbeat.interval.ms": 1_000,
     "fetch.wait.max.ms": 100,
     "queued.max.messages.kbytes": 16_384,
+    **LEAN,
 }
 _REQUIRED = {
     # Every rebalance revokes everything, so there is one way to pick up work: from the committed bookmarks.
@@ -85,6 +88,8 @@ class PartitionPosition:
     unfinished: set[int] = field(default_factory=set)
     marks: dict[str, Mark] = field(default_factory=dict)
     committed: tuple[int, str] | None = None
+    heading_for: HeadStart = field(default_factory=HeadStart)
+    """A landmark's place. It is kept until the commit has passed it, or a busy group would never pass one."""
 
     @property
     def first_unread(self) -> int:
@@ -92,6 +97,8 @@ class PartitionPosition:
 
     def to_commit(self) -> tuple[int, str]:
         offset = min(self.first_unread, min(self.unfinished, default=self.position))
+        if offset >= self.heading_for.offset:
+            self.bookmark.statuses_from = max(self.bookmark.statuses_from, self.heading_for.statuses_from)
         self.bookmark.running = {at: member for at, member in self.bookmark.running.items() if at >= offset}
         return offset, self.bookmark.to_text()
 
@@ -107,6 +114,7 @@ class Membership:
         options: Options,
         stopping: Stopping,
         founding_time: Callable[[], int],
+        others_commits: Callable[[], list[Commit]],
         on_revoke: Callable[[], None],
     ) -> None:
         self.owned: dict[Partition, PartitionPosition] = {}
@@ -118,6 +126,7 @@ class Membership:
         self._options = options
         self._stopping = stopping
         self._founding_time = founding_time
+        self._others_commits = others_commits
         self._on_revoke = on_revoke
         self._consumer = connection.consumer(GROUP_DEFAULTS, {**_REQUIRED, "group.id": group})
         self._first_topics: set[str] = set()
@@ -148,6 +157,11 @@ class Membership:
             partitions = [TopicPartition(*partition) for partition in self.owned]
             (self._consumer.pause if paused else self._consumer.resume)(partitions)
             self._paused = paused
+
+    def head_for(self, landmark: Landmark) -> None:
+        for partition, progress in self.owned.items():
+            if partition in landmark.ends and progress.bookmark.statuses_from >= progress.heading_for.statuses_from:
+                progress.heading_for = HeadStart(landmark.ends[partition], landmark.statuses_from)
 
     def commit(self) -> None:
         """A commit that fails is only tried again later: the statuses say what was finished."""
@@ -211,15 +225,18 @@ class Membership:
         if not partitions:
             return {}
         commits = committed(self._consumer, partitions, self._group)
-        with closing(Offsets(self._connection)) as offsets:  # Not kept: a process may be in hundreds of groups.
-            starts, ends = offsets.starts(commits), offsets.ends(commits)
         bookmarks = {partition: read_bookmark(commit.metadata) for partition, commit in commits.items()}
         changed = self._changed_selection(bookmarks)
         report, digest = self._options.report, self._selection.digest
         # A partition that is new to an old group is judged by when that group began.
         founded = max((bookmark.founded for bookmark in bookmarks.values() if bookmark), default=0)
-        if report and (changed or all(commit.offset < 0 for commit in commits.values())):
-            founded = self._founding_time()
+        ahead = dict.fromkeys(commits, HeadStart())
+        with closing(Offsets(self._connection)) as offsets:  # Not kept: a process may be in hundreds of groups.
+            if report and (changed or all(commit.offset < 0 for commit in commits.values())):
+                # In this order, so that what the others have done was finished before this group began.
+                ahead = head_starts(offsets, self._selection, self._others_commits(), commits)
+                founded = self._founding_time()
+            starts, ends = offsets.starts(commits), offsets.ends(commits)
 
         owned, tags = {}, tags_of(self._selection.triggers)
         for partition, commit in commits.items():
@@ -227,6 +244,8 @@ class Membership:
             if position < 0 or (report and partition in changed):
                 replays = report or self._options.from_beginning or partition[0] not in self._first_topics
                 bookmark.founded, position = founded, (starts if replays else ends)[partition]
+                position = max(position, ahead[partition].offset)
+                bookmark.is_whole, bookmark.statuses_from = report, ahead[partition].statuses_from
             elif position < starts[partition]:
                 log.warning("Kafka deleted runs from %s [%d] before this group had read them.", *partition)
             bookmark.selection, bookmark.reports, bookmark.tags = digest, report, tags

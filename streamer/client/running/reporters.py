@@ -1,16 +1,16 @@
-"""Which live groups report for a trigger. Each says so in the bookmarks that it commits."""
+"""Which groups report for a trigger, and how far they have got. Each says so in the bookmarks that it commits."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
 from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 
-from streamer.client.running.bookmarks import Bookmark, read_bookmark
+from streamer.client.running.bookmarks import Bookmark, Commit, read_bookmark
 from streamer.kafka.connection import Connection
 
 _REQUEST_SECONDS = 3
@@ -19,39 +19,48 @@ _LIVE = (ConsumerGroupState.STABLE, ConsumerGroupState.PREPARING_REBALANCING, Co
 
 
 class Reporters:
-    """Not thread-safe. It only serves a warning, so groups that Kafka hides, or is slow to show, are left out."""
+    """Not thread-safe. Groups that Kafka hides, or is slow to show, are left out: no guarantee rests on them."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._topics = {connection.names.triggers}
         self._found: dict[str, Bookmark] = {}
-        self._found_at = -math.inf
+        self._commits: list[Commit] = []
+        self._found_at = self._commits_at = -math.inf
 
     def live(self, topics: Collection[str] = ()) -> dict[str, Bookmark]:
         """By group, of those that take runs from the shared topic or these. An answer serves for some seconds."""
         if time.monotonic() - self._found_at > _FRESH_SECONDS or not self._topics.issuperset(topics):
             self._topics.update(topics)
-            self._found, self._found_at = self._look_up(), time.monotonic()
+            commits = self._look_up([TopicPartition(topic, 0) for topic in self._topics], _LIVE)
+            self._found, self._found_at = {group: commit.bookmark for group, commit in commits}, time.monotonic()
         return self._found
 
-    def _look_up(self) -> dict[str, Bookmark]:
-        admin, found = self._connection.admin(), {}
+    def commits(self) -> list[Commit]:
+        """Of groups with no members too. An answer serves for some seconds."""
+        if time.monotonic() - self._commits_at > _FRESH_SECONDS:
+            self._commits = [commit for _, commit in self._look_up(None, (*_LIVE, ConsumerGroupState.EMPTY))]
+            self._commits_at = time.monotonic()
+        return self._commits
+
+    def _look_up(
+        self, partitions: list[TopicPartition] | None, states: Collection[ConsumerGroupState]
+    ) -> Iterator[tuple[str, Commit]]:
+        admin = self._connection.admin()
         try:
             groups = admin.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result().valid
         except KafkaException:
-            return {}
-        firsts = [TopicPartition(topic, 0) for topic in self._topics]
+            return
         asked: dict[str, Future[ConsumerGroupTopicPartitions]] = {}
         for group in groups:
-            if group.state in _LIVE and group.group_id != self._connection.names.worker_group:
-                request = ConsumerGroupTopicPartitions(group.group_id, firsts)
+            if group.state in states and group.group_id != self._connection.names.worker_group:
+                request = ConsumerGroupTopicPartitions(group.group_id, partitions)
                 asked |= admin.list_consumer_group_offsets([request], request_timeout=_REQUEST_SECONDS)
         for name, answer in asked.items():
             with suppress(KafkaException):
                 for commit in answer.result().topic_partitions or ():
                     if (bookmark := read_bookmark(commit.metadata)) and bookmark.reports:
-                        found[name] = bookmark
-        return found
+                        yield name, Commit((commit.topic, commit.partition), commit.offset, bookmark)
 
 
 def rivalry_notes(live: Mapping[str, Bookmark], trigger: str) -> list[str]:

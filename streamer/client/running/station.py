@@ -6,19 +6,24 @@ import math
 import threading
 import time
 from collections import OrderedDict, deque
+from collections.abc import Iterable
 from contextlib import suppress
 
 from confluent_kafka import Message
 
+from streamer.client.landmarks import Landmark, take_landmark
+from streamer.client.running.bookmarks import Commit
 from streamer.client.running.reporters import Reporters, rivalry
 from streamer.client.selection import Selection, log
 from streamer.client.sending import Sender
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader
 from streamer.messages.records import RunStatusRecord
 
 _REMEMBERED_CANCELLATIONS = 250_000
+_LANDMARK_SHARE = 0.01  # of the time, at most, even if a partition is down
 
 
 class Station:
@@ -35,6 +40,9 @@ class Station:
         self._groups: dict[str | None, str] = {}  # by trigger; None is for all of them
         self._reporters = Reporters(connection)
         self._rivals: set[tuple[str, str]] = set()
+        self._landmark = Landmark(0, {})
+        self._landmark_partitions: set[Partition] = set()
+        self._next_landmark = -math.inf
 
     def enrol(self, selection: Selection, group: str) -> None:
         """Before a group that reports is joined."""
@@ -51,6 +59,15 @@ class Station:
                     if other != group and bookmark.selects(trigger):
                         self._warn_of(other, trigger, group)
 
+    def commits(self) -> list[Commit]:
+        with self._lock:
+            return self._reporters.commits()
+
+    def landmark(self, partitions: Iterable[Partition]) -> Landmark:
+        """The latest, without waiting. Those that are taken from now on will have these partitions too."""
+        self._landmark_partitions.update(partitions)
+        return self._landmark
+
     def catch_up(self) -> None:
         """Hear all that was said before this call."""
         asked_at = time.monotonic()
@@ -60,6 +77,7 @@ class Station:
                 self._unread.extend(self._reader.catch_up())
                 self._take_unread()
                 self._caught_up_at = began
+                self._renew_landmark(self._reader)
 
     def listen(self) -> None:
         """Hear what is at hand. It never waits, and leaves trouble for `catch_up` to raise."""
@@ -82,6 +100,12 @@ class Station:
             if self._reader:
                 self._reader.close()
                 self._reader = None
+
+    def _renew_landmark(self, reader: Reader) -> None:
+        if (began := time.monotonic()) >= self._next_landmark:
+            with suppress(StreamerError):
+                self._landmark = take_landmark(reader.offsets, self.connection.names, self._landmark_partitions.copy())
+            self._next_landmark = began + (time.monotonic() - began) / _LANDMARK_SHARE
 
     def _take_unread(self) -> None:
         """A message stays unread through a Schema Registry's outage."""

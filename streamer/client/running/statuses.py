@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import sys
+from collections.abc import Iterable
 
 from confluent_kafka import Message
 
 from streamer.client.history import CLOCK_MARGIN
+from streamer.client.run_ids import RunIds
+from streamer.client.run_reports import reports_among
+from streamer.client.running.bookmarks import Bookmark
 from streamer.client.selection import Selection
-from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, appended_at
 from streamer.messages.control import FINAL_STATUSES
 
-_OURS = -1  # earlier than any group's founding
+_NOWHERE = sys.maxsize
 
 
 class FinishedRuns:
@@ -26,8 +28,9 @@ class FinishedRuns:
         self._selection = selection
         self._group = group
         self._open_reader: Reader | None = None
-        self._finished_at: dict[str, int] = {}
-        self._covers_from: int | None = None
+        self._finished: dict[int, RunIds] = {}
+        """By when the group began, on which its partitions nearly always agree."""
+        self._covers_from = self._statuses_from = _NOWHERE
         self._starts: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}
 
@@ -36,22 +39,25 @@ class FinishedRuns:
         offsets, partitions = self._reader.offsets, self._partitions()
         starts, ends = offsets.starts(partitions), offsets.ends(partitions)
         lasts = {each: max(starts[each], end - 10) for each, end in ends.items()}
-        return max(map(appended_at, self._between(lasts, ends)), default=0)
+        return max(map(appended_at, self._reader.between(lasts, ends)), default=0)
 
-    def includes(self, run_id: str, fired_at: int, founded: int) -> bool:
+    def includes(self, run_id: str, fired_at: int, bookmark: Bookmark) -> bool:
         """As of the first question, or of the last `refresh`."""
-        if self._covers_from is None or fired_at - CLOCK_MARGIN < self._covers_from:
-            self._reach_back(fired_at - 2 * CLOCK_MARGIN)
-        return self._finished_at.get(run_id, founded + 1) <= founded
+        if bookmark.founded not in self._finished:  # What has been read must be judged again.
+            self._finished[bookmark.founded], self._starts, self._covers_from = RunIds(), {}, _NOWHERE
+        if fired_at - CLOCK_MARGIN < self._covers_from or bookmark.statuses_from < self._statuses_from:
+            self._reach_back(fired_at - 2 * CLOCK_MARGIN, bookmark.statuses_from)
+        return run_id in self._finished[bookmark.founded]
 
     def refresh(self) -> None:
         if self._ends:
             ends = self._reader.offsets.ends(self._ends)
-            self._note(self._between(self._ends, ends))
+            self._note(self._reader.between(self._ends, ends))
             self._ends = ends
 
     def forget(self) -> None:
-        self._finished_at, self._covers_from, self._starts, self._ends = {}, None, {}, {}
+        self._finished, self._starts, self._ends = {}, {}, {}
+        self._covers_from = self._statuses_from = _NOWHERE
         self.close()
 
     def close(self) -> None:
@@ -61,33 +67,26 @@ class FinishedRuns:
 
     @property
     def _reader(self) -> Reader:
-        self._open_reader = self._open_reader or Reader(self._connection)
+        self._open_reader = self._open_reader or Reader(self._connection, lean=True)
         return self._open_reader
 
-    def _reach_back(self, instant: int) -> None:
+    def _reach_back(self, instant: int, offset: int) -> None:
+        """The statuses that matter came after the instant, and in the first partition, from the offset on."""
+        instant, offset = min(instant, self._covers_from), min(offset, self._statuses_from)
         ends = self._ends or self._reader.offsets.ends(self._partitions())
         starts = self._reader.offsets.since(ends, instant)
         starts = {each: min(start, ends[each]) for each, start in starts.items()}
-        self._note(self._between(starts, self._starts or ends))
-        self._covers_from, self._starts, self._ends = instant, starts, ends
+        if starts[first := (self._connection.names.control, 0)] < offset <= ends[first]:
+            starts[first] = offset
+        self._note(self._reader.between(starts, self._starts or ends))
+        self._covers_from, self._statuses_from, self._starts, self._ends = instant, offset, starts, ends
 
     def _partitions(self) -> list[Partition]:
         return self._reader.offsets.partitions(self._connection.names.control)
 
-    def _between(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterable[Message]:
-        unread = {each: start for each, start in starts.items() if start < ends[each]}
-        if unread:
-            self._reader.add(unread)
-            try:
-                yield from self._reader.catch_up({each: ends[each] for each in unread})
-            finally:
-                self._reader.remove(unread)
-
     def _note(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            with suppress(InputError):
-                report = self._connection.wire.read_control(message.value(), message)
-                if "status" in report and report["status"] in FINAL_STATUSES and report["trigger"] in self._selection:
-                    is_ours = report["group"] == self._group or report["status"] == "cancelled"  # That is for all.
-                    at = _OURS if is_ours else appended_at(message)
-                    self._finished_at[report["run_id"]] = min(at, self._finished_at.get(report["run_id"], at))
+        for message, report in reports_among(self._connection, messages, self._selection, FINAL_STATUSES):
+            is_ours = report["group"] == self._group or report["status"] == "cancelled"  # That is for all.
+            for founded, finished in self._finished.items():
+                if is_ours or appended_at(message) <= founded:
+                    finished.add(report["run_id"])

@@ -22,10 +22,12 @@ from streamer.messages.formats import HEADER_LENGTH, RUN, RUN_STATUS
 from tests.support.deployment import STREAMER, Deployment, wait_for
 
 from . import workloads
+from .history import history
 from .latency import latencies
 from .pages import pages
 from .release import release
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
+from .undeclared import undeclared
 from .watching import watching
 
 Figures = Iterator[tuple[str, float]]

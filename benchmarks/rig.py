@@ -101,7 +101,7 @@ class Rig:
 
 
 @contextmanager
-def _deployment(servers: str, shards: int = DEFAULT_SHARDS) -> Iterator[Deployment]:
+def new_deployment(servers: str, shards: int = DEFAULT_SHARDS) -> Iterator[Deployment]:
     with tempfile.TemporaryDirectory() as folder:
         deployment = Deployment(servers, Path(folder), shards)
         with closing(deployment):
@@ -114,7 +114,7 @@ def _deployment(servers: str, shards: int = DEFAULT_SHARDS) -> Iterator[Deployme
 @contextmanager
 def worker_rig(servers: str, definitions: dict[str, Any], shards: int = DEFAULT_SHARDS) -> Iterator[Rig]:
     """One worker, on default settings, that has taken the definitions up."""
-    with _deployment(servers, shards) as deployment:
+    with new_deployment(servers, shards) as deployment:
         apply(deployment.connection, Request(definitions=load_definitions(definitions), shards=shards))
         rig = Rig(deployment, deployment.worker(), deployment.names.triggers)
         deployment.settle()
@@ -123,7 +123,7 @@ def worker_rig(servers: str, definitions: dict[str, Any], shards: int = DEFAULT_
 
 @contextmanager
 def floor_rig(servers: str) -> Iterator[Rig]:
-    with _deployment(servers) as deployment:
+    with new_deployment(servers) as deployment:
         deployment.create_topics()
         output = deployment.names.notices  # It has one partition, which is the cheapest for a transaction.
         process = subprocess.Popen([sys.executable, "-m", "benchmarks.floor", servers, deployment.names.events, output])

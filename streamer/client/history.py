@@ -36,7 +36,7 @@ _OFFSETS_PER_RUN = 3  # Transaction markers and aborted runs take offsets too.
 
 
 @dataclass(slots=True)
-class Outcome:
+class RunOutcome:
     status: str = "pending"
     group: str | None = None
     message: str | None = None
@@ -76,8 +76,8 @@ class RunHistory(Closing):
         self._follows_reports = False
         self._runs: list[tuple[FiringOrder, int, RunRecord]] = []  # a heap, with the oldest on top
         self._read_count = 0
-        self._outcomes: dict[str, Outcome] = {}
-        self._early: dict[str, Outcome] = {}  # of runs that are not kept, or have not been read yet
+        self._outcomes: dict[str, RunOutcome] = {}
+        self._early: dict[str, RunOutcome] = {}  # of runs that are not kept, or have not been read yet
 
     def close(self) -> None:
         with self._refreshing:
@@ -150,7 +150,7 @@ class RunHistory(Closing):
             return
         with self._changing:
             self._read_count += 1
-            self._outcomes[run["run_id"]] = self._early.pop(run["run_id"], Outcome())
+            self._outcomes[run["run_id"]] = self._early.pop(run["run_id"], RunOutcome())
             heapq.heappush(self._runs, (firing_order(run), self._read_count, without_bulk(run)))
             if len(self._runs) > self._capacity:
                 del self._outcomes[heapq.heappop(self._runs)[2]["run_id"]]
@@ -176,12 +176,12 @@ class RunHistory(Closing):
                 self._outcome_of(report["run_id"]).note(report)
             self.on_control(report, message)
 
-    def _outcome_of(self, run_id: str) -> Outcome:
+    def _outcome_of(self, run_id: str) -> RunOutcome:
         if run_id in self._outcomes:
             return self._outcomes[run_id]
         if len(self._early) > self._capacity:
             del self._early[next(iter(self._early))]
-        return self._early.setdefault(run_id, Outcome())
+        return self._early.setdefault(run_id, RunOutcome())
 
 
 def without_bulk(run: RunRecord) -> RunRecord:
@@ -189,7 +189,7 @@ def without_bulk(run: RunRecord) -> RunRecord:
     return run | {"events": [], "missing": (), "params": "", "outlets": ()}
 
 
-def run_row(run: RunRecord, outcome: Outcome) -> Row:
+def run_row(run: RunRecord, outcome: RunOutcome) -> Row:
     instants = {
         "fired_at": run["fired_at"],
         "logical_date": run["logical_date"],

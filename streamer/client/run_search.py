@@ -14,7 +14,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from streamer import times
-from streamer.client.history import CLOCK_MARGIN, Outcome, run_row, without_bulk
+from streamer.client.history import CLOCK_MARGIN, RunOutcome, run_row, without_bulk
 from streamer.client.run_reports import reports_among
 from streamer.client.selection import FiringOrder, Selection, firing_order
 from streamer.client.watching import existing_partitions
@@ -127,8 +127,8 @@ class _Search:
         self._reports[:0] = sorted((appended_at(message), report["run_id"]) for message, report in reports)
 
 
-def _outcomes(connection: Connection, reader: Reader, found: list[_Found]) -> dict[str, Outcome]:
-    outcomes = {each.run_id: Outcome() for each in found}
+def _outcomes(connection: Connection, reader: Reader, found: list[_Found]) -> dict[str, RunOutcome]:
+    outcomes = {each.run_id: RunOutcome() for each in found}
     run_ids = {run_id.encode() for run_id in outcomes}
     partitions = reader.offsets.partitions(connection.names.control)
     for first, last in _periods(found):

@@ -211,6 +211,8 @@ MEASURES = {
         dependencies,
         large_state,
         repairs,
+        history,
+        undeclared,
         throughput,
         latency,
         idle,

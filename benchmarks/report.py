@@ -79,6 +79,34 @@ def repairs(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
         yield _ratio(f"{what}, {f.past_runs:,.0f} past runs", ours, f.explain_seconds, "s", "`explain`", most=3)
 
 
+def history(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for name, what in (
+        ("renamed", "A new runner, after another group"),
+        ("added", "A new trigger's runner"),
+        ("first", "A new runner, after a consumer of another kind"),
+        ("recent", "`runs list --status failed`, where the rows are recent"),
+        ("all", "`runs list --status failed`, back to the oldest run"),
+    ):
+        for figure, unit in (("ms", "ms of CPU"), ("mib", "MiB")):
+            huge, small = (getattr(f, f"{size}_{name}_{figure}") for size in ("huge", "small"))
+            yield _ratio(f"{what}, 300,000 past runs", huge, small, unit, "1,000", most=1.5)
+
+
+def undeclared(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for flood, words in (("large", "10,000 undeclared names of 30 KB"), ("many", "100,000 undeclared names")):
+        for figure, what, unit in (
+            ("worker_mib", "the worker", "MiB"),
+            ("restarted_mib", "the worker after a restart", "MiB"),
+            ("explain_mib", "`explain`", "MiB"),
+            ("explain_ms", "`explain`", "ms"),
+            ("list_ms", "`assets list`", "ms"),
+            ("page_ms", "the slowest web page", "ms"),
+            ("other_page_ms", "another page meanwhile", "ms"),
+        ):
+            ours, usual = (getattr(f, f"{name}_{figure}") for name in (flood, "usual"))
+            yield _ratio(f"{words}: {what}", ours, usual, unit, "without them", most=2)
+
+
 def idle(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
     yield _plain("Idle with 10,000 scheduled triggers, of a core", f.idle_percent, "%", most=3)
     yield _plain("Idle with 10,000 scheduled triggers, memory", f.idle_scheduled_mib, " MiB", most=100)
@@ -114,6 +142,8 @@ _ROWS = {
         dependencies,
         large_state,
         repairs,
+        history,
+        undeclared,
         idle,
         start_up,
         validate,

@@ -25,14 +25,15 @@ Since = Annotated[
 ]
 Grace = Annotated[str, typer.Option(metavar="DURATION", help="How long a stop waits for jobs before it ends them.")]
 TriggerName = Annotated[str, typer.Argument(metavar="TRIGGER", help="The trigger's name.")]
+MOST_SHARDS = 1024
 Shards = Annotated[
     int | None,
     typer.Option(
         envvar="STREAMER_SHARDS",
         min=1,
-        max=1024,
+        max=MOST_SHARDS,
         metavar="N",
-        help="Shards of a new deployment, for good (default: 12).",
+        help="Shards of a new deployment (default: 12).",
     ),
 ]
 Replication = Annotated[

@@ -22,6 +22,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.names import check_topic_name
 from streamer.kafka.reading import Offsets
 from streamer.kafka.restoring import wait_until_stable
+from streamer.kafka.shards import refuse_during_reshard
 from streamer.kafka.topic_settings import Overrides, dropped_warning, refused_warning
 from streamer.kafka.topics import Topics, own_topics
 from streamer.kafka.transactions import TransactionFailed, Transactor
@@ -158,6 +159,9 @@ def _run_topics(request: Request) -> set[str]:
 
 def _difference(connection: Connection, topics: Topics, request: Request) -> Difference:
     names = connection.names
+    if topics.exists(names.assets) and not topics.exists(names.signals):
+        with suppress(KafkaTrouble):  # Whoever applies need not be allowed to read the state.
+            refuse_during_reshard(connection)  # It is about to make that topic again.
     catalogue = read_catalogue(connection) if topics.exists(names.definitions) else Catalogue()
     added = {check_topic_name(topic, "An event topic") for topic in request.add_event_topics} - {names.events}
     event_topics = sorted({*catalogue.event_topics, *added} - set(request.drop_event_topics))

@@ -13,6 +13,7 @@ from streamer.engine.catalogue import shard_of
 from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
+from streamer.kafka.shards import count_shards
 from streamer.messages import keys
 from streamer.messages.formats import COMMAND
 from streamer.messages.records import CommandRecord, Receipt
@@ -44,7 +45,7 @@ def send_commands(
         return receipts
     status_key = f"{keys.STATUS}/{commands[0]['trigger']}" if len(ids) == 1 else None
     with Reader(connection) as reader, closing(Sender(connection)) as sender:
-        shards = len(reader.offsets.partitions(names.conditions))
+        shards = count_shards(reader.offsets, names)
         reader.add(reader.offsets.ends({(names.conditions, shard_of(each["trigger"], shards)) for each in commands}))
         for trigger, some in groupby(commands, itemgetter("trigger")):
             sender.send(names.control, COMMAND, list(some), trigger)

@@ -18,12 +18,14 @@ from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.open_transactions import describe
 from streamer.kafka.reading import Reader
+from streamer.kafka.shards import count_shards, resharded, under_way
 from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
 from streamer.messages.stored import SlotRecord, TriggerDefinition, TriggerStatus
 
 Key = TypeVar("Key")
 
+_RESHARD_KEY = keys.RESHARD.encode()
 STALE_AFTER = 20 * times.SECOND
 """A worker saves even an idle shard well within this."""
 
@@ -42,7 +44,7 @@ class StoredTrigger:
 class View(Closing):
     """Not thread-safe. `partitions_of` names the triggers whose partitions are read; None reads them all.
 
-    An unpartitioned trigger's state is always read.
+    An unpartitioned trigger's state is always read. During a reshard it raises `Resharding`, and is of no use after.
     """
 
     def __init__(self, connection: Connection, *, partitions_of: Iterable[str] | None = ()) -> None:
@@ -57,21 +59,34 @@ class View(Closing):
         self._open_transaction: bytes | None = None
         self._ahead: list[Message] = []
         self._trimmer: Trimmer | None = Trimmer(connection)
+        self._marks: dict[tuple[str | None, int | None], bytes | None] = {}
+        self._is_loaded = False
         self._reader = Reader(connection)
         try:
             offsets = self._reader.offsets
-            self._partitions = offsets.partitions(names.definitions, names.conditions, names.assets)
-            self.shards = sum(topic == names.conditions for topic, _ in self._partitions)
+            self._partitions = offsets.partitions(names.definitions, names.assets)
+            self.shards = count_shards(offsets, names)
+            self._partitions += [(names.conditions, shard) for shard in range(self.shards)]
             shards = (
                 range(self.shards) if self._wanted is None else {shard_of(each, self.shards) for each in self._wanted}
             )
             self._partitions += [(names.partitions, shard) for shard in shards]
             self._reader.add(offsets.starts(self._partitions))
-            self.refresh()
+            self._load()
             self._trimmer = None  # What follows, the router keeps within bounds.
         except BaseException:
             self.close()
             raise
+
+    def _load(self) -> None:
+        """Read partitions from their starts, where the marks of past reshards may still be."""
+        self._is_loaded = False
+        self.refresh()
+        if mark := next(filter(None, self._marks.values()), None):
+            raise under_way(keys.RESHARD.decode(mark))
+        if self._marks and count_shards(self._reader.offsets, self._names) != self.shards:
+            raise resharded()
+        self._is_loaded = True
 
     def close(self) -> None:
         self._reader.close()
@@ -84,7 +99,7 @@ class View(Closing):
         if added:
             self._partitions += added
             self._reader.add(self._reader.offsets.starts(added))
-            self.refresh()
+            self._load()
 
     def refresh(self) -> None:
         self.take(self.fetch())
@@ -109,6 +124,8 @@ class View(Closing):
         ahead, self._ahead = self._ahead, []
         for messages in (ahead, self._reader.catch_up(ends)):
             for message in messages:
+                if self._is_loaded and self._is_mark(message):
+                    raise under_way(keys.RESHARD.decode(mark)) if (mark := message.value()) else resharded()
                 if message.offset() < ends[message.topic(), message.partition()]:  # type: ignore[index,operator]
                     yield message
                 else:
@@ -180,7 +197,8 @@ class View(Closing):
         kind, _, rest = key.partition("/")
         name, _, place = rest.partition("/")
         if kind in (keys.READINESS, keys.ARRIVAL):
-            if self._wanted is None or name in self._wanted or message.topic() == self._names.conditions:
+            is_wanted = self._wanted is None or name in self._wanted or message.topic() == self._names.conditions
+            if is_wanted and self._is_at_home(name, message):
                 self._take_partition(self.stored[name], kind, place, value)
         elif kind == keys.ACTIVITY:
             _put(self.activity, rest, value)
@@ -194,9 +212,19 @@ class View(Closing):
             self._open_transaction = value
         elif kind == keys.SHARD:
             _put(self._checkpoints, message.partition() or 0, value)
+        elif kind == keys.RESHARD:
+            self._marks[message.topic(), message.partition()] = value
         elif kind not in (keys.RECEIPT, keys.EMITTED):
             keys.format_of(key)  # raises if a newer release wrote it
-            _put(self.stored[name].own, key, value)
+            if self._is_at_home(name, message):
+                _put(self.stored[name].own, key, value)
+
+    def _is_mark(self, message: Message) -> bool:
+        return (message.key() or b"").startswith(_RESHARD_KEY) and message.topic() != self._names.definitions
+
+    def _is_at_home(self, trigger: str, message: Message) -> bool:
+        """A shard that it has left holds its old records and their deletions, until they are compacted away."""
+        return message.partition() == shard_of(trigger, self.shards)
 
     def _take_partition(self, stored: StoredTrigger, kind: str, place: str, value: bytes | None) -> None:
         if kind == keys.READINESS:

@@ -39,7 +39,8 @@ class Journal:
     triggers: set[str] = field(default_factory=set)
     definitions: set[str] = field(default_factory=set)
     partitions: dict[tuple[str, str], Partition | None] = field(default_factory=dict)
-    arrivals: dict[int, tuple[str, str, Arrival | None]] = field(default_factory=dict)
+    arrivals: dict[tuple[str, int], tuple[str, Arrival | None]] = field(default_factory=dict)
+    """By trigger and number: triggers that a reshard has brought together may have the same numbers."""
     active: dict[tuple[str, str], ActiveRunRecord | None] = field(default_factory=dict)
 
     shelved: dict[tuple[str, str, str], Shelved | None] = field(default_factory=dict)
@@ -53,16 +54,16 @@ class Journal:
         return taken
 
     def keep(self, trigger: str, key: str, arrival: Arrival) -> None:
-        if arrival.sequence not in self.arrivals:
+        if (place := (trigger, arrival.sequence)) not in self.arrivals:
             self.weight += _WAITING_WEIGHT
-        self.arrivals[arrival.sequence] = (trigger, key, arrival)
+        self.arrivals[place] = (key, arrival)
 
     def drop(self, trigger: str, key: str, arrival: Arrival) -> None:
         self.weight += 1 + len(arrival.extra) // BYTES_A_WEIGHT  # A run may carry it.
         if arrival.stored:
-            self.arrivals[arrival.sequence] = (trigger, key, None)
+            self.arrivals[trigger, arrival.sequence] = (key, None)
         else:
-            del self.arrivals[arrival.sequence]
+            del self.arrivals[trigger, arrival.sequence]
             self.weight -= _WAITING_WEIGHT
 
 

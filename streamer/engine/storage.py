@@ -75,7 +75,7 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
         is_queued = partition and partition.state == "queued" and shard.triggers[name].is_linked
         value = (_encode_queued if is_queued else _encode_partition)(partition) if partition else None
         yield f"{keys.READINESS}/{name}/{key}", value, bool(key)
-    for sequence, (name, key, arrival) in journal.arrivals.items():
+    for (name, sequence), (key, arrival) in journal.arrivals.items():
         yield f"{keys.ARRIVAL}/{name}/{sequence}/{key}", _encode_arrival(arrival) if arrival else None, bool(key)
     for name in journal.definitions:
         yield (

@@ -23,14 +23,14 @@ def high_watermarks(connection: Connection, partitions: Collection[Partition]) -
         return offsets.ends(partitions)
 
 
-def wait_until_stable(connection: Connection, partition: Partition) -> None:
+def wait_until_stable(connection: Connection, *partitions: Partition) -> None:
     """Return once readers can see all that was committed by now. A commit returns a moment before they can."""
-    end = high_watermarks(connection, [partition])[partition]
+    ends = high_watermarks(connection, partitions)
     deadline = time.monotonic() + _STABLE_SECONDS
     with closing(Offsets(connection)) as offsets:
-        while offsets.ends([partition])[partition] < end:
+        while behind := [each for each, stable in offsets.ends(partitions).items() if stable < ends[each]]:
             if time.monotonic() > deadline:
-                raise KafkaTrouble(f"A transaction on {partition[0]} is still open after {_STABLE_SECONDS} s.")
+                raise KafkaTrouble(f"A transaction on {behind[0][0]} is still open after {_STABLE_SECONDS} s.")
             time.sleep(0.01)
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigEntry, ConfigResource, ConfigSource, NewPartitions, NewTopic  # type: ignore[attr-defined]
 
 from streamer import limits
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection, reason
 from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
+from streamer.wording import counted
 
 DEFAULT_SHARDS = 2
 WATCH_PARTITIONS = 5
@@ -33,6 +34,8 @@ class Layout(NamedTuple):
     exact: bool
     required: dict[str, str]
     advised: dict[str, str]
+    may_have_spares: bool = False
+    """Partitions that a reshard has left idle."""
 
 
 class _Wanted(NamedTuple):
@@ -64,8 +67,8 @@ def _layouts(names: Names, shards: int, event_topics: Iterable[str], run_topics:
         names.signals: Layout(shards, True, _DELETE, _kept(7)),
         names.notices: Layout(1, False, _DELETE, _kept(30)),
         names.dead_letters: Layout(1, False, _DELETE, _kept(30)),
-        names.conditions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS),
-        names.partitions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS),
+        names.conditions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
+        names.partitions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.assets: Layout(1, True, _COMPACT, _SMALL_SEGMENTS),
         names.lineage: Layout(1, False, {}, _DELETE | _kept(7)),
         names.watches: Layout(WATCH_PARTITIONS, False, _COMPACT, _SMALL_SEGMENTS),
@@ -85,13 +88,19 @@ class Topics:
     def exists(self, topic: str) -> bool:
         return topic in self._cluster.topics
 
+    def count(self, topic: str) -> int:
+        """Of its partitions; 0 if it is missing."""
+        return len(self._cluster.topics[topic].partitions) if self.exists(topic) else 0
+
     def shards(self, wanted: int | None = None) -> int:
-        signals = self._connection.names.signals
-        if not self.exists(signals):
-            return wanted or DEFAULT_SHARDS
-        found = len(self._cluster.topics[signals].partitions)
+        names = self._connection.names
+        if not (found := self.count(names.signals)):
+            return wanted or self.count(names.conditions) or DEFAULT_SHARDS
         if wanted not in (None, found):
-            raise InputError(f"This deployment has {found} shards, and that cannot change. Use a new --prefix.")
+            raise InputError(
+                f"This deployment has {counted(found, 'shard')}. Leave --shards out, or change their number: "
+                f"streamer reshard --shards {wanted}"
+            )
         return found
 
     def check(self, shards: int, event_topics: Collection[str] = (), run_topics: Collection[str] = ()) -> list[str]:
@@ -101,8 +110,13 @@ class Topics:
         in_memory = (self._cluster.cluster_id or "").startswith("mockCluster")
         existing = [topic for topic in layouts if self.exists(topic) and not in_memory]
         for topic, settings in self._settings(existing).items():
-            layout, found = layouts[topic], len(self._cluster.topics[topic].partitions)
-            if layout.exact and found != layout.partitions:
+            layout, found = layouts[topic], self.count(topic)
+            if layout.may_have_spares and found < shards:
+                raise StreamerError(
+                    f"The topic {topic} has {found} partitions, but {self._connection.names.signals} has {shards}. "
+                    f"Stop the workers, and run: streamer reshard --shards {shards}"
+                )
+            if layout.exact and not layout.may_have_spares and found != layout.partitions:
                 raise StreamerError(
                     f"The topic {topic} has {found} partitions, but this deployment's state is laid out for "
                     f"{layout.partitions}. Partitions cannot be added to it: use a new --prefix."
@@ -147,8 +161,46 @@ class Topics:
                 refused.update(unwelcome)
         for topic, error in self._request(new, trial=False).items():
             raise _cannot_create(topic, error)
-        self._wait_for(list(missing))
+        self._wait_until(lambda: all(map(self._has_leaders, missing)))
         return sorted(refused)
+
+    def grow(self, topic: str, partitions: int) -> None:
+        if self.count(topic) < partitions:
+            asked = self._admin.create_partitions([NewPartitions(topic, partitions)], request_timeout=_REQUEST_SECONDS)
+            try:
+                asked[topic].result()
+            except KafkaException as error:
+                raise KafkaTrouble(f"Cannot add partitions to {topic}: {reason(error).rstrip('.')}.") from None
+            self._wait_until(lambda: self.count(topic) >= partitions and self._has_leaders(topic))
+
+    def make_of(self, topic: str) -> tuple[int, dict[str, str]]:
+        """Its number of replicas, and the settings that it does not leave to the cluster."""
+        entries = self._entries([topic])[topic].values()
+        own = {
+            each.name: each.value or ""
+            for each in entries
+            if ConfigSource(each.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
+        }
+        return len(self._cluster.topics[topic].partitions[0].replicas), own
+
+    def check_remaking(self, topic: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+        """Raise if the cluster would not take the topic back. The trial creates nothing."""
+        for error in self._request(
+            [_Wanted(f"{topic}.trial", partitions, replicas, dict(settings))], trial=True
+        ).values():
+            raise KafkaTrouble(f"The cluster would not let {topic} be made again: {reason(error).rstrip('.')}.")
+
+    def remake(self, topic: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+        """Delete the topic with all that it holds, and create it: Kafka has no other way to remove partitions."""
+        if self.exists(topic):
+            try:
+                self._admin.delete_topics([topic], request_timeout=_REQUEST_SECONDS)[topic].result()
+            except KafkaException as error:
+                raise KafkaTrouble(f"Cannot delete the topic {topic}: {reason(error).rstrip('.')}.") from None
+            self._wait_until(lambda: not self.exists(topic))
+        for refusal in self._request([_Wanted(topic, partitions, replicas, dict(settings))], trial=False).values():
+            raise KafkaTrouble(f"Cannot create the topic {topic}: {reason(refusal).rstrip('.')}.")
+        self._wait_until(lambda: self.count(topic) == partitions and self._has_leaders(topic))
 
     def _unwelcome(self, wanted: _Wanted, suspects: list[str]) -> list[str]:
         """Each setting is tried alone, since every service words its refusal differently."""
@@ -173,11 +225,13 @@ class Topics:
                     raise _cannot_create(topic, error.args[0]) from None
         return refusals
 
-    def _wait_for(self, topics: list[str]) -> None:
+    def _wait_until(self, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _REQUEST_SECONDS
-        while not all(map(self._has_leaders, topics)):
+        while not is_ready():
             if time.monotonic() > deadline:
-                raise KafkaTrouble(f"The new topics have no leaders after {_REQUEST_SECONDS} s.")
+                raise KafkaTrouble(
+                    f"The topics are not as asked for, each partition with a leader, after {_REQUEST_SECONDS} s."
+                )
             time.sleep(0.05)
             self._cluster = self._connection.metadata(self._admin)
 
@@ -185,14 +239,18 @@ class Topics:
         partitions = self._cluster.topics[topic].partitions.values() if self.exists(topic) else []
         return bool(partitions) and all(each.leader >= 0 for each in partitions)
 
-    def _settings(self, topics: list[str]) -> dict[str, dict[str, str]]:
+    def _settings(self, topics: list[str]) -> dict[str, dict[str, str | None]]:
+        described = self._entries(topics).items()
+        return {topic: {name: each.value for name, each in entries.items()} for topic, entries in described}
+
+    def _entries(self, topics: list[str]) -> dict[str, dict[str, ConfigEntry]]:
         if not topics:
             return {}
         resources = [ConfigResource(ConfigResource.Type.TOPIC, topic) for topic in topics]
         settings = {}
         for resource, outcome in self._admin.describe_configs(resources, request_timeout=_REQUEST_SECONDS).items():
             try:
-                settings[resource.name] = {name: entry.value for name, entry in outcome.result().items()}
+                settings[resource.name] = outcome.result()
             except KafkaException as error:
                 raise KafkaTrouble(f"Cannot read the settings of the topic {resource.name}: {reason(error)}") from None
         return settings

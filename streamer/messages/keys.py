@@ -44,6 +44,7 @@ ROUTE = _word("route", "route_checkpoint", stored.RouteCheckpoint)
 ACTIVITY = _word("asset", "asset_activity", stored.AssetActivity)  # /ASSET
 SLOT = _word("slot", "slot", stored.SlotRecord)  # /TICKET
 OPEN_TRANSACTION = _word("open-transaction", "open_transaction", stored.OpenTransaction)
+RESHARD = _word("reshard", "reshard", stored.ReshardRecord)  # In each shard's partitions too, with /TOPIC
 
 # The conditions topic
 SHARD = _word("shard", "shard_checkpoint", stored.ShardCheckpoint)

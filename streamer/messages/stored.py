@@ -69,6 +69,13 @@ class RouteCheckpoint(TypedDict):
     positions: list[Position]
 
 
+class ReshardRecord(TypedDict):
+    shards: int
+    is_moving: bool
+    replicas: int
+    settings: Mapping[str, str]
+
+
 class OpenTransaction(Position):
     since: int
     seen_at: int

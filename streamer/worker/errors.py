@@ -1,6 +1,7 @@
 """Why a worker stops rather than tries again."""
 
 from streamer.errors import StreamerError
+from streamer.kafka.shards import Resharding
 from streamer.messages.formats import UnknownFormat
 
 
@@ -15,4 +16,5 @@ def data_lost(what: str) -> CannotContinue:
     )
 
 
-FATAL = (CannotContinue, UnknownFormat)
+FATAL = (CannotContinue, UnknownFormat, Resharding)
+"""After `Resharding`, the worker starts afresh instead of exiting."""

@@ -19,6 +19,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.read_ahead import ReadAhead
 from streamer.kafka.reading import Reader
 from streamer.kafka.transactions import GenerationEnded, Outgoing, TransactionFailed, Transactor
+from streamer.messages.stored import ShardCheckpoint
 from streamer.worker import write_behind
 from streamer.worker.membership import ShardMembership
 from streamer.worker.memory import return_freed_memory
@@ -96,6 +97,11 @@ class Evaluating:
                 self._save(behind, is_busy=False, patience=0)
             except KafkaTrouble as trouble:
                 _log.warning("%s The next owner will replay what is not stored.", trouble)
+
+    def checkpoints(self) -> dict[int, ShardCheckpoint]:
+        """Between steps: of the shards whose state is stored as far as they have read."""
+        stored = (each for each in self._shards.values() if each.saved_offset == each.offset and not each.is_behind)
+        return {each.number: each.engine.checkpoint(each.offset) for each in stored}
 
     def _open(self) -> None:
         if not self._is_open:

@@ -29,6 +29,13 @@ def end_transaction_of(connection: Connection, writer: str) -> None:
             transactor.open()
 
 
+def group_members(connection: Connection) -> set[str]:
+    admin, group = connection.admin(), connection.names.worker_group
+    connection.metadata(admin, connection.names.definitions)
+    found = admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)[group].result()
+    return {member.client_id for member in found.members}
+
+
 class Roster(threading.Thread):
     """Each member's client id is its transactional id."""
 
@@ -58,7 +65,7 @@ class Roster(threading.Thread):
 
     def _call_roll(self) -> bool:
         try:
-            self.members = self._members()
+            self.members = group_members(self._connection)
             self._known |= self.members
             for writer in sorted(self._known - self.members - {self._own_id}):
                 end_transaction_of(self._connection, writer)
@@ -67,9 +74,3 @@ class Roster(threading.Thread):
             _log.debug("Cannot look for workers that have left: %s", error)
             return False
         return True
-
-    def _members(self) -> set[str]:
-        admin, group = self._connection.admin(), self._connection.names.worker_group
-        self._connection.metadata(admin, self._connection.names.definitions)
-        found = admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)[group].result()
-        return {member.client_id for member in found.members}

@@ -24,6 +24,8 @@ from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader
 from streamer.kafka.restoring import read_state
+from streamer.kafka.shards import resharded, under_way
+from streamer.kafka.topics import Topics
 from streamer.kafka.transactions import Outgoing, Transactor
 from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
@@ -88,8 +90,9 @@ class Routing(threading.Thread):
         with ExitStack() as stack:
             transactor = stack.enter_context(closing(Transactor(self._connection, f"{self._names.prefix}.route")))
             transactor.open()
+            positions = self._restore()
             transactor.prepare(self._names.signals, self._names.assets, self._names.dead_letters)
-            inputs = Inputs(self._connection, self._restore(), self._accept_data_loss, self._max_transaction_wait)
+            inputs = Inputs(self._connection, positions, self._accept_data_loss, self._max_transaction_wait)
             stack.callback(inputs.close)
             router = self._router
             if self._accept_data_loss:
@@ -115,6 +118,8 @@ class Routing(threading.Thread):
         trimmer = Trimmer(self._connection, f"{keys.ACTIVITY}/")
         stored = read_state(self._connection, [(self._names.assets, 0)], self._on_progress, trimmer)[0]
         router.activity.delete(trimmer.dropped)
+        if keys.RESHARD in stored:
+            raise under_way(keys.RESHARD.decode(stored[keys.RESHARD]))
         if keys.ROUTE not in stored:
             return {}
         self._has_named_transaction = stored.pop(keys.OPEN_TRANSACTION, None) is not None
@@ -140,9 +145,11 @@ class Routing(threading.Thread):
 
     def _check_shards(self, stored: int) -> None:
         if stored != self._shards:
+            if Topics(self._connection).shards() != self._shards:
+                raise resharded()
             raise CannotContinue(
                 f"This deployment was set up with {stored} shards, but {self._names.signals} has {self._shards} "
-                "partitions. Its state cannot be found any more: use a new --prefix."
+                f"partitions. Stop the workers, and run: streamer reshard --shards {self._shards}"
             )
         self._shards_confirmed = True
 
@@ -187,10 +194,8 @@ class Routing(threading.Thread):
             return False
         revision = self._router.catalogue.revision
         assert revision is not None
-        if not self._shards_confirmed:
+        if not self._shards_confirmed:  # Once there is a checkpoint, that counts: a reshard changes no revision.
             self._check_shards(revision["shards"])
-        elif revision["shards"] != self._shards:  # The state is where it was, whatever this record says.
-            _log.warning("A revision claims %d shards. There are still %d.", revision["shards"], self._shards)
         _log.info("Definitions are at revision %d.", revision["number"])
         return True
 

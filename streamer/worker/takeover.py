@@ -7,12 +7,21 @@ from collections.abc import Callable, Collection
 
 from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection
+from streamer.kafka.names import Names
 from streamer.kafka.restoring import read_state
+from streamer.kafka.shards import mark_key, under_way
+from streamer.messages import keys
 from streamer.worker.membership import ShardMembership
 from streamer.worker.roster import end_transaction_of
 
 _PATIENCE_SECONDS = 1.0
 _GIVE_UP_SECONDS = 60
+DRAINER = "(reshard)"
+"""The name under which a reshard evaluates what the workers have left."""
+
+
+def drainer_id(names: Names) -> str:
+    return f"{names.prefix}.evaluate.{DRAINER}"
 
 
 class Takeover:
@@ -37,7 +46,12 @@ class Takeover:
                 raise KafkaTrouble("The group's offsets cannot be read, or a transaction on them does not end.")
             self._note_progress(-1)
         partitions = [(topic, shard) for topic in (names.conditions, names.partitions) for shard in shards]
-        return read_state(self._connection, partitions, self._note_progress)
+        states = read_state(self._connection, partitions, self._note_progress)
+        marks = (states[shard].get(mark_key(topic)) for topic, shard in partitions)
+        for mark in map(keys.RESHARD.decode, filter(None, marks)):
+            if mark["is_moving"] or self._own_id != drainer_id(names):
+                raise under_way(mark)
+        return states
 
     def _note_progress(self, remaining: int) -> None:
         self._on_progress(remaining)

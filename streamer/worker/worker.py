@@ -9,6 +9,7 @@ from contextlib import closing
 
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.shards import Resharding, refuse_during_reshard
 from streamer.kafka.topics import Topics
 from streamer.worker.errors import FATAL
 from streamer.worker.evaluating import Evaluating
@@ -42,10 +43,16 @@ class Worker:
 
     def run(self) -> None:
         """Work until `stop` is set. Trouble that may pass is logged and retried."""
-        shards = self._wait_for_topics()
-        if shards is None:
-            return
+        while (shards := self._wait_for_topics()) is not None:
+            try:
+                self._work(shards)
+                break
+            except Resharding:
+                _log.warning("This worker has met a reshard, and starts afresh.")
+                self._routing, self._metrics.ready = None, False
+                self._metrics.retire("evaluate")
 
+    def _work(self, shards: int) -> None:
         def keep_going() -> bool:
             self._metrics.turn("evaluate")
             self._tend_routing(shards, _ROUTING_SHARD in evaluating.membership.owned)
@@ -94,13 +101,18 @@ class Worker:
 
     def _wait_for_topics(self) -> int | None:
         """The number of shards, or None if the worker is stopped first."""
-        has_said = False
+        said = None
         while True:
             try:
                 topics = Topics(self._connection)
+                if topics.exists(self._connection.names.assets):
+                    refuse_during_reshard(self._connection)
                 # No worker uses these, and a deployment from before them must go on without a new `apply`.
                 unused = (self._connection.names.lineage, self._connection.names.watches)
                 missing = [each for each in topics.check(topics.shards()) if each not in unused]
+            except Resharding as reshard:
+                if said != (said := str(reshard)):
+                    _log.warning("This worker waits. %s", reshard)
             except KafkaTrouble as trouble:
                 if _REFUSAL.search(str(trouble)):  # Kafka is up, and waiting will not change its answer.
                     raise
@@ -108,8 +120,7 @@ class Worker:
             else:
                 if not missing:
                     return topics.shards()
-                if not has_said:
+                if said != (said := missing[0]):
                     _log.warning("There is no topic %s yet. Waiting for `streamer apply` to create it.", missing[0])
-                    has_said = True
             if self._stop.wait(0.5):
                 return None

@@ -7,6 +7,7 @@ from streamer.local.ports import free_ports
 from tests.deploy.scraping import get, metrics_port, total, wait_for_total, wait_until_ready
 from tests.deploy.secured import Acl, listed_acls, password_of
 from tests.support.deployment import Deployment, wait_for
+from tests.support.resharding import route_without_evaluating
 
 TOKEN = "a-token-that-only-this-test-knows"
 
@@ -166,3 +167,31 @@ def test_a_watch_needs_only_the_acls_that_its_page_adds(secured, deployment, run
     deployment.spawn("run", path, env=secured.env("runner"))
     wait_for(lambda: deployment.messages(deployment.names.events), "the event")
     assert {request for request in secured.requests("Denied") if prefix in request[-1]} == set()
+
+
+@pytest.mark.thorough
+def test_a_reshard_needs_only_the_acls_that_its_section_adds_and_can_go_back_without_one(secured, deployment, run_as):
+    prefix = deployment.prefix
+    to_go_up = {
+        Acl("worker", "transactional id", f"{prefix}.reshard", "Write"),
+        Acl("worker", "topic", f"{prefix}.*", "Alter"),
+    }
+    create, delete = (Acl("worker", "topic", f"{prefix}.signals*", each) for each in ("Create", "Delete"))
+    secured.grant(listed_acls(prefix) | to_go_up)
+    path = written(deployment, {"assets": ["a", "b"], "triggers": {"both": {"when": "a & b"}}})
+    run_as("apply", "apply", path, "--shards", deployment.shards)
+    deployment.publish("a")
+    route_without_evaluating(deployment, "a", 1)
+
+    run_as("worker", "reshard", "--shards", 4)
+    assert {request for request in secured.requests("Denied") if prefix in request[-1]} == set()
+    assert "Cannot create" in run_as("worker", "reshard", "--shards", 2, code=1).stderr
+    secured.grant({create})
+    assert "go back with --shards 4" in run_as("worker", "reshard", "--shards", 2, code=1).stderr
+    run_as("worker", "reshard", "--shards", 4)
+    secured.grant({delete})
+    run_as("worker", "reshard", "--shards", 2)
+
+    deployment.worker(env=secured.env("worker"))
+    deployment.publish("b")
+    assert [run.event_count for run in deployment.runs(1)] == [2]

@@ -84,6 +84,8 @@ def _topics():
     assets[keys.ROUTE] = keys.encode(keys.ROUTE, {"clock": router.clock, "sent": router.sent, "positions": positions})
     held = {**positions[0], "since": router.clock, "seen_at": router.clock, "is_passed": False}
     assets[keys.OPEN_TRANSACTION] = keys.encode(keys.OPEN_TRANSACTION, held)
+    mark = {"shards": 2, "is_moving": True, "replicas": 3, "settings": {"retention.ms": "604800000"}}
+    assets[keys.RESHARD] = keys.encode(keys.RESHARD, mark)
     story.route(router, story.AFTER, story.STOP)
     return {
         "definitions": definitions,

@@ -77,7 +77,7 @@ def test_the_shard_count_is_free_until_the_topics_exist(deployment):
     assert (topics.shards(), topics.shards(2)) == (DEFAULT_SHARDS, 2)
     topics.create(2, None, (), ())
     assert (topics.shards(), topics.shards(2)) == (2, 2)
-    with pytest.raises(InputError, match="has 2 shards, and that cannot change"):
+    with pytest.raises(InputError, match=r"has 2 shards.*streamer reshard --shards 3"):
         topics.shards(3)
 
 
@@ -88,7 +88,8 @@ def test_the_shard_count_is_free_until_the_topics_exist(deployment):
         ("events", 1, APPEND_TIME | COMPACT, "policy=compact.*--add-config cleanup.policy=delete$"),
         ("conditions", 3, {"cleanup.policy": "compact,delete"}, "loses records.*--add-config cleanup.policy=compact$"),
         ("triggers", 3, COMPACT, "--add-config cleanup.policy=delete$"),
-        ("partitions", 4, COMPACT, "has 4 partitions, but .* laid out for 3"),
+        ("partitions", 2, COMPACT, "has 2 partitions, but .*signals has 3.*streamer reshard --shards 3"),
+        ("signals", 4, {}, "has 4 partitions, but .* laid out for 3"),
         ("definitions", 2, APPEND_TIME | COMPACT, "has 2 partitions, but .* laid out for 1"),
     ],
 )

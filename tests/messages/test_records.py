@@ -16,6 +16,7 @@ STORED = {
     keys.ROUTE: stored.RouteCheckpoint,
     keys.ACTIVITY: stored.AssetActivity,
     keys.OPEN_TRANSACTION: stored.OpenTransaction,
+    keys.RESHARD: stored.ReshardRecord,
     keys.SHARD: stored.ShardCheckpoint,
     keys.EMITTED: stored.Emitted,
     keys.RECEIPT: records.Receipt,

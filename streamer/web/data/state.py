@@ -19,6 +19,7 @@ from streamer.engine.explanation import Explanation, PartitionedExplanation
 from streamer.engine.state import UNPARTITIONED
 from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
+from streamer.kafka.shards import refuse_during_reshard
 from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.web.data.assets import AssetIndex
@@ -46,6 +47,7 @@ class State:
 
     @classmethod
     def read(cls, connection: Connection) -> Self:
+        refuse_during_reshard(connection)  # The view would too, but only after reading everything, at each attempt.
         view = View(connection, partitions_of=None)
         try:
             return cls(view, Reporters(connection), WatchReports(connection))

@@ -135,7 +135,6 @@ class Asset(AssetExpression):
 
 class AssetCombination(AssetExpression):
     __slots__ = ("objects",)
-    operator: str
 
     def __init__(self, *objects: AssetExpression | str) -> None:
         # Flattened, so that a long `a & b & c ...` is one level deep.
@@ -151,21 +150,18 @@ class AssetAll(AssetCombination):
     """Holds when all of its parts do: `a & b`."""
 
     __slots__ = ()
-    operator = "&"
 
 
 class AssetAny(AssetCombination):
     """Holds when any of its parts does: `a | b`."""
 
     __slots__ = ()
-    operator = "|"
 
 
 class AssetQuorum(AssetCombination):
     """What `at_least` gives."""
 
     __slots__ = ("needed",)
-    operator = "of"
 
     def __init__(self, needed: int, *objects: AssetExpression | str) -> None:
         self.needed, self.objects = needed, objects

@@ -5,10 +5,10 @@ from __future__ import annotations
 from datetime import date, datetime
 
 from streamer.definitions import forms
-from streamer.definitions.problems import Invalid, inside
+from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form
 from streamer.definitions.timeformat import WEEKDAYS
-from streamer.definitions.values import did_you_mean, read_items, shown
+from streamer.definitions.values import did_you_mean, read_each, read_items, shown
 
 EVERY_WEEKDAY = frozenset(range(7))
 SHORT_WEEKDAYS = tuple(name[:3].lower() for name in WEEKDAYS)
@@ -23,13 +23,10 @@ def _read_weekday(name: object, what: str) -> int:
 
 
 def _read_weekdays(value: object, what: str) -> frozenset[int]:
-    numbers = set()
-    for position, name in enumerate(read_items(value, what)):
-        with inside(position):
-            numbers.add(_read_weekday(name, what))
+    numbers = frozenset(read_each(_read_weekday, read_items(value, what), what))
     if not numbers:
         raise Invalid(f"{what} is empty, so the window has no members; list at least one day, or leave it out")
-    return frozenset(numbers)
+    return numbers
 
 
 def _weekday_names(numbers: frozenset[int]) -> list[str] | None:

@@ -10,6 +10,7 @@ from streamer.definitions.values import (
     did_you_mean,
     read_bool,
     read_duration,
+    read_each,
     read_int,
     read_text,
     shown,
@@ -42,6 +43,20 @@ def one_of(*choices: str) -> Form:
         return value
 
     return Form(read, {"enum": list(choices)})
+
+
+def one_or_several(form: Form, most: int, plural: str) -> Form:
+    """It gives a tuple either way."""
+
+    def read(value: object, what: str) -> tuple[object, ...]:
+        if not isinstance(value, list | tuple):
+            return (form.read(value, what),)
+        if not 1 <= len(value) <= most:
+            raise Invalid(f"{what} must list from 1 to {most} {plural}, not {len(value):,}")
+        return tuple(read_each(form.read, value, what))
+
+    schema = {"anyOf": [form.schema, list_schema(form.schema) | {"maxItems": most}]}
+    return Form(read, schema, lambda values: list(map(form.write, values)) if values[1:] else form.write(values[0]))
 
 
 def list_schema(items: Schema, least: int = 1) -> Schema:

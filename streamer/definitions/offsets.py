@@ -11,10 +11,10 @@ from streamer import limits
 from streamer.definitions import forms
 from streamer.definitions.mappers import KeyRefused, PartitionMapper, Period, Target
 from streamer.definitions.mappers.time_periods import MOST_DESCRIBED
-from streamer.definitions.problems import Invalid, inside
+from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form
 from streamer.definitions.timelines import Timeline
-from streamer.definitions.values import read_items, read_mapping, shown
+from streamer.definitions.values import read_each, read_items, read_mapping, shown
 
 _OFFSET = forms.whole_number(-limits.FARTHEST_OFFSET, limits.FARTHEST_OFFSET)
 _SPREAD = 0x9E3779B97F4A7C15  # Any large odd number would do, but it is part of the stored format.
@@ -31,10 +31,7 @@ def _read_offsets(value: object, what: str) -> tuple[int, ...]:
     elif isinstance(value, str | int | float):
         offsets = [_OFFSET.read(value, what)]
     else:
-        offsets = set()
-        for position, item in enumerate(read_items(value, what)[: limits.OFFSETS + 1]):
-            with inside(position):
-                offsets.add(_OFFSET.read(item, f"each of {what}"))
+        offsets = set(read_each(_OFFSET.read, read_items(value, what)[: limits.OFFSETS + 1], f"each of {what}"))
     if not offsets:
         raise Invalid(f"{what} is empty; list at least one, or leave it out")
     if len(offsets) > limits.OFFSETS or (isinstance(value, list | tuple) and len(value) > limits.OFFSETS):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from streamer.definitions.assets import without_passwords
-from streamer.definitions.problems import Invalid, Problems
+from streamer.definitions.problems import Invalid, Problems, inside
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, now, parse_instant
 from streamer.wording import shortened
+
+Value = TypeVar("Value")
 
 # Templating tools put quotes around every value.
 QUOTED_INT = r"[-+]?[0-9]{1,20}"
@@ -138,6 +140,14 @@ def read_items(value: object, what: str) -> list[Any]:
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
         return list(value)
     return read_list(value, what)
+
+
+def read_each(read: Callable[[Any, str], Value], items: Iterable[object], what: str) -> Iterator[Value]:
+    """An error leads to the item's position."""
+    for position, item in enumerate(items):
+        with inside(position):
+            value = read(item, what)
+        yield value
 
 
 def read_duration(value: object, what: str) -> int:

@@ -13,9 +13,9 @@ from streamer.definitions import forms
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.kinds import Family, Kind
 from streamer.definitions.mappers.targets import KeyRefused, Period, Target
-from streamer.definitions.problems import Invalid, inside
+from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form, setting
-from streamer.definitions.values import read_items, read_list, read_text, shown
+from streamer.definitions.values import read_each, read_items, read_list, shown
 
 MOST_PARTS = 1_000
 TOO_MANY = f"a mapper is made of more than {MOST_PARTS:,} others; use fewer"
@@ -134,10 +134,9 @@ def _read_parts(
     read: Callable[[object, str], PartitionMapper], value: object, what: str
 ) -> tuple[PartitionMapper, ...]:
     parts, count = [], 0
-    for position, item in enumerate(read_list(value, what)):
-        with inside(position):
-            parts.append(read(item, what))
-        if (count := count + parts[-1]._part_count) > MOST_PARTS:
+    for part in read_each(read, read_list(value, what), what):
+        parts.append(part)
+        if (count := count + part._part_count) > MOST_PARTS:
             break  # It will be refused, so the rest need not be read.
     if not parts:
         raise Invalid(f"{what} needs at least one mapper")
@@ -185,13 +184,10 @@ def _without_adjustable(value: object) -> object:
 
 
 def _read_keys(value: object, what: str) -> frozenset[str]:
-    keys = set()
-    for position, item in enumerate(read_items(value, what)):
-        with inside(position):
-            keys.add(read_text(item, f"a key in {what}", limits.KEY_LENGTH))
+    keys = frozenset(read_each(KEY.read, read_items(value, what), f"a key in {what}"))
     if not keys:
         raise Invalid(f"{what} is empty, so every key would be refused; list at least one")
-    return frozenset(keys)
+    return keys
 
 
 MAPPER = Form(lambda value, _: build_mapper(value), forms.reference("mapper"), lambda mapper: mapper.document)

@@ -10,38 +10,18 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from streamer.definitions.calendars import SHORT_WEEKDAYS, WEEKDAY
-from streamer.definitions.forms import list_schema
+from streamer.definitions.forms import one_or_several
 from streamer.definitions.localtime import FIRST_SECOND, LAST_SECOND, TIMEZONE_HELP, ZONE, Zone, wall_of, whole_seconds
 from streamer.definitions.mappers import grains
 from streamer.definitions.mappers.base import MAPPERS, PartitionMapper
 from streamer.definitions.mappers.formatted_keys import FormatReader
 from streamer.definitions.mappers.iso_keys import read_iso
 from streamer.definitions.mappers.targets import KeyRefused
-from streamer.definitions.problems import Invalid, inside
-from streamer.definitions.settings import Form, setting
+from streamer.definitions.settings import setting
 from streamer.definitions.timeformat import TIME_FORMAT, TimeFormat
 from streamer.definitions.values import shown
 
-MOST_FORMATS = 20
-
-
-def _read_formats(value: object, what: str) -> tuple[TimeFormat, ...]:
-    if not isinstance(value, list | tuple):
-        return (TimeFormat(value, what),)
-    if not 1 <= len(value) <= MOST_FORMATS:
-        raise Invalid(f"{what} must list from 1 to {MOST_FORMATS} formats, not {len(value):,}")
-    formats = []
-    for position, pattern in enumerate(value):
-        with inside(position):
-            formats.append(TimeFormat(pattern, what))
-    return tuple(formats)
-
-
-_FORMATS = Form(
-    _read_formats,
-    {"anyOf": [TIME_FORMAT.schema, list_schema(TIME_FORMAT.schema) | {"maxItems": MOST_FORMATS}]},
-    lambda formats: [each.pattern for each in formats] if formats[1:] else formats[0].pattern,
-)
+_FORMATS = one_or_several(TIME_FORMAT, 20, "formats")
 
 
 class KeyTime(NamedTuple):

@@ -6,8 +6,8 @@ from streamer.definitions.schedules.cron import (
     CronTriggerTimetable,
     MultipleCronTriggerTimetable,
 )
-from streamer.definitions.schedules.cron_clock import CRON_SCHEMA
 from streamer.definitions.schedules.cron_partition import CronPartitionTimetable
+from streamer.definitions.schedules.expression import CRON
 from streamer.definitions.schedules.interval import DeltaDataIntervalTimetable
 
-JSON_SCHEMA_DEFS = {"schedule": {"anyOf": [CRON_SCHEMA, *SCHEDULES.schemas()]}}
+JSON_SCHEMA_DEFS = {"schedule": {"anyOf": [CRON.schema, *SCHEDULES.schemas()]}}

@@ -11,8 +11,8 @@ from streamer.definitions.calendars import DATES
 from streamer.definitions.localtime import TIMEZONE_HELP, ZONE, Zone
 from streamer.definitions.problems import Invalid
 from streamer.definitions.schedules.base import SCHEDULES, Schedule, Tick
-from streamer.definitions.schedules.cron_clock import CRONS, CronClock
-from streamer.definitions.schedules.expression import CronExpression
+from streamer.definitions.schedules.cron_clock import CronClock
+from streamer.definitions.schedules.expression import CRON, CronExpression
 from streamer.definitions.settings import REQUIRED, setting
 from streamer.times import EARLIEST, SECOND
 from streamer.wording import counted
@@ -22,7 +22,7 @@ MOST_EXCLUDED = 1_000
 
 class CronTimetable(Schedule):
     cron: list[CronExpression] = setting(
-        CRONS,
+        forms.one_or_several(CRON, 100, "crons"),
         "Minute, hour, day, month and weekday, or a preset such as @daily; or a list of crons.",
         REQUIRED,
         positional=True,
@@ -33,6 +33,7 @@ class CronTimetable(Schedule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.cron = [each for _, each in sorted({each.text: each for each in self.cron}.items())]
         if len(self.exclude) > MOST_EXCLUDED:
             raise Invalid(
                 f"`exclude` has {len(self.exclude):,} dates; the limit is {MOST_EXCLUDED:,}, so leave days of the week "

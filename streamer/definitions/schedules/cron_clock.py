@@ -10,13 +10,8 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import pairwise
 
-from streamer.definitions.forms import list_schema
 from streamer.definitions.localtime import DAY_SECONDS, FIRST_SECOND, LAST_SECOND, ClockChange, Zone, midnight_of
-from streamer.definitions.problems import Invalid, inside
-from streamer.definitions.schedules.expression import CALENDAR_CYCLE, CronExpression, read_expression
-from streamer.definitions.settings import Form
-
-MOST_CRONS = 100
+from streamer.definitions.schedules.expression import CALENDAR_CYCLE, CronExpression
 
 # A day's margin, so that every tick can be shown in any zone.
 _FIRST_TICK, _LAST_TICK = FIRST_SECOND + DAY_SECONDS, LAST_SECOND - DAY_SECONDS
@@ -88,27 +83,6 @@ class CronClock:
             if previous is not None:
                 yield first - previous
             previous = last
-
-
-def _read_expressions(cron: object, what: str) -> list[CronExpression]:
-    if not isinstance(cron, list | tuple):
-        return [read_expression(cron)]
-    if not 1 <= len(cron) <= MOST_CRONS:
-        raise Invalid(f"{what} must list from 1 to {MOST_CRONS} crons, not {len(cron):,}")
-    by_text = {}
-    for position, text in enumerate(cron):
-        with inside(position):
-            expression = read_expression(text)
-        by_text[expression.text] = expression
-    return [by_text[text] for text in sorted(by_text)]
-
-
-CRON_SCHEMA = {"type": "string", "minLength": 1, "examples": ["0 6 * * *", "@daily"]}
-CRONS = Form(
-    _read_expressions,
-    {"anyOf": [CRON_SCHEMA, list_schema(CRON_SCHEMA) | {"maxItems": MOST_CRONS}]},
-    lambda crons: [each.text for each in crons] if crons[1:] else crons[0].text,
-)
 
 
 def _seek(expression: CronExpression, zone: Zone, second: int, step: int) -> int | None:

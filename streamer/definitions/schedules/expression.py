@@ -15,6 +15,7 @@ from functools import cache, lru_cache
 
 from streamer.definitions.localtime import DAY_SECONDS, FIRST_SECOND, LAST_SECOND, date_of, midnight_of
 from streamer.definitions.problems import Invalid
+from streamer.definitions.settings import Form
 from streamer.definitions.values import did_you_mean, read_text, shown
 
 CALENDAR_CYCLE = range(2024, 2052)
@@ -170,5 +171,8 @@ def _expand(text: str, fields: list[str]) -> list[tuple[int, ...]]:
 _parsed = lru_cache(maxsize=4096)(CronExpression)
 
 
-def read_expression(value: object) -> CronExpression:
-    return _parsed(" ".join(read_text(value, "a cron", _LONGEST_TEXT).split()))
+CRON = Form(
+    lambda value, _: _parsed(" ".join(read_text(value, "a cron", _LONGEST_TEXT).split())),
+    {"type": "string", "minLength": 1, "examples": ["0 6 * * *", "@daily"]},
+    lambda expression: expression.text,
+)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -65,6 +65,10 @@ class GlobalOptions(NamedTuple):
         """For a job, so that a `streamer publish` inside it reaches the same deployment."""
         given = self._replace(kafka_config=self.kafka_config and str(Path(self.kafka_config).absolute()))
         return {f"STREAMER_{name.upper()}": value for name, value in given._asdict().items() if value}
+
+
+def port_option(variable: str, help: str) -> Any:
+    return typer.Option(envvar=variable, min=0, max=65535, metavar="N", help=help)
 
 
 def connect(context: typer.Context) -> Connection:

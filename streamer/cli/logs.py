@@ -74,12 +74,12 @@ class _ToStandardError(logging.Handler):
 
 
 @contextmanager
-def runner_log(quiet_jobs: bool = False) -> Iterator[None]:
-    """Bare lines, for commands whose standard output is what matters."""
-    logger, handler = logging.getLogger("streamer.runner"), _ToStandardError()
-    logger.setLevel(logging.INFO)
+def logged_as_said(name: str, level: int, quiet: str | None = None) -> Iterator[None]:
+    """Bare lines, like a command's own warnings, where standard output is what matters. Not the logger `quiet`'s."""
+    logger, handler = logging.getLogger(name), _ToStandardError()
+    logger.setLevel(level)
     logger.addHandler(handler)
-    handler.addFilter(lambda record: not (quiet_jobs and record.name == "streamer.runner.jobs"))
+    handler.addFilter(lambda record: record.name != quiet)
     try:
         yield
     finally:
@@ -97,14 +97,3 @@ def start_logging(format: LogFormat = LogFormat.text, level: LogLevel = LogLevel
         logging.getLogger(name).setLevel(logging.INFO if level is LogLevel.debug else logging.WARNING)
     # Streamer reports what matters of librdkafka's retries itself.
     logging.getLogger("streamer.librdkafka").setLevel(logging.DEBUG if level is LogLevel.debug else logging.CRITICAL)
-
-
-@contextmanager
-def warnings_as_said(name: str) -> Iterator[None]:
-    """For a command that keeps no log: what this logger warns of looks like the command's own warnings."""
-    logger, handler = logging.getLogger(name), _ToStandardError(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)

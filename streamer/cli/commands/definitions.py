@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import typer
 
 from streamer import times
 from streamer.cli.context import AsJson, DryRun, Replication, Shards, Since, TopicConfig, connect, read_since
-from streamer.cli.logs import warnings_as_said
+from streamer.cli.logs import logged_as_said
 from streamer.cli.output import cell, describe, print_json, report, say, short_time, warn
 from streamer.errors import InputError
 from streamer.wording import counted
@@ -159,7 +160,7 @@ def simulate(
         return
     if replay or since or not (script or start):
         raise InputError("Give a SCRIPT, with --start and --until if you like; or --replay, with --since and --until.")
-    with warnings_as_said("streamer.simulate"):
+    with logged_as_said("streamer.simulate", logging.WARNING):
         messages = testing.simulate(file, script or [], start=start, until=until)
     for row in (message.to_dict() for message in messages):
         report(row, describe(row), as_json)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from streamer.cli.commands.worker import MetricsHost, MetricsPort, TransactionWait, read_transaction_wait
-from streamer.cli.context import GlobalOptions, Shards, exit_on_signals, stop_on_signals
+from streamer.cli.context import GlobalOptions, Shards, exit_on_signals, port_option, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.cli.output import describe, progress_bar, say
 from streamer.errors import InputError, StreamerError
@@ -32,14 +32,7 @@ def dev(
         Path | None, typer.Option(metavar="DIR", help="Where Kafka keeps its data (default: your user data folder).")
     ] = None,
     web_port: Annotated[
-        int | None,
-        typer.Option(
-            envvar="STREAMER_WEB_PORT",
-            min=0,
-            max=65535,
-            metavar="N",
-            help="The web UI's port (the first free from 8080).",
-        ),
+        int | None, port_option("STREAMER_WEB_PORT", "The web UI's port (the first free from 8080).")
     ] = None,
     web_host: Annotated[
         str, typer.Option(envvar="STREAMER_WEB_HOST", metavar="HOST", help="Its address. Beyond loopback, set a token.")

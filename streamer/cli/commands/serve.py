@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamer.cli.context import connect, stop_on_signals
+from streamer.cli.context import connect, port_option, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.errors import StreamerError
 
@@ -18,9 +18,7 @@ def serve(
     host: Annotated[
         str, typer.Option("--host", envvar="STREAMER_WEB_HOST", metavar="HOST", help="The address to listen on.")
     ] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(envvar="STREAMER_WEB_PORT", min=0, max=65535, metavar="N", help="The port to listen on.")
-    ] = 8080,
+    port: Annotated[int, port_option("STREAMER_WEB_PORT", "The port to listen on.")] = 8080,
     token_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Holds the token [else STREAMER_API_TOKEN].")
     ] = None,

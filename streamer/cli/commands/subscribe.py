@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import time
@@ -15,8 +16,8 @@ import typer
 
 from streamer.cli.context import AsJson, GlobalOptions, Grace, connect
 from streamer.cli.help import PlainHelpCommand
-from streamer.cli.logs import runner_log
-from streamer.cli.output import describe, print_json, say
+from streamer.cli.logs import logged_as_said
+from streamer.cli.output import describe, report
 from streamer.errors import InputError, StreamerError
 
 if TYPE_CHECKING:
@@ -129,7 +130,8 @@ def subscribe(
     connection, stopping = connect(context), Stopping()
     selection = Selection(connection, triggers or (), topic)
 
-    with runner_log(quiet_jobs=prints), stopping.on_signals():
+    quiet = "streamer.runner.jobs" if prints else None
+    with logged_as_said("streamer.runner", logging.INFO, quiet), stopping.on_signals():
         if prints and group is None:
             tally = _print_runs(connection, selection, from_beginning, count, deadline, stopping, as_json)
         else:
@@ -147,10 +149,7 @@ def subscribe(
 
 
 def _print(run: Run, as_json: bool) -> None:
-    if as_json:
-        print_json(run.to_dict())
-    else:
-        say(describe(run.to_dict()))
+    report(row := run.to_dict(), describe(row), as_json)
 
 
 def _print_runs(

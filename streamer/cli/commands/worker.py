@@ -6,20 +6,14 @@ from typing import Annotated
 
 import typer
 
-from streamer.cli.context import Replication, Shards, TopicConfig, connect, stop_on_signals
+from streamer.cli.context import Replication, Shards, TopicConfig, connect, port_option, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 
 app = typer.Typer()
 
 MetricsPort = Annotated[
     int | None,
-    typer.Option(
-        envvar="STREAMER_METRICS_PORT",
-        min=0,
-        max=65535,
-        metavar="N",
-        help="The port of the worker's endpoints (default: the first free one from 9464).",
-    ),
+    port_option("STREAMER_METRICS_PORT", "The port of the worker's endpoints (default: the first free one from 9464)."),
 ]
 MetricsHost = Annotated[
     str, typer.Option(envvar="STREAMER_METRICS_HOST", metavar="HOST", help="The address that they listen on.")

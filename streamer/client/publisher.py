@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self, TypeVar, cast
 
@@ -102,7 +103,7 @@ class Publisher(Closing):
         id: str | None = None,
     ) -> Outlets:
         """A decorator or context manager that publishes an event for each asset if the work raises nothing."""
-        return Outlets(self, assets, partition_key, extra, id)
+        return Outlets(self, assets, partition_key, dict(extra or {}), id)
 
     def _send(self, records: list[EventRecord]) -> list[Event]:
         if records:
@@ -110,24 +111,19 @@ class Publisher(Closing):
         return [published_event(record) for record in records]
 
 
+@dataclass(eq=False, repr=False)
 class Outlets:
     """Inside a `with` block, `partition_key`, `extra` and `id` may still be changed."""
 
-    def __init__(
-        self,
-        publisher: Publisher,
-        assets: tuple[Asset | str, ...],
-        partition_key: str | None,
-        extra: Mapping[str, Any] | None,
-        id: str | None,
-    ) -> None:
-        if not assets:
+    _publisher: Publisher
+    _assets: tuple[Asset | str, ...]
+    partition_key: str | None
+    extra: dict[str, Any]
+    id: str | None
+
+    def __post_init__(self) -> None:
+        if not self._assets:
             raise InputError("outlets needs at least one asset")
-        self._publisher = publisher
-        self._assets = assets
-        self.partition_key = partition_key
-        self.extra: dict[str, Any] = dict(extra or {})
-        self.id = id
         for event in self._events():
             checked_record(event)  # A mistake shows before the work, not after it.
 

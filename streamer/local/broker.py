@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -49,6 +50,7 @@ def new_cluster_id() -> str:
     return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
+@dataclass(eq=False, repr=False)  # Settings may hold passwords.
 class LocalKafka:
     """One KRaft node that keeps its data in `data_dir` and never outlives this process.
 
@@ -61,31 +63,21 @@ class LocalKafka:
     and `controller_port`. No node is ready without a quorum, so `launch` them all, then `wait_until_ready`.
     """
 
-    def __init__(
-        self,
-        data_dir: Path,
-        port: int = 0,
-        *,
-        settings: Mapping[str, str] = {},
-        progress: Progress | None = None,
-        listeners: Mapping[str, int] = {},
-        format_args: Sequence[str] = (),
-        java_options: Sequence[str] = (),
-        node_id: int = 1,
-        controller_port: int = 0,
-        cluster_id: str | None = None,
-    ) -> None:
-        self.data_dir = data_dir.absolute()
+    data_dir: Path
+    port: int = 0
+    _: KW_ONLY
+    settings: Mapping[str, str] = field(default_factory=dict)
+    progress: Progress | None = None
+    listeners: Mapping[str, int] = field(default_factory=dict)
+    format_args: Sequence[str] = ()
+    java_options: Sequence[str] = ()
+    node_id: int = 1
+    controller_port: int = 0
+    cluster_id: str = field(default_factory=new_cluster_id)
+
+    def __post_init__(self) -> None:
+        self.data_dir = self.data_dir.absolute()
         self.log_path = self.data_dir / "kafka.log"
-        self.port = port
-        self.node_id = node_id
-        self._settings = dict(settings)
-        self._progress = progress
-        self._listeners = dict(listeners)
-        self._format_args = tuple(format_args)
-        self._java_options = tuple(java_options)
-        self._controller_port = controller_port
-        self._cluster_id = cluster_id or new_cluster_id()
         self._jvm: TetheredProcess | None = None
         self._held = ExitStack()
 
@@ -126,7 +118,7 @@ class LocalKafka:
         try:
             self._claim_data_dir()
             # Checked before a download that may take a while, though free ports are best picked after it.
-            for port in filter(None, [self.port, self._controller_port, *self._listeners.values()]):
+            for port in filter(None, [self.port, self.controller_port, *self.listeners.values()]):
                 require_free(port)
             java = self._java_command()
             self._write_properties()
@@ -180,25 +172,25 @@ class LocalKafka:
 
     def _java_command(self) -> list[str]:
         java = find_java()
-        class_path = os.pathsep.join(map(str, cached_jars(pinned_jars(), self._progress)))
-        return [str(java), *_JAVA_OPTIONS, *self._java_options, "-cp", class_path]
+        class_path = os.pathsep.join(map(str, cached_jars(pinned_jars(), self.progress)))
+        return [str(java), *_JAVA_OPTIONS, *self.java_options, "-cp", class_path]
 
     def _write_properties(self) -> None:
         spare_port, spare_controller_port = free_ports(2)
         self.port = self.port or spare_port
-        client_ports = {"PLAINTEXT": self.port, **self._listeners}
-        properties = node_properties(self.node_id, self._controller_port or spare_controller_port, client_ports)
+        client_ports = {"PLAINTEXT": self.port, **self.listeners}
+        properties = node_properties(self.node_id, self.controller_port or spare_controller_port, client_ports)
         try:
             path = self.data_dir / _PROPERTIES_FILE
             path.touch(mode=0o600)  # Settings may hold passwords.
-            path.write_text(format_properties(properties | self._settings), encoding="ascii")
+            path.write_text(format_properties({**properties, **self.settings}), encoding="ascii")
         except OSError as error:
             raise self._unwritable(error) from error
 
     def _format_storage(self, java: Sequence[str]) -> None:
         # The id may begin with a dash, so it must be joined to its option.
-        options = [f"--cluster-id={self._cluster_id}", f"--config={_PROPERTIES_FILE}", "--ignore-formatted"]
-        tool = self._spawn([*java, "kafka.tools.StorageTool", "format", *options, *self._format_args])
+        options = [f"--cluster-id={self.cluster_id}", f"--config={_PROPERTIES_FILE}", "--ignore-formatted"]
+        tool = self._spawn([*java, "kafka.tools.StorageTool", "format", *options, *self.format_args])
         tool.wait(_START_SECONDS)
         tool.kill()
         if tool.exit_code != 0:

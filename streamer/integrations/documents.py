@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from streamer import times
-from streamer.errors import InputError
+from streamer.errors import InputError, StreamerError
+
+
+def write_json(path: Path, document: object) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(document), encoding="utf-8")
+    except OSError as error:
+        raise StreamerError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def value_at(document: object, *path: str) -> object:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from streamer.errors import StreamerError
 from streamer.integrations.dbt.command_line import CommandLine
-from streamer.integrations.documents import list_at, text_at, value_at
+from streamer.integrations.documents import list_at, text_at, value_at, write_json
 
 KEPT_OPTIONS = "run_results.options.json"
 
@@ -37,10 +35,7 @@ def recorded_options(args: object) -> BuildOptions:
 
 def keep_options(options: BuildOptions, invocation_id: str, target_dir: Path) -> None:
     # Not the command line itself, whose --vars may hold secrets.
-    try:
-        (target_dir / KEPT_OPTIONS).write_text(json.dumps({invocation_id: asdict(options)}), encoding="utf-8")
-    except OSError as error:
-        raise StreamerError(f"Cannot write {target_dir / KEPT_OPTIONS}: {error.strerror}.") from None
+    write_json(target_dir / KEPT_OPTIONS, {invocation_id: asdict(options)})
 
 
 def kept_options(document: object, invocation_id: str) -> BuildOptions | None:

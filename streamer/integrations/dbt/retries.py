@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
-from streamer.errors import StreamerError
 from streamer.integrations.dbt.artifacts import RESULTS, Result, RunResults
+from streamer.integrations.documents import write_json
 
 EARLIER_RESULTS = "run_results.previous.json"
 
@@ -24,11 +23,7 @@ def keep_results(state_dir: Path, target_dir: Path) -> None:
     is_whole = not (run.options.empty or run.options.sample)
     entries = [*(earlier.entries if earlier else []), *run.entries] if is_whole else []
     document = run.document | {"results": list({entry["unique_id"]: entry for entry in entries}.values())}
-    try:
-        target_dir.mkdir(parents=True, exist_ok=True)
-        (target_dir / EARLIER_RESULTS).write_text(json.dumps(document), encoding="utf-8")
-    except OSError as error:
-        raise StreamerError(f"Cannot write {target_dir / EARLIER_RESULTS}: {error.strerror}.") from None
+    write_json(target_dir / EARLIER_RESULTS, document)
 
 
 def carried_over(result: Result, earlier: Result | None) -> int:

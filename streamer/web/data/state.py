@@ -35,7 +35,7 @@ class Indexes(NamedTuple):
 
 
 class State:
-    def __init__(self, view: View, reporters: Reporters | None = None, watches: WatchReports | None = None) -> None:
+    def __init__(self, view: View, reporters: Reporters, watches: WatchReports) -> None:
         self._view = view
         self._reporters = reporters
         self._watches = watches
@@ -57,13 +57,11 @@ class State:
 
     def close(self) -> None:
         self._view.close()
-        if self._watches:
-            self._watches.close()
+        self._watches.close()
 
     def refresh(self) -> None:
-        if self._watches:
-            self._watches.refresh()
-        self._reporting = self._reporters.live() if self._reporters else {}
+        self._watches.refresh()
+        self._reporting = self._reporters.live()
         messages = list(self._view.fetch())
         changed: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for message in messages:
@@ -91,7 +89,7 @@ class State:
     def explain(self, name: str, partition_key: str | None) -> Explanation | PartitionedExplanation:
         with self.held() as now:
             explanation = triggers.explain(now.view, now.assets, name, partition_key)
-            explanation["notes"] += self._watches.notes(now.view.catalogue, [name]) if self._watches else []
+            explanation["notes"] += self._watches.notes(now.view.catalogue, [name])
         explanation["notes"] += rivalry_notes(self._reporting, name)
         return explanation
 
@@ -99,7 +97,7 @@ class State:
         with self._lock:
             upstream = explain_upstream(self._view, name, partition_key)
             on_the_way = {name, *(step["trigger"] for step in upstream["steps"])}
-            upstream["notes"] += self._watches.notes(self._view.catalogue, on_the_way) if self._watches else []
+            upstream["notes"] += self._watches.notes(self._view.catalogue, on_the_way)
             return upstream
 
     def explain_one(self, name: str, partition_key: str | None) -> Row:

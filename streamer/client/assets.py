@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 import json
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import takewhile
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from itertools import islice, takewhile
 
 from streamer.client.view import View
 from streamer.definitions.suggestions import closest
@@ -17,10 +18,12 @@ from streamer.messages import keys
 from streamer.messages.event import event_dict
 from streamer.messages.records import Row
 from streamer.messages.stored import AssetActivity
-from streamer.times import iso_or_none
+from streamer.times import iso, iso_or_none
 
 _LIKENESS = 0.8
 _COMPARISONS = 200_000  # Looking for near misses is quadratic, so only the latest undeclared assets get it.
+_HINTS = 20  # A producer that names each file of an asset can make a thousand near misses.
+_REMEMBERED = 10_000
 
 
 class Assets:
@@ -32,6 +35,7 @@ class Assets:
         self._totals: dict[str, tuple[bytes, int, int]] = {}
         self._stored_as: defaultdict[str, list[str]] = defaultdict(list)
         self._grouped: set[str] = set()
+        self._nearly = lru_cache(_REMEMBERED)(nearly)
         self.regroup()
         lineage = Lineage(catalogue)
         self._producers = lineage.producers
@@ -62,7 +66,8 @@ class Assets:
 
     def rows(self, names: Collection[str]) -> list[Row]:
         undeclared = [name for name in names if name not in self._catalogue.assets]
-        meant = {miss["asset"]: miss["meant"] for miss in self._near_misses(undeclared, self._catalogue.canonical)}
+        misses = self._near_misses(undeclared, self._catalogue.canonical)
+        meant = {miss["asset"]: miss["meant"] for miss in misses}
         return [self.row(name) | {"did_you_mean": meant.get(name)} for name in names]
 
     def recent_events(self, name: str) -> list[Row]:
@@ -71,10 +76,10 @@ class Assets:
         return [event_dict(event | {"asset": name}) for event in sorted(events, key=lambda event: event["arrived_at"])]
 
     def near_misses(self, operands: Collection[str]) -> list[NearMiss]:
-        """Undeclared assets that had events, and look like one of these."""
+        """The latest undeclared assets that had events, and look like one of these."""
         wanted = {self._catalogue.resolve(operand) for operand in operands}
         spellings = [spelling for spelling, name in self._catalogue.canonical.items() if name in wanted]
-        return self._near_misses(self._undeclared(), spellings)
+        return list(islice(self._near_misses(self._undeclared(), spellings), _HINTS))
 
     def _undeclared(self) -> list[str]:
         return [name for name in self._stored_as if name not in self._catalogue.assets]
@@ -114,14 +119,13 @@ class Assets:
             "consumers": self._consumers.get(name, []),
         }
 
-    def _near_misses(self, undeclared: Collection[str], spellings: Collection[str]) -> list[NearMiss]:
-        most = max(5, _COMPARISONS // max(1, len(spellings)))
-        latest = heapq.nlargest(most, map(self.row, undeclared), key=lambda row: row["updated_at"])
-        return [
-            {"asset": row["name"], "meant": meant, "event_count": row["event_count"], "updated_at": row["updated_at"]}
-            for row in latest
-            if (meant := nearly(row["name"], spellings)) and not self._are_dbt_tables(row["name"], meant)
-        ]
+    def _near_misses(self, undeclared: Collection[str], spellings: Collection[str]) -> Iterator[NearMiss]:
+        most, candidates = max(5, _COMPARISONS // max(1, len(spellings))), tuple(spellings)
+        totals = {name: self._count_and_time(name) for name in undeclared}
+        for name in heapq.nlargest(most, totals, key=lambda name: totals[name][1] or 0):
+            if (meant := self._nearly(name, candidates)) and not self._are_dbt_tables(name, meant):
+                count, at = totals[name]
+                yield {"asset": name, "meant": meant, "event_count": count, "updated_at": iso(at or 0)}
 
     def _are_dbt_tables(self, name: str, meant: str) -> bool:
         """dbt mistypes no name. The declaration may, unless it is known for another table."""

@@ -1,10 +1,12 @@
 """Input within the limits always fits Kafka's messages and transactions, and never holds a shard up."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from streamer import DefinitionError, InputError, limits, times
+from streamer.client.assets import Assets
 from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
 from streamer.engine.activity import ROUND_BYTES, UNDECLARED_ASSETS, UNDECLARED_BYTES, Activity
@@ -239,6 +241,16 @@ def test_undeclared_assets_past_the_limit_are_dropped_on_restore_unless_declared
     router.event(record_from_fields({"asset": "new", "id": "1"}), NOW + times.SECOND)
     assert [key for key, _ in router.activity.take_changes({"a2"}, router.clock)] == ["asset/new"]
     assert router.activity.updated_at("a2") == NOW + 2
+
+
+def test_of_many_near_misses_the_latest_are_shown():
+    uri = "s3://lake/daily_sales_by_region"
+    router = applied({"assets": [uri]}).router
+    for number in range(50):
+        router.event(record_from_fields({"asset": f"{uri}/part-{number}", "id": "1"}), NOW + number)
+    activity = {key.partition("/")[2]: value for key, value in router.take_changes()}
+    misses = Assets(SimpleNamespace(catalogue=router.catalogue, activity=activity)).near_misses([uri])
+    assert [(miss["asset"], miss["meant"]) for miss in misses] == [(f"{uri}/part-{n}", uri) for n in range(49, 29, -1)]
 
 
 def test_the_longest_undeclared_uri_fits_its_record():

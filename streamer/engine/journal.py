@@ -49,8 +49,12 @@ class Journal:
 
     def take_outputs(self) -> Journal:
         """As a journal of their own. The changes of state stay."""
-        taken = Journal(self.outputs, self.batching, outcomes=self.outcomes)
-        self.outputs, self.batching, self.outcomes = [], set(), defaultdict(int)
+        taken = Journal(self.outputs, self.batching)
+        self.outputs, self.batching = [], set()
+        return taken
+
+    def take_outcomes(self) -> dict[tuple[str, str], int]:
+        taken, self.outcomes = self.outcomes, defaultdict(int)
         return taken
 
     def keep(self, trigger: str, key: str, arrival: Arrival) -> None:

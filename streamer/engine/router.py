@@ -19,7 +19,7 @@ from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import CommandRecord, EventRecord, RoutedDefinition, RunStatusRecord
 from streamer.wording import shortened
 
-_PACK_BYTES = 256 * limits.KIB  # With the largest event on top, still well below a megabyte.
+_PACK_BYTES = 32 * limits.KIB  # A shard decodes a pack whole, and is faster while that fits the processor's cache.
 
 
 class _Outbox:

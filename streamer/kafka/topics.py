@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
@@ -75,8 +76,9 @@ def _layouts(names: Names, shards: int, event_topics: Iterable[str], run_topics:
     }
 
 
-def own_topics(names: Names) -> set[str]:
-    return set(_layouts(names, 1, (), ()))
+@cache
+def own_topics(names: Names) -> frozenset[str]:
+    return frozenset(_layouts(names, 1, (), ()))
 
 
 class Topics:

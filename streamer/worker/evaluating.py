@@ -9,7 +9,9 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 
 from confluent_kafka import TopicPartition
 
@@ -21,8 +23,9 @@ from streamer.kafka.reading import Reader
 from streamer.kafka.transactions import GenerationEnded, Outgoing, TransactionFailed, Transactor
 from streamer.messages.stored import ShardCheckpoint
 from streamer.worker import write_behind
+from streamer.worker.batch import Batch
 from streamer.worker.membership import ShardMembership
-from streamer.worker.memory import return_freed_memory
+from streamer.worker.memory import collect_garbage, return_freed_memory, spare_survivors
 from streamer.worker.metrics import Metrics
 from streamer.worker.owned import OwnedShard
 from streamer.worker.parking import CustomTopics
@@ -32,7 +35,7 @@ from streamer.worker.takeover import Takeover
 _BATCH_WEIGHT = 150_000
 _BATCH_SECONDS = 3
 _LOPSIDED_SECONDS = 0.15  # A commit holds every shard up, so one shard's burst is written in small ones.
-_TURN_WEIGHT = 2_500
+_TURN_WEIGHT = 1_000
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
 _BURST_RECORDS = 1_000
@@ -70,7 +73,7 @@ class Evaluating:
         self._transactor = Transactor(connection, self._id)
         self._is_open = False
         self._is_saving = False
-        self._had_burst = False
+        self._had_burst = self._has_dropped = False
         self._quiet_at = time.monotonic()
         self._custom_topics = CustomTopics(connection, self._transactor)
         # A lost offset needs no error here: the signals' own numbering shows whether any input went with it.
@@ -123,6 +126,9 @@ class Evaluating:
                 self._had_burst = False
                 return_freed_memory()
         self.membership.poll()
+        if self._has_dropped:
+            self._has_dropped = False
+            collect_garbage()
         if unrestored := self.membership.owned - self._shards.keys():
             self._restore(unrestored)
         elif self.membership.generation is not None:
@@ -153,7 +159,7 @@ class Evaluating:
     def _drop(self, shards: Collection[int]) -> None:
         self._restoring.difference_update(shards)
         for shard in shards:
-            self._shards.pop(shard, None)
+            self._has_dropped |= self._shards.pop(shard, None) is not None
         self._ahead.remove([(self._names.signals, shard) for shard in shards])
 
     def _restore(self, shards: set[int]) -> None:
@@ -195,6 +201,7 @@ class Evaluating:
     def _process(self) -> None:
         started = time.monotonic()
         while self._take_turns() and not self._is_batch_full(time.monotonic() - started):
+            spare_survivors()
             self._ahead.fill(0, _SIGNALS_A_READ)
         is_busy = time.monotonic() - self._quiet_at > write_behind.STEADY_SECONDS
         self._save(self._shards.values(), is_busy=is_busy, patience=_REBALANCE_SECONDS)
@@ -209,6 +216,9 @@ class Evaluating:
                 _log.error("A step of shard %d failed, and is dead-lettered: %s", number, fault, exc_info=True)
                 self._skipped[number][fault.step] = f"The engine failed on it. {fault}"
                 self._drop([number])
+            else:
+                with self._dropping_on_failure([self._shards[number]]):
+                    self._shards[number].gather(self._custom_topics.is_writable)
         return any(queues.values())
 
     def _is_batch_full(self, seconds: float) -> bool:
@@ -220,39 +230,45 @@ class Evaluating:
         return (is_lopsided and seconds >= _LOPSIDED_SECONDS) or any(each.has_little_to_say for each in done)
 
     def _save(self, shards: Iterable[OwnedShard], *, is_busy: bool, patience: float) -> None:
-        batches = {shard: batch for shard in shards if (batch := shard.take_batch(is_busy))}
+        changed = [shard for shard in shards if shard.needs_saving(is_busy)]
+        custom_topics = {topic for shard in changed for topic in shard.batch.custom_topics}
         self._is_saving = True
         try:
-            is_writable = self._custom_topics.is_writable
-            records = {shard: list(shard.records(batch, is_writable)) for shard, batch in batches.items()}
-            self._commit_while_owned(records, patience)
-        except BaseException:
-            self._setbacks.update(shard.number for shard in batches)
-            self._drop([shard.number for shard in batches])
-            outputs = (output for batch in batches.values() for output in batch.journal.outputs)
-            self._custom_topics.suspect({topic for topic, _ in outputs if topic})
+            with self._dropping_on_failure(changed):
+                batches = {shard: shard.take_batch(is_busy) for shard in changed}
+                self._commit_while_owned(batches, patience)
+        except KafkaTrouble:
+            self._custom_topics.suspect(custom_topics)
             raise
         finally:
             self._is_saving = False
-        self._pulse([shard.number for shard in records])
-        for shard in records:
-            shard.note_saved(batches[shard])
+        self._pulse([shard.number for shard in batches])
+        for shard, batch in batches.items():
             del self._setbacks[shard.number]
-            self._metrics.evaluated(batches[shard].journal)
+            self._metrics.evaluated(batch)
 
-    def _commit_while_owned(self, batch: dict[OwnedShard, list[Outgoing]], patience: float) -> None:
+    @contextmanager
+    def _dropping_on_failure(self, shards: list[OwnedShard]) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._setbacks.update(shard.number for shard in shards)
+            self._drop([shard.number for shard in shards])
+            raise
+
+    def _commit_while_owned(self, batches: dict[OwnedShard, Batch], patience: float) -> None:
         """Any rebalance fails the commit in hand. Shards that stay need no restore; the others leave the batch."""
-        while batch:
+        while batches:
             try:
-                records = [record for records in batch.values() for record in records]
-                self._commit(records, {shard.number: shard.offset for shard in batch})
+                records = list(chain.from_iterable(batch.records for batch in batches.values()))
+                self._commit(records, {shard.number: shard.offset for shard in batches})
                 return
             except GenerationEnded:
                 if not self.membership.await_next_generation(patience):
                     raise
             self._open()
-            for shard in [shard for shard in batch if self._shards.get(shard.number) is not shard]:
-                del batch[shard]
+            for shard in [shard for shard in batches if self._shards.get(shard.number) is not shard]:
+                del batches[shard]
 
     def _release_parked(self) -> None:
         for shard in self._shards.values():

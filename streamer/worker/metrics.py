@@ -16,10 +16,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from streamer import times
-from streamer.engine.journal import Journal, is_notice
 from streamer.engine.router import Router
 from streamer.kafka.transactions import TransactionFailed
 from streamer.messages.stored import OpenTransaction
+from streamer.worker.batch import Batch
 from streamer.worker.gauges import router_gauges, shard_gauges, transaction_gauges
 
 if TYPE_CHECKING:
@@ -132,19 +132,17 @@ class Metrics(Collector):
         router.undeclared = 0
         router.statuses.clear()
 
-    def evaluated(self, journal: Journal) -> None:
-        now, runs, notices = times.now(), self._tallies["runs"], self._tallies["notices"]
-        self._tallies["trigger_events"].update(journal.outcomes)
-        if journal.failures:
-            self._dead_letters.labels("evaluate").inc(len(journal.failures))
-        for _, output in journal.outputs:
-            if is_notice(output):
-                notices[output["trigger"], output["kind"]] += 1
-            else:
-                runs[output["trigger"], output["reason"]] += 1
-                latency = max(0, now - output["fired_at"]) / times.SECOND
-                self._latencies[bisect_left(_BUCKETS, latency)] += 1
-                self._latency_sum += latency
+    def evaluated(self, batch: Batch) -> None:
+        self._tallies["trigger_events"].update(batch.outcomes)
+        self._tallies["runs"].update(batch.runs)
+        self._tallies["notices"].update(batch.notices)
+        if batch.failures:
+            self._dead_letters.labels("evaluate").inc(batch.failures)
+        now = times.now()
+        for fired_at, count in batch.fired_at.items():
+            latency = max(0, now - fired_at) / times.SECOND
+            self._latencies[bisect_left(_BUCKETS, latency)] += count
+            self._latency_sum += latency * count
 
     def collect(self) -> Iterator[Metric]:
         for name, (label, meaning) in _BY_TRIGGER.items():

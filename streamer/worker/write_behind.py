@@ -31,7 +31,7 @@ def can_wait(journal: Journal) -> bool:
 
 def tally(before: Emitted, journal: Journal, offset: int) -> Emitted:
     runs = [output for _, output in journal.outputs if not is_notice(output)]
-    text = "".join("\0".join((run["run_id"], *(run["partition_keys"] or ()), "\n")) for run in runs)
+    text = "".join([f"{run['run_id']}\0{run['partition_key'] or ''}\0" for run in runs])
     return {"offset": offset, "runs": before["runs"] + len(runs), "checksum": crc32(text.encode(), before["checksum"])}
 
 

@@ -6,17 +6,17 @@ caller then asks fastavro, which has the last word. Only Streamer's own schemas 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import count
 from typing import Any
-
-from streamer.messages.encoder import indented
 
 Decoder = Callable[[bytes, int], dict[str, Any]]
 
 _LONGEST_NUMBER = 10
 _ONE_BYTE_NUMBERS = [(byte >> 1) ^ -(byte & 1) for byte in range(128)]
+_SHORT_SPANS = [0 if byte & 0x81 else 1 + byte // 2 for byte in range(256)]
+"""By its first byte, how many a string takes in all, if that byte is its whole size. Otherwise 0."""
 
 
 @lru_cache(maxsize=4_096)  # A batch repeats a few times over and over.
@@ -33,10 +33,14 @@ def _number(window: bytes) -> tuple[int, int]:
 def compile_decoder(schema: Any) -> Decoder:
     """`schema` is a parsed record. The decoder takes the bytes and the position to start at."""
     body = [*_Writer().read(schema, "record"), "if at > len(data): raise EOFError", "return record"]
-    names: dict[str, Any] = {"number": _number, "small": _ONE_BYTE_NUMBERS}
-    exec("\n".join(["def decode(data, at):", *indented(body)]), names)
+    names: dict[str, Any] = {"number": _number, "small": _ONE_BYTE_NUMBERS, "spans": _SHORT_SPANS}
+    exec("\n".join(["def decode(data, at):", *_indented(body)]), names)
     decoder: Decoder = names["decode"]
     return decoder
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 class _Writer:
@@ -54,12 +58,14 @@ class _Writer:
                 yield f"if (byte := data[at]) < 128: {name} = small[byte]; at += 1"
                 yield f"else: {name}, length = number(data[at : at + {_LONGEST_NUMBER}]); at += length"
             case "string" | "bytes":
-                yield from self._size("size")
-                yield f"{name} = data[at : (at := at + size)]{'.decode()' if schema == 'string' else ''}"
+                text = ".decode()" if schema == "string" else ""
+                yield f"if size := spans[data[at]]: {name} = data[at + 1 : (at := at + size)]{text}"
+                yield "else:"
+                yield from _indented([*self._size("size"), f"{name} = data[at : (at := at + size)]{text}"])
             case list(branches):
                 for number, branch in enumerate(branches):
                     yield f"{'elif' if number else 'if'} data[at] == {2 * number}:"
-                    yield from indented(["at += 1", *self.read(branch, name)])
+                    yield from _indented(["at += 1", *self.read(branch, name)])
                 yield "else: raise ValueError"
             case {"type": "record", "fields": fields}:
                 values = {field["name"]: next(self._names) for field in fields}
@@ -84,6 +90,6 @@ class _Writer:
     def _blocks(self, read_item: list[str]) -> Iterator[str]:
         # Every item takes a byte or more, so a count that claims too many soon runs off the end.
         items = next(self._names)
-        loop = [*self._size(items), f"if not {items}: break", f"for _ in range({items}):", *indented(read_item)]
+        loop = [*self._size(items), f"if not {items}: break", f"for _ in range({items}):", *_indented(read_item)]
         yield "while True:"
-        yield from indented(loop)
+        yield from _indented(loop)

@@ -6,14 +6,13 @@ these encoders to its bytes. Only Streamer's own schemas are ever compiled.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
 from typing import Any
 
 Encoder = Callable[[Any], bytes]
-
-_SHORT = 1_024
+Getters = Mapping[str, Callable[[Any], object]]
 
 
 @lru_cache(maxsize=4_096)  # A batch repeats a few times and counts over and over.
@@ -29,7 +28,8 @@ def long(number: int) -> bytes:
     return bytes(groups)
 
 
-_SHORT_NUMBERS = [long(number) for number in range(_SHORT)]
+_SHORT_SIZES = [long(size) for size in range(1_024)]
+"""A record with a longer value is encoded again, with `_AnySize`."""
 
 
 def array(encoded_items: Collection[bytes]) -> bytes:
@@ -41,76 +41,77 @@ def joined_array(count: int, items: bytes | bytearray) -> bytes:
     return b"".join((long(count), items, b"\0")) if count else b"\0"
 
 
-def compile_encoder(
-    schema: Any, header: bytes = b"", getters: Mapping[str, Callable[[Any], object]] | None = None
-) -> Encoder:
-    """`schema` is a parsed record. It may use no union but that of null and one other type.
+class _AnySize:
+    __getitem__ = staticmethod(long)
+
+
+# One expression gives all of a record's parts, since a call or a statement would cost more than most fields.
+_TEMPLATE = """
+def encode(record, sizes=short):
+    try:
+        return join(({parts},))
+    except IndexError:
+        if sizes is any_size: raise
+        return encode(record, any_size)
+"""
+
+
+def compile_encoder(schema: Any, header: bytes = b"", getters: Getters | None = None) -> Encoder:
+    """`schema` is parsed. It may use no union but that of null and one other type.
 
     With `getters` it encodes an object: each field is its attribute of that name, unless a getter gives it. A record in
     an attribute is a mapping, unless its field has `"object": true`.
     """
-    names: dict[str, Any] = {"long": long, "short": _SHORT_NUMBERS, "join": b"".join}
-    names |= {f"get_{name}": getter for name, getter in (getters or {}).items()}
-    body = _Compiler(getters or {}).fields(schema, "record", is_object=getters is not None)
-    lines = [f"out = [{header!r}]", *body, "return join(out)"]
-    exec("\n".join(["def encode(record):", *indented(lines)]), names)
-    encoder: Encoder = names["encode"]
+    compiler = _Compiler()
+    parts = compiler.parts(schema, "record") if getters is None else compiler.fields(schema, "record", getters)
+    exec(_TEMPLATE.format(parts=", ".join([repr(header), *parts] if header else parts)), compiler.names)
+    encoder: Encoder = compiler.names["encode"]
     return encoder
 
 
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
 class _Compiler:
-    """Everything is written out in one function, since a call would cost more than most fields."""
+    """It writes Python expressions, whose bytes are joined in order."""
 
-    def __init__(self, getters: Container[str]) -> None:
-        self._getters = getters
-        self._names = (f"value{number}" for number in count())
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {"long": long, "short": _SHORT_SIZES, "any_size": _AnySize(), "join": b"".join}
+        self._unused = (f"value{number}" for number in count())
 
-    def fields(self, schema: Any, record: str, is_object: bool) -> Iterator[str]:
+    def _name_of(self, function: Callable[[Any], object]) -> str:
+        self.names[name := next(self._unused)] = function
+        return name
+
+    def fields(self, schema: Any, record: str, getters: Getters | None) -> Iterator[str]:
         for field in schema["fields"]:
             name = field["name"]
-            if record == "record" and name in self._getters:
-                value = f"get_{name}(record)"
-            elif is_object:
-                value = f"{record}.{name}"
+            if getters is not None:
+                value = f"{self._name_of(getters[name])}({record})" if name in getters else f"{record}.{name}"
             else:
                 value = f"{record}.get({name!r}, {field['default']!r})" if "default" in field else f"{record}[{name!r}]"
-            yield from self._write(field["type"], value, is_object and field.get("object", False))
+            yield from self.parts(field["type"], value, getters is not None and field.get("object", False))
 
-    def _write(self, schema: Any, value: str, is_object: bool = False) -> Iterator[str]:
-        """Python that appends the bytes of the expression `value` to `out`."""
-        name = value if value.isidentifier() else next(self._names)
-        bound = value if name == value else f"({name} := {value})"
+    def parts(self, schema: Any, value: str, is_object: bool = False) -> list[str]:
+        name = next(self._unused)
         match schema:
             case "string" | "bytes":
-                yield f"data = {value}{'.encode()' if schema == 'string' else ''}"
-                yield from self._write("long", "len(data)")
-                yield "out.append(data)"
+                return [f"sizes[len({name} := {value}{'.encode()' if schema == 'string' else ''})]", name]
             case "long" | "int":
-                yield f"out.append(short[{name}] if {_SHORT} > {bound} >= 0 else long({name}))"
+                return [f"long({value})"]
             case "boolean":
-                yield rf"out.append(b'\1' if {value} else b'\0')"
+                return [rf"b'\1' if {value} else b'\0'"]
             case ["null", other]:
-                yield rf"if {bound} is None: out.append(b'\0')"
-                yield "else:"
-                yield from indented([r"out.append(b'\2')", *self._write(other, name, is_object)])
+                present = ", ".join(self.parts(other, name, is_object))
+                return [rf"b'\0' if ({name} := {value}) is None else join((b'\2', {present}))"]
             case {"type": "record"}:
-                yield from [] if name == value else [f"{name} = {value}"]
-                yield from self.fields(schema, name, is_object)
+                return list(self.fields(schema, value, {} if is_object else None))
             case {"type": "array", "items": items}:
-                item = next(self._names)
-                yield from self._block(bound, name, f"for {item} in {name}:", self._write(items, item))
+                return [_block(name, value, f"map({self._name_of(compile_encoder(items))}, {name})")]
             case {"type": "map", "values": items}:
-                key, item = next(self._names), next(self._names)
-                entry = [*self._write("string", key), *self._write(items, item)]
-                yield from self._block(bound, name, f"for {key}, {item} in {name}.items():", entry)
+                key, item = compile_encoder("string"), compile_encoder(items)
+                entry = self._name_of(lambda pair: key(pair[0]) + item(pair[1]))
+                return [_block(name, value, f"map({entry}, {name}.items())")]
             case _:
                 raise NotImplementedError(f"There is no encoder for the Avro type {schema!r}.")
 
-    def _block(self, bound: str, name: str, loop: str, write_item: Iterable[str]) -> Iterator[str]:
-        yield f"if {bound}:"
-        yield from indented([*self._write("long", f"len({name})"), loop, *indented(write_item)])
-        yield r"out.append(b'\0')"
+
+def _block(name: str, value: str, items: str) -> str:
+    return rf"join((sizes[len({name})], *{items}, b'\0')) if ({name} := {value}) else b'\0'"

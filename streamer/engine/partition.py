@@ -19,7 +19,7 @@ import heapq
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 
 from streamer import limits
@@ -383,9 +383,14 @@ def _consume(trigger: TriggerState, partition: Partition) -> Draft:
     arrived = list(partition.waiting)
     for each in trigger.particular_inputs:
         each.consume(trigger, partition, run)
-    for name in arrived:
-        if (each := trigger.inputs[name]).is_plain:
-            each.consume(trigger, partition, run)
+    if trigger.particular_inputs or most:
+        for name in arrived:
+            if (each := trigger.inputs[name]).is_plain:
+                each.consume(trigger, partition, run)
+    elif arrived:  # The usual run, which takes everything.
+        run.events = list(chain.from_iterable(partition.waiting.values()))
+        partition.waiting.clear()
+        _taken(trigger, partition, run.events)
     run.events.sort(key=_BY_SEQUENCE)
     if is_overdue:
         run.reason = "deadline"

@@ -22,10 +22,10 @@ from streamer.messages.formats import HEADER_LENGTH, RUN, RUN_STATUS
 from tests.support.deployment import STREAMER, Deployment, wait_for
 
 from . import workloads
+from .bursts import bursts
 from .history import history
 from .latency import latencies
 from .pages import pages
-from .release import release
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
 from .undeclared import undeclared
 from .watching import watching
@@ -60,7 +60,8 @@ def latency(servers: str, events: int) -> Figures:
     for name, rig_of, loads in (
         ("floor", floor, (_BUSY, _IDLE)),
         ("streamer", worker, (_BUSY, _IDLE)),
-        ("one_shard", partial(worker, shards=1), (_BUSY,)),
+        ("shards_1", partial(worker, shards=1), (_BUSY,)),
+        ("shards_12", partial(worker, shards=12), (_BUSY,)),
     ):
         with rig_of() as rig:
             latencies(rig, 1_000, 2_000, skip_days=0)  # warms the process
@@ -103,7 +104,6 @@ def dependencies(servers: str, events: int) -> Figures:
             cost = rig.run(workload)
         yield f"{name}_cpu", cost.cpu_microseconds()
         yield f"{name}_per_second", cost.per_second
-    yield from release(servers, events // 2)
 
 
 def large_state(servers: str, events: int) -> Figures:
@@ -209,6 +209,7 @@ MEASURES = {
     for each in (
         shapes,
         dependencies,
+        bursts,
         large_state,
         repairs,
         history,

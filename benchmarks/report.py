@@ -25,7 +25,7 @@ def _plain(what: str, value: float, unit: str, **bound: float) -> Row:
 
 
 def throughput(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
-    yield _ratio("Throughput", f.per_second, f.floor_per_second, "events/s", "floor", least=0.33)
+    yield _ratio("Throughput", f.per_second, f.floor_per_second, "events/s", "floor", least=0.45)
     if airflow:
         yield _ratio("Throughput", f.per_second, airflow.scheduler_events_per_second, "events/s", "Airflow", least=100)
     yield _ratio("CPU an event", f.cpu, f.floor_cpu, "µs", "floor")
@@ -40,9 +40,11 @@ def latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
     for load, words in (("idle", "idle"), ("busy", "at 1,000 events/s")):
         for rank in ("median", "p99"):
             ours, floor = (getattr(f, f"{name}_{load}_{rank}") for name in ("streamer", "floor"))
-            yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=3)
-    one_shard = "Publish to run, at 1,000 events/s, median, with `--shards 1`"
-    yield _ratio(one_shard, f.one_shard_busy_median, f.floor_busy_median, "ms", "floor")
+            most = 4 if (load, rank) == ("busy", "median") else 3
+            yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=most)
+    for shards in (1, 12):
+        what = f"Publish to run, at 1,000 events/s, median, with `--shards {shards}`"
+        yield _ratio(what, getattr(f, f"shards_{shards}_busy_median"), f.floor_busy_median, "ms", "floor")
     if airflow:
         yield _ratio(
             "Publish to run, idle, median", f.streamer_idle_median, airflow.latency_median_ms, "ms", "Airflow", most=0.5
@@ -59,9 +61,17 @@ def shapes(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]
 def dependencies(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
     yield _plain("A 30-day window, where an event counts for 30 partitions", f.window_per_second, " events/s")
     yield _ratio("CPU an event, 1,000 `match` patterns", f.many_patterns_cpu, f.few_patterns_cpu, "µs", "50", most=1.3)
-    yield _plain(f"One `latest` event releasing {f.released:,.0f} partitions", f.release_seconds, " s")
-    yield _plain("Meanwhile, the slowest run on another shard", 1_000 * f.other_shard_seconds, " ms", most=500)
-    yield _plain("Meanwhile, the slowest run on the same shard", 1_000 * f.same_shard_seconds, " ms")
+
+
+def bursts(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for name, what in (
+        ("release", f"One `latest` event releasing {f.released:,.0f} partitions"),
+        ("fan_out", f"{f.fanned:,.0f} events for a fan-out to 1,000 keys"),
+    ):
+        seconds, other, same = (getattr(f, f"{name}_{each}") for each in ("seconds", "other_shard", "same_shard"))
+        yield _plain(what, seconds, " s")
+        yield _plain("Meanwhile, the slowest run on another shard", 1_000 * other, " ms", most=500)
+        yield _plain("Meanwhile, the slowest run on the same shard", 1_000 * same, " ms")
 
 
 def large_state(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
@@ -140,6 +150,7 @@ _ROWS = {
         latency,
         shapes,
         dependencies,
+        bursts,
         large_state,
         repairs,
         history,

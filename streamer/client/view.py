@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 from confluent_kafka import Message
@@ -122,7 +123,7 @@ class View(Closing):
         """
         ends = self._reader.offsets.ends(self._partitions)
         ahead, self._ahead = self._ahead, []
-        for messages in (ahead, self._reader.catch_up(ends)):
+        for messages in chain([ahead], map(self._without_unwanted, self._reader.batches(ends))):
             for message in messages:
                 if self._is_loaded and self._is_mark(message):
                     raise under_way(keys.RESHARD.decode(mark)) if (mark := message.value()) else resharded()
@@ -130,6 +131,18 @@ class View(Closing):
                     yield message
                 else:
                     self._ahead.append(message)
+
+    def _without_unwanted(self, messages: list[Message]) -> list[Message]:
+        """Other triggers' partitions may be millions of records, so they are passed over first, and undecoded."""
+        if not self._wanted:
+            return messages
+        topic = self._names.partitions
+        wanted = {name.encode() for name in (*self._wanted, topic)}  # A reshard's mark has the topic in that place.
+        return [
+            each
+            for each in messages
+            if each.topic() != topic or (each.key() or b"").partition(b"/")[2].partition(b"/")[0] in wanted
+        ]
 
     def as_of(self, trigger: str | None = None) -> int | None:
         """The time up to which a trigger's state, or all of it, has taken the inputs in. None before any worker ran."""

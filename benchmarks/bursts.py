@@ -1,0 +1,67 @@
+"""One trigger makes a burst of runs, while two others are asked to fire again and again."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from streamer import times
+from streamer.engine.catalogue import shard_of
+from streamer.kafka.reading import Reader
+from streamer.kafka.topics import DEFAULT_SHARDS
+from streamer.messages.formats import EVENT, RUN
+
+from .rig import PATIENCE_SECONDS, worker_rig
+from .workloads import event
+
+# A bystander's run cuts the burst's batch short, so frequent ones would hide how long a batch can get.
+_PING_SECONDS = (0.2, 0.7)
+_KEYS = 1_000
+
+
+def bursts(servers: str, events: int) -> Iterator[tuple[str, float]]:
+    rng, released, fanned = random.Random(8), events // 2, events // _KEYS
+    yield from (("released", released), ("fanned", fanned))
+    latest = {"when": "facts & table", "partition_by": "identity", "inputs": {"table": {"latest": True}}}
+    facts = [event("facts", str(key), rng) for key in range(released)]
+    yield from _burst(servers, "release", latest, facts, [event("table", "all", rng)], released)
+    window = {"kind": "segment", "segments": [f"s{number}" for number in range(_KEYS)]}
+    mapper = {"kind": "fan_out", "upstream_mapper": "identity", "window": window, "downstream_mapper": "identity"}
+    tables = [event("table", str(key), rng) for key in range(fanned)]
+    yield from _burst(servers, "fan_out", {"when": "table", "partition_by": mapper}, [], tables, fanned * _KEYS)
+
+
+def _bystander(on_same_shard: bool) -> str:
+    names = (f"bystander_{number}" for number in count())
+    return next(n for n in names if (shard_of(n, DEFAULT_SHARDS) == shard_of("big", DEFAULT_SHARDS)) == on_same_shard)
+
+
+def _burst(
+    servers: str, name: str, big: dict[str, Any], waiting: Sequence[bytes], causes: Sequence[bytes], runs: int
+) -> Iterator[tuple[str, float]]:
+    same, other, rng = _bystander(True), _bystander(False), random.Random(9)
+    triggers = {"big": big, same: {"when": "ping"}, other: {"when": "ping"}}
+    with worker_rig(servers, {"assets": ["facts", "table", "ping"], "triggers": triggers}) as rig:
+        deployment = rig.deployment
+        rig.drain(waiting, outputs=0)
+        slowest, fired, pings, answers = {same: 0.0, other: 0.0}, 0, 0, 0
+        with Reader(deployment.connection, wait_ms=10) as reader:
+            reader.add(reader.offsets.ends(reader.offsets.partitions(rig.output)))
+            started = ended = next_ping = time.monotonic()
+            deployment.produce(deployment.names.events, *causes)
+            while fired < runs or answers < 2 * pings:
+                assert time.monotonic() - started < PATIENCE_SECONDS, "no more output"
+                if fired < runs and time.monotonic() >= next_ping:
+                    deployment.produce(deployment.names.events, EVENT.encode({"asset": "ping", "time": times.now()}))
+                    pings, next_ping = pings + 1, time.monotonic() + rng.uniform(*_PING_SECONDS)
+                for message in reader.poll(0.01):
+                    if (message.key() or b"").startswith(b"big/"):
+                        fired, ended = fired + 1, time.monotonic()
+                        continue
+                    run, answers = RUN.decode(message.value()), answers + 1
+                    waited = (times.now() - run["events"][0]["time"]) / times.SECOND
+                    slowest[run["trigger"]] = max(slowest[run["trigger"]], waited)
+    yield f"{name}_seconds", ended - started
+    yield f"{name}_same_shard", slowest[same]
+    yield f"{name}_other_shard", slowest[other]

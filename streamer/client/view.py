@@ -15,6 +15,7 @@ from streamer.engine import storage
 from streamer.engine.catalogue import Catalogue, shard_of
 from streamer.engine.trigger import TriggerState
 from streamer.kafka.applied import take_definitions, text_key
+from streamer.kafka.clocks import clock_ahead
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.open_transactions import describe
@@ -257,7 +258,7 @@ def staleness(as_of: int | None) -> str | None:
         return "No worker has run yet, so nothing has been evaluated. Start one: streamer worker"
     behind = times.now() - as_of
     if behind <= STALE_AFTER:
-        return None
+        return clock_ahead(as_of)
     return f"This is the state of {times.format_duration(behind - behind % times.SECOND)} ago. Is a worker running?"
 
 

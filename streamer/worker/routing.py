@@ -19,6 +19,7 @@ from streamer import times
 from streamer.engine.router import Router
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.applied import take_definitions, text_key
+from streamer.kafka.clocks import clock_ahead
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.names import Partition
@@ -36,7 +37,7 @@ from streamer.worker.inputs import Inputs
 from streamer.worker.metrics import Metrics
 
 _RETRY_SECONDS = 0.5
-_LOOK_FOR_PARTITIONS = 10 * times.SECOND
+_LOOK_SECONDS = 10  # for new partitions
 _log = logging.getLogger("streamer.route")
 
 
@@ -60,7 +61,7 @@ class Routing(threading.Thread):
         self._metrics = metrics
         self._accept_data_loss = accept_data_loss
         self._max_transaction_wait = max_transaction_wait
-        self._has_named_transaction = False
+        self._has_named_transaction = self._is_clock_ahead = False
         self._router = Router(shards)
         self._shards_confirmed = False
         self.stopping = threading.Event()
@@ -99,19 +100,27 @@ class Routing(threading.Thread):
                 router.repeat_definitions()
             self._metrics.route_with(router)
             _log.info("This worker routes.")
-            next_beat = next_look = 0
+            beaten, next_look = 0, 0.0
             followed: list[str] = []
             while not self.stopping.is_set():
-                if times.now() >= next_look or followed != router.catalogue.event_topics:
-                    followed, next_look = router.catalogue.event_topics, times.now() + _LOOK_FOR_PARTITIONS
+                if time.monotonic() >= next_look or followed != router.catalogue.event_topics:
+                    followed, next_look = router.catalogue.event_topics, time.monotonic() + _LOOK_SECONDS
                     inputs.follow(followed, router.clock)
                 transactor.rest()
-                has_input = inputs.wait(min(0.2, max(0, next_beat - times.now()) / times.SECOND))
-                is_beat = times.now() >= next_beat
-                if is_beat:  # On the second, where most ticks are.
-                    next_beat = (times.now() // times.SECOND + 1) * times.SECOND
+                # A beat is on the second, where most ticks are. They go on if this machine's clock is set back.
+                second, past = divmod(times.now(), times.SECOND)
+                has_input = inputs.wait(min(0.2, 1 - past / times.SECOND) if second == beaten else 0)
+                second = times.now() // times.SECOND
+                is_beat, beaten = second != beaten, second
+                if is_beat:
+                    self._check_clock()
                 if has_input or is_beat:
                     self._round(inputs, transactor, is_beat)
+
+    def _check_clock(self) -> None:
+        if (warning := clock_ahead(self._router.clock)) and not self._is_clock_ahead:
+            _log.warning("%s", warning)
+        self._is_clock_ahead = warning is not None
 
     def _restore(self) -> dict[Partition, int]:
         self._router = router = Router(self._shards)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from streamer import Publisher, times
 from streamer.kafka.reading import appended_at
 from tests.support.deployment import Deployment, wait_for
+from tests.support.workers import worker_here
 
 
 def defined(**trigger):
@@ -113,3 +114,21 @@ def test_a_backlog_gives_the_same_runs_as_the_same_events_live(deployment, kafka
 
     assert len(from_backlog) > 50
     assert from_backlog == runs_of(deployment, is_live=True)
+
+
+def test_a_clock_that_ran_ahead_is_named_and_shards_still_hear_from_the_router(deployment, monkeypatch, caplog):
+    deployment.apply(defined(when="a"))
+    right, signals = times.now, deployment.names.signals
+    with worker_here(deployment):
+        with monkeypatch.context() as patch:
+            patch.setattr(times, "now", lambda: right() + 3_600 * times.SECOND)
+            deployment.settle()
+        heard = len(deployment.messages(signals))
+        wait_for(lambda: len(deployment.messages(signals)) >= heard + 2 * deployment.shards, "two more beats")
+        deployment.publish("a")
+        assert len(deployment.runs_of("t")) == 1
+
+    explained = deployment.cli("explain", "t")
+    for text in (caplog.text, " ".join((explained.stdout + explained.stderr).split())):
+        assert "The deployment's time is 59m" in text
+        assert "ticks and timers wait until" in text

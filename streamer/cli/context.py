@@ -33,7 +33,7 @@ Shards = Annotated[
         min=1,
         max=MOST_SHARDS,
         metavar="N",
-        help="Shards of a new deployment (default: 12).",
+        help="Shards of a new deployment (default: 2).",
     ),
 ]
 Replication = Annotated[

@@ -17,7 +17,7 @@ from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
 from streamer.wording import counted
 
-DEFAULT_SHARDS = 2
+DEFAULT_SHARDS = 2  # Each one adds requests to every commit, and so latency. With one, any burst would hold all up.
 WATCH_PARTITIONS = 5
 _REQUEST_SECONDS = 30
 _DAY_MS = 86_400_000

@@ -83,6 +83,10 @@ class Connection:
         # librdkafka waits a whole second whenever its queue has filled up.
         return self._make(Consumer, {"fetch.queue.backoff.ms": 10, **defaults}, required)
 
+    def debugging(self, context: str) -> dict[str, Any]:
+        """The properties that make librdkafka log this, besides what the user has asked for."""
+        return {"debug": ",".join(filter(None, [self._properties.get("debug"), context])), "log_level": 7}
+
     def admin(self) -> AdminClient:
         from confluent_kafka.admin import AdminClient  # slow to import
 

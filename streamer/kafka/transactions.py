@@ -14,6 +14,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection, reason
+from streamer.kafka.coordinator_link import CoordinatorLink
 
 BY_KEY = -1
 
@@ -56,12 +57,15 @@ class Transactor:
         self._defaults = _DEFAULTS | ({"transaction.timeout.ms": timeout_ms} if timeout_ms else {})
         self._producer: Producer | None = None
         self._committed_at = 0.0
+        self._link = CoordinatorLink()
+        self._may_end_late = False
 
     def open(self) -> None:
         """Take the id over. That fences its last holder, and ends any transaction that it left open."""
         if self._producer is not None:
             return
-        required = {"transactional.id": self._id}
+        self._may_end_late = False
+        required = {"transactional.id": self._id, "logger": self._link, **self._connection.debugging("broker")}
         self._producer = self._connection.producer(self._defaults, required)
         try:
             # Without metadata, librdkafka finds the coordinator only on a slow timer.
@@ -83,6 +87,12 @@ class Transactor:
 
     def commit(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
         """With `offsets` and `group` metadata, the commit succeeds only while that group generation lasts."""
+        if self._may_end_late:
+            # Without KIP-890, a commit request that is still on its way would end this transaction half written.
+            # Only a new producer's epoch makes Kafka refuse it, and the caller knows whether it may take the id again.
+            self.close()
+            message = f"{self._id} lost its connection in its last commit, so it needs a new producer."
+            raise TransactionFailed(message, aborted=True)
         self.rest()
         try:
             self._write(records)
@@ -117,7 +127,12 @@ class Transactor:
         assert producer is not None
         if offsets:
             _unless_hung(partial(_retrying, partial(producer.send_offsets_to_transaction, list(offsets), group)))
+        producer.poll(0)  # The log is handed over only in a poll.
+        self._link.has_broken = False
         _retrying(producer.commit_transaction)
+        with suppress(KafkaException):  # It is committed, whatever has befallen the producer since.
+            producer.poll(0)
+        self._may_end_late = self._link.has_broken
 
     def _failure(self, error: Exception) -> TransactionFailed:
         assert self._producer is not None

@@ -22,7 +22,8 @@ Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes 
 """Topic, value, key and partition; then headers, if there are any."""
 
 # A transaction that starts before the last one's markers are written is refused, and librdkafka then waits for 20 ms.
-_MARKER_SECONDS = 0.004
+# They take about 4 ms, and gathering the next batch covers the rest.
+_MARKER_SECONDS = 0.002
 _CALL_SECONDS = 15
 _HUNG_SECONDS = _CALL_SECONDS + 1
 _DEFAULTS = {

@@ -10,7 +10,7 @@ INSTALLED := .venv/.installed
 # The tests mostly wait for brokers and other processes, so they share even two cores well.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: help demo test test-extended test-thorough test-registry test-airflow lint chaos bench bench-airflow
+.PHONY: help demo test test-extended test-thorough test-registry test-airflow lint chaos chaos-campaign bench bench-airflow
 
 help:
 	@echo "make demo           show Streamer at work on a throw-away local Kafka"
@@ -20,7 +20,8 @@ help:
 	@echo "make test-registry  run the tests that use Kafka again, with a Schema Registry set"
 	@echo "make test-airflow   install Airflow, and test importing and starting its DAGs"
 	@echo "make lint           check style, types and imports"
-	@echo "make chaos          break workers and brokers, and check every run (ARGS=--help)"
+	@echo "make chaos          break workers, brokers and the network, and check every run (ARGS=--help)"
+	@echo "make chaos-campaign the same over several seeds, going on where it was interrupted (ARGS=--help)"
 	@echo "make bench          measure throughput and latency (ARGS=--help)"
 	@echo "make bench-airflow  measure Airflow on the same work (ARGS=--help)"
 
@@ -36,6 +37,7 @@ test-extended: $(INSTALLED)-extended
 
 test-thorough: $(INSTALLED)-extended
 	.ci/install-tools
+	.ci/install-toxiproxy
 	$(PYTEST) -m thorough
 
 test-registry: $(INSTALLED)
@@ -51,7 +53,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 chaos: $(INSTALLED)
+	.ci/install-toxiproxy
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-campaign: $(INSTALLED)
+	.ci/install-toxiproxy
+	$(BIN)/python -m tests.chaos.pieces .chaos $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

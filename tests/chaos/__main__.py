@@ -12,6 +12,8 @@ from pathlib import Path
 from tests.chaos.campaign import run_campaign
 from tests.chaos.plan import FAULTS
 
+SABOTAGES = ["none", "fencing", "restore-order", "replay"]
+
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
@@ -21,8 +23,9 @@ def parse_arguments():
     add("--events", type=int, default=1_000_000, metavar="N", help="the least number of events (1000000)")
     add("--json", type=Path, metavar="FILE", help="write the report here too")
     add("--only", nargs="+", default=(), choices=FAULTS, metavar="FAULT", help=f"from {', '.join(FAULTS)}")
-    add("--sabotage", default="none", choices=["none", "fencing", "restore-order"], help="break this on purpose")
+    add("--sabotage", default="none", choices=SABOTAGES, help="break this on purpose")
     add("--no-data-loss", action="store_true", help="leave out the last scenarios, which delete unread input")
+    add("--busy-machine", action="store_true", help="report how long recovery takes, but do not fail on it")
     add("--keep", action="store_true", help="keep the logs and the brokers' data even if the run passes")
     return parser.parse_args()
 
@@ -47,9 +50,12 @@ def main():
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
+    report.judges_recovery = not arguments.busy_machine
     say(report)
     if arguments.json:
-        arguments.json.write_text(json.dumps(report.to_dict(), indent=2) + "\n")
+        draft = arguments.json.with_suffix(".draft")  # A campaign takes the file as a sign that this has finished.
+        draft.write_text(json.dumps(report.to_dict(), indent=2) + "\n")
+        draft.rename(arguments.json)
     if report.has_passed and not arguments.keep:
         shutil.rmtree(folder)
     return 0 if report.has_passed else 1

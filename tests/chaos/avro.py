@@ -8,14 +8,16 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 REPOSITORY = Path(__file__).parents[2]
+_HEADER_BYTES = 10
 
 
 class Message:
     def __init__(self, name):
-        text = (REPOSITORY / "schemas" / f"{name}.avsc").read_text()
-        # Without logical types, times stay integers.
-        self._schema = parse_schema(json.loads(text, object_hook=lambda o: o["type"] if "logicalType" in o else o))
-        self._header = b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(self._schema), "CRC-64-AVRO"))
+        self._header, self._schema = _load(REPOSITORY / "schemas" / f"{name}.avsc")
+        self._versions = dict(map(_load, (REPOSITORY / "schemas").glob(f"{name}.*avsc")))
+
+    def wrote(self, value):
+        return value[:_HEADER_BYTES] in self._versions
 
     def encode(self, record):
         buffer = BytesIO()
@@ -23,7 +25,13 @@ class Message:
         return self._header + buffer.getvalue()
 
     def decode(self, value):
-        return schemaless_reader(BytesIO(value.removeprefix(self._header)), self._schema)
+        return schemaless_reader(BytesIO(value[_HEADER_BYTES:]), self._versions[value[:_HEADER_BYTES]])
 
 
-EVENT, RUN, NOTICE = Message("event"), Message("run"), Message("notice")
+def _load(path):
+    # Without logical types, times stay integers.
+    schema = parse_schema(json.loads(path.read_text(), object_hook=lambda o: o["type"] if "logicalType" in o else o))
+    return b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")), schema
+
+
+EVENT, RUN, NOTICE, STATUS = map(Message, ["event", "run", "notice", "run_status"])

@@ -2,13 +2,14 @@
 
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import Future
 from random import Random
 
-from tests.chaos import data_loss
+from tests.chaos import data_loss, operator_faults, sources
 from tests.chaos.checker import check
 from tests.chaos.kafka_faults import kill_all_brokers
-from tests.chaos.plan import plan_rounds
+from tests.chaos.plan import needs_network, plan_rounds
 from tests.chaos.report import Report
 from tests.chaos.rig import Rig, Stalled
 from tests.chaos.topics import now
@@ -22,8 +23,10 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
     random, began_at = Random(seed), time.monotonic()
     rounds = plan_rounds(random, faults, only)
     rate = min(_MOST_RATE, max(_LEAST_RATE, events / max(1, sum(each.expected_seconds for each in rounds))))
-    report = Report(seed=seed, sabotage=sabotage)
-    with Rig(folder, seed, rate, sabotage) as rig:
+    report = Report(seed=seed, sabotage=sabotage, commit=sources.describe_checkout())
+    starts_old = rounds[0].main is operator_faults.upgrade_from_first_release
+    has_network = any(needs_network(fault) for each in rounds for fault in each.faults)
+    with Rig(folder, seed, rate, sabotage, has_network, starts_old) as rig:
         try:
             for number, round in enumerate(rounds, 1):
                 round_began_at = time.monotonic()
@@ -44,6 +47,7 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
         except Stalled as stall:
             (report.healthy_but_stuck if stall.is_healthy else report.stalled).append(str(stall))
         report.recoveries, report.crashes = rig.recoveries, rig.crashes
+        report.late_commits, report.replays = rig.late_commits, rig.fleet.replays()
     report.seconds = time.monotonic() - began_at
     return report
 
@@ -51,24 +55,36 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
 def _play(rig, round, random):
     """Returns each fault's name, and whether it hit if it was aimed."""
     # Each has its own generator, so that the order in which threads run changes no choice.
-    faults = [fault for fault in (round.broker_kill, round.main, *round.beside) if fault]
-    generators = {fault: Random(random.random()) for fault in faults}
+    generators = defaultdict(lambda: Random(random.random()))
     rig.brokers_are_down = bool(round.broker_kill) or round.main is kill_all_brokers
     time.sleep(random.uniform(0, 0.5))  # Or every fault would come just after a commit.
-    hits = {}
+    outcomes = []
     if round.broker_kill:
-        round.broker_kill(rig, generators[round.broker_kill])
-    beside = {fault: _in_background(fault, rig, generators[fault]) for fault in round.beside}
+        outcomes += _cause([round.broker_kill], rig, generators[round.broker_kill])
+    beside = [_in_background(_cause, [fault], rig, generators[fault]) for fault in round.beside]
+    rerun = _in_background(operator_faults.rerun, rig, generators["rerun"]) if round.has_rerun else None
+    lanes = [
+        _in_background(_cause, faults, rig, generators[worker], worker)
+        for worker, faults in zip(rig.fleet.workers, round.by_worker, strict=True)
+    ]
+    for lane in lanes:
+        outcomes += lane.result()
     if round.main:
-        hits[round.main] = round.main(rig, generators[round.main])
+        outcomes += _cause([round.main], rig, generators[round.main])
     elif round.broker_kill:
         rig.wait_for_runs(now())
     brokers = _in_background(rig.start_brokers) if round.broker_kill else None
     rig.heal()
-    hits |= {fault: outcome.result() for fault, outcome in beside.items()}
-    if brokers:
-        brokers.result()
-    return [(fault.__name__, hits.get(fault)) for fault in faults]
+    for each in beside:
+        outcomes += each.result()
+    for each in filter(None, [rerun, brokers]):
+        each.result()
+    rig.crashes += rig.runners.exits()
+    return outcomes
+
+
+def _cause(faults, rig, random, *arguments):
+    return [(fault.__name__, fault(rig, random, *arguments)) for fault in faults]
 
 
 def _in_background(action, *arguments):

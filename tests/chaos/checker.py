@@ -1,10 +1,11 @@
 """Compares the committed runs with those that the events require. It uses none of Streamer's code."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.chaos.model import required_runs
-from tests.chaos.workload import TICK
+from tests.chaos.workload import POOL_SLOTS, TICK, TRIGGERS
 
 
 @dataclass
@@ -31,10 +32,43 @@ def check(history):
             verdict.lost.append(f"{trigger} did not fire {required}")
             continue
         verdict.doubled += [f"{run.run_id} repeats {runs[0].run_id}" for run in runs[1:]]
-        if flaw := _flaw(runs[0], required, history.applies):
+        if flaw := _flaw(runs[0], required, history):
             verdict.wrong.append(f"{flaw}: {runs[0]}")
     verdict.wrong += [f"nothing requires {run}" for runs in found.values() for run in runs]
+    _check_reruns(history, verdict)
+    _check_jobs(history, verdict)
     return verdict
+
+
+def _check_reruns(history, verdict):
+    by_id, repeats = {run.run_id: run for run in history.runs}, defaultdict(list)
+    for run in by_id.values():
+        if run.rerun_of:
+            repeats[run.rerun_of].append(run)
+    for id, is_confirmed in history.reruns.items():
+        runs = repeats.pop(id, [])
+        verdict.required += is_confirmed or bool(runs)
+        if is_confirmed and not runs:
+            verdict.lost.append(f"{id} was not rerun")
+        verdict.doubled += [f"{run.run_id} repeats the rerun {runs[0].run_id}" for run in runs[1:]]
+        if runs and _substance(runs[0]) != _substance(by_id[id]):
+            verdict.wrong.append(f"not a copy of {by_id[id]}: {runs[0]}")
+    verdict.wrong += [f"nobody asked for {run}" for runs in repeats.values() for run in runs]
+
+
+def _substance(run):
+    return run.trigger, run.key, run.logical_date, run.event_ids, run.arrivals, run.version
+
+
+def _check_jobs(history, verdict):
+    """A pooled run holds its slot from when it fires until its runner reports the end."""
+    runs = {run.run_id: run for run in history.runs if TRIGGERS[run.trigger] == "pooled"}
+    verdict.lost += [f"the job of {id} was never done" for id in runs.keys() - history.executed]
+    verdict.lost += [f"{id} was never reported as done" for id in runs.keys() - history.succeeded_at.keys()]
+    ends = sorted(history.succeeded_at[id] for id in runs if id in history.succeeded_at)
+    for begun, run in enumerate(sorted(runs.values(), key=lambda run: run.fired_at), 1):
+        if (active := begun - bisect_right(ends, run.fired_at)) > POOL_SLOTS:
+            verdict.wrong.append(f"{run.run_id} makes {active} runs in a pool of {POOL_SLOTS}")
 
 
 def _identity(trigger, run):
@@ -46,7 +80,7 @@ def _by_identity(history, verdict):
     for run in history.runs:
         if run.run_id in seen:
             verdict.doubled.append(f"{run.run_id} was written again")
-        elif run.logical_date is None or run.logical_date + TICK <= history.until:
+        elif not run.rerun_of and (run.logical_date is None or run.logical_date + TICK <= history.until):
             found[_identity(run.trigger, run)].append(run)
         seen.add(run.run_id)
     return found
@@ -59,7 +93,7 @@ def _arrivals(history, events, verdict):
         for id, at in zip(run.event_ids, run.arrivals, strict=True):
             if id not in events:
                 continue  # No run with it is required, so it is reported as that.
-            if events[id].appended_at <= at <= history.acknowledged.get(id, at):
+            if events[id].appended_at <= at <= _by_fastest_clock(history.acknowledged.get(id, at), history):
                 arrival[id] = at
             else:
                 late = (at - events[id].appended_at) / 1000
@@ -67,9 +101,17 @@ def _arrivals(history, events, verdict):
     return arrival
 
 
-def _flaw(run, required, applies):
+def _by_fastest_clock(instant, history):
+    """A router whose clock is ahead takes Streamer's time with it, which then stands until the true time is there."""
+    reached = (min(instant, each.until) + each.ahead for each in history.skews if each.since <= instant)
+    return max([instant, *reached])
+
+
+def _flaw(run, required, history):
+    applies = history.applies
+    has_waited = TRIGGERS[run.trigger] == "pooled" and run.fired_at > required.due_at
     is_caught_up = required.logical_date is not None and required.due_at < run.fired_at <= applies[0].returned_at
-    if run.fired_at != required.due_at and not is_caught_up:
+    if run.fired_at != required.due_at and not (is_caught_up or has_waited):
         return f"due at {required.due_at}"
     if run.event_count != len(required.event_ids) or list(run.arrivals) != sorted(run.arrivals):
         return "events miscounted or out of order"
@@ -77,6 +119,7 @@ def _flaw(run, required, applies):
         return "wrong revision"
     if run.version >= len(applies) or applies[run.version].began_at > run.fired_at:
         return "definitions from the future"
-    if any(later.returned_at and later.returned_at < run.fired_at for later in applies[run.version + 1 :][:1]):
+    replaced_at = applies[run.version + 1].returned_at if run.version + 1 < len(applies) else None
+    if replaced_at and _by_fastest_clock(replaced_at, history) < run.fired_at:
         return "definitions that had been replaced"
     return None

@@ -9,7 +9,7 @@ from confluent_kafka import TopicPartition
 
 from tests.chaos import topics
 from tests.chaos.topics import now, persistently
-from tests.chaos.workload import EVENT_PARTITIONS, SHARDS
+from tests.chaos.workload import EVENT_PARTITIONS
 from tests.support.deployment import wait_for
 
 _FLAG = "--accept-data-loss"
@@ -29,9 +29,9 @@ def lose_signals(rig):
     next(worker for worker in rig.fleet.workers if worker is not router).signal(signal.SIGSTOP)
     _publish_more(rig)
     published_at = now()
-    wait_for(lambda: len(rig.watcher.shards_silent_since(published_at)) < SHARDS, "the events to be routed")
+    wait_for(lambda: len(rig.shards_silent_since(published_at)) < rig.fleet.shards, "the events to be routed")
     rig.fleet.close()
-    _delete_all(rig, topics.SIGNALS, SHARDS)
+    _delete_all(rig, topics.SIGNALS, rig.fleet.shards)
     return _refuses_then_accepts(rig, topics.SIGNALS)
 
 
@@ -53,7 +53,7 @@ def _delete_all(rig, topic, partitions):
 def _refuses_then_accepts(rig, topic):
     worker, started_at = rig.fleet.workers[0], now()
     worker.start()
-    wait_for(lambda: worker.exit_code is not None or not rig.watcher.shards_silent_since(started_at), "an exit")
+    wait_for(lambda: worker.exit_code is not None or not rig.shards_silent_since(started_at), "an exit")
     code, output = worker.exit_code, worker.output()
     worker.kill()
     if code != 1 or topic not in output or _FLAG not in output or "Traceback" in output:

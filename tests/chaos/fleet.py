@@ -5,18 +5,32 @@ import re
 import signal
 import sys
 from http.client import HTTPConnection, HTTPException
+from typing import NamedTuple
 
 from streamer.local.process import TetheredProcess
+from tests.chaos.topics import PREFIX
 from tests.chaos.workload import SHARDS
+
+_RECENT_BYTES = 20_000
+
+
+class Commit(NamedTuple):
+    stage: str
+    began_at: int
+    took: int
+    skew: int
 
 
 class Worker:
-    def __init__(self, name, snapshot, folder, options, sabotage):
+    def __init__(self, name, source, folder, servers, sabotage):
         self.name = name
-        self._snapshot = snapshot
-        self._log = folder / f"{name}.log"
+        self.source = source
+        """The copy of Streamer that it next starts from."""
+        self.log = folder / f"{name}.log"
         self._order = folder / f"{name}.order"
-        self._command = [sys.executable, snapshot / "launcher.py", self._order, sabotage, *options, "worker"]
+        self._arguments = [self._order, sabotage, "--bootstrap-servers", servers, "--prefix", PREFIX, "worker"]
+        self._commits = self._order.with_suffix(".commits")
+        self._commits.touch()
         self._process = None
         self._port = None
         self.is_frozen = False
@@ -34,8 +48,9 @@ class Worker:
         return self._process.output()
 
     def start(self, *options):
-        command = [*self._command, "--name", self.name, "--metrics-port", "0", *options]
-        self._process, self._port = TetheredProcess(command, cwd=self._snapshot, log_path=self._log), None
+        own = ["--name", self.name, "--metrics-port", "0", *options]
+        command = [sys.executable, self.source / "launcher.py", *self._arguments, *own]
+        self._process, self._port = TetheredProcess(command, cwd=self.source, log_path=self.log), None
 
     def kill(self):
         process, self._process, self.is_frozen = self._process, None, False
@@ -48,12 +63,29 @@ class Worker:
         if number in (signal.SIGSTOP, signal.SIGCONT):
             self.is_frozen = number == signal.SIGSTOP
 
-    def order(self, number, stage, point):
-        """Have it send itself a signal when it next passes that point."""
+    def order(self, action, stage, point):
+        """Have it send itself a signal when it next passes that point, or with "WAIT" stay there until `release`."""
+        self.release()
+        self._write(self._order, f"{getattr(action, 'name', action)} {stage} {point}")
+
+    def release(self):
         self._order.with_suffix(".struck").unlink(missing_ok=True)
-        draft = self._order.with_suffix(".draft")
-        draft.write_text(f"{number.name} {stage} {point}")
-        draft.rename(self._order)
+
+    def set_skew(self, microseconds):
+        self._write(self._order.with_suffix(".skew"), str(microseconds))
+
+    def commits(self, since):
+        """Its latest transactions that began after this, and were committed."""
+        with self._commits.open("rb") as journal:
+            journal.seek(max(0, self._commits.stat().st_size - _RECENT_BYTES))
+            lines = journal.read().decode().split("\n")[1:-1]  # The first and the last may be torn.
+        commits = (Commit(stage, *map(int, numbers)) for stage, *numbers in map(str.split, lines))
+        return [each for each in commits if each.began_at > since]
+
+    def _write(self, path, text):
+        draft = path.with_suffix(".draft")
+        draft.write_text(text)
+        draft.rename(path)
 
     def withdraw_order(self):
         self._order.unlink(missing_ok=True)
@@ -88,8 +120,10 @@ class Worker:
 
 
 class Fleet:
-    def __init__(self, snapshot, folder, options, sabotage):
-        self.workers = [Worker(f"worker-{number}", snapshot, folder, options, sabotage) for number in (1, 2, 3)]
+    def __init__(self, source, folder, servers_of, sabotage):
+        names = ("worker-1", "worker-2", "worker-3")
+        self.workers = [Worker(name, source, folder, servers_of(name), sabotage) for name in names]
+        self.shards = SHARDS
 
     def running(self):
         return [worker for worker in self.workers if worker.is_started and not worker.is_frozen]
@@ -97,12 +131,16 @@ class Fleet:
     def router(self):
         return next((worker for worker in self.running() if worker.gauge("router_active")), None)
 
-    def is_balanced(self):
-        """Whether the running workers have shared out and restored all shards."""
-        running = self.running()
-        return all(worker.is_ready() for worker in running) and all(
-            worker.gauge("owned_shards") == SHARDS // len(running) for worker in running
-        )
+    def is_balanced(self, workers=None):
+        """Whether these workers, or the running ones, have shared out and restored all shards."""
+        workers = workers or self.running()
+        if not all(worker.is_ready() for worker in workers):
+            return False
+        owned = [worker.gauge("owned_shards") for worker in workers]
+        return sum(owned) == self.shards and max(owned) - min(owned) <= 1
+
+    def replays(self):
+        return sum(worker.log.read_text().count(" has replayed ") for worker in self.workers if worker.log.exists())
 
     def close(self):
         for worker in self.workers:

@@ -22,6 +22,15 @@ class Run(NamedTuple):
     arrivals: tuple[int, ...]
     event_count: int
     version: int
+    rerun_of: str | None = None
+
+
+class Skew(NamedTuple):
+    """A worker's clock was ahead by so much, at some time in this span."""
+
+    since: int
+    until: int
+    ahead: int
 
 
 @dataclass
@@ -45,3 +54,10 @@ class History:
     applies: list[Apply]
     complaints: list[str] = field(default_factory=list)
     """Notices and dead letters. This workload gives cause for neither."""
+    reruns: dict[str, bool] = field(default_factory=dict)
+    """Each run that was asked for again, and whether the command confirmed that."""
+    executed: set[str] = field(default_factory=set)
+    """The runs whose job a runner took to its end."""
+    succeeded_at: dict[str, int] = field(default_factory=dict)
+    """When each run's first report of success was appended."""
+    skews: list[Skew] = field(default_factory=list)

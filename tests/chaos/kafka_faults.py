@@ -10,7 +10,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from tests.chaos import topics
 from tests.chaos.avro import EVENT
 from tests.chaos.topics import PREFIX, now, persistently
-from tests.chaos.workload import EVENT_PARTITIONS, SHARDS, SHARED_ASSET
+from tests.chaos.workload import EVENT_PARTITIONS, SHARED_ASSET
 from tests.support.cluster import NODE_IDS
 
 OUTAGE_SECONDS = 60
@@ -70,7 +70,7 @@ def abort_a_producers_transaction(rig, random):
 
 def compact_state(rig, random):
     """It hits once every checkpoint from before it began is gone from a shard's partition and from the router's."""
-    began_at, shard = now() // 1000, random.randrange(SHARDS)
+    began_at, shard = now() // 1000, random.randrange(rig.fleet.shards)
     _configure_state_topics(rig, _EAGER_COMPACTION)
     deadline, hit = time.monotonic() + _COMPACTION_SECONDS, False
     while not hit and time.monotonic() < deadline:

@@ -1,7 +1,8 @@
 """Runs `streamer` with Kafka clients that can strike their own process at a chosen step, or be sabotaged.
 
-Usage: launcher.py ORDER_FILE SABOTAGE ARGUMENTS... An order is "SIGNAL STAGE POINT", and is carried out once: the file
-is renamed to say so. Without an order or a sabotage, the clients behave exactly as usual.
+Usage: launcher.py ORDER_FILE SABOTAGE ARGUMENTS... An order is "ACTION STAGE POINT", and is carried out once: the file
+is renamed to say so. The action is a signal, or WAIT until the renamed file is gone. Beside it, a `.skew` file sets
+the clock wrong, and a `.commits` file lists the transactions. Without orders, the clients behave exactly as usual.
 """
 
 import faulthandler
@@ -10,56 +11,93 @@ import random
 import signal
 import sys
 import threading
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import confluent_kafka
 
 ORDER, SABOTAGE, ARGUMENTS = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
-OWN_ID_ENDING = f".evaluate.{ARGUMENTS[ARGUMENTS.index('--name') + 1]}"
+NAME = ORDER.stem
+BREAKS_FENCING = SABOTAGE in ("fencing", "restore-order")
+STRUCK = ORDER.with_suffix(".struck")
+COMMITS = os.open(ORDER.with_suffix(".commits"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+
+class Clock(threading.Thread):
+    """The time of day as Python tells it. Monotonic time is left alone, as it is when a machine's clock is set."""
+
+    def __init__(self):
+        super().__init__(daemon=True)
+        self._true_ns = time.time_ns
+        self.skew = 0
+
+    def true_now(self):
+        return self._true_ns() // 1000
+
+    def run(self):
+        time.time_ns = lambda: self._true_ns() + self.skew * 1000
+        time.time = lambda: time.time_ns() / 1e9
+        while True:
+            with suppress(FileNotFoundError):
+                self.skew = int(ORDER.with_suffix(".skew").read_text())
+            time.sleep(0.2)
+
+
+CLOCK = Clock()
 
 
 def ordered(stage):
-    """The signal and the point of the order for this stage."""
+    """The action and the point of the order for this stage."""
     try:
         name, wanted_stage, point = ORDER.read_text().split()
     except FileNotFoundError:
         return None, None
-    return (signal.Signals[name], point) if wanted_stage == stage else (None, None)
+    return (name, point) if wanted_stage == stage else (None, None)
 
 
-def strike(number):
+def strike(action):
     try:
-        ORDER.rename(ORDER.with_suffix(".struck"))
+        ORDER.rename(STRUCK)
     except FileNotFoundError:
         return
-    signal.raise_signal(number)  # To this thread, so that it takes not one more step.
+    if action != "WAIT":
+        signal.raise_signal(signal.Signals[action])  # To this thread, so that it takes not one more step.
+    while action == "WAIT" and STRUCK.exists():
+        time.sleep(0.005)
 
 
 class Producer(confluent_kafka.Producer):
     def __init__(self, settings):
         id = settings.get("transactional.id", "")
-        self._stage = "evaluate" if ".evaluate." in id else "route"
-        if SABOTAGE != "none" and self._stage == "evaluate":
-            if not id.endswith(OWN_ID_ENDING):  # It is out to end a predecessor's transaction.
+        self._stage = id.split(".")[1] if id else None
+        if BREAKS_FENCING and self._stage == "evaluate":
+            if not id.endswith(f".evaluate.{NAME}"):  # It is out to end a predecessor's transaction.
                 settings = settings | {"transactional.id": uuid.uuid4().hex}
             # Or Kafka's time-out could cover up for the sabotage on a slow machine.
             settings = settings | {"transaction.timeout.ms": 60_000}
         super().__init__(settings)
-        self._signal = self._point = None
+        self._action = self._point = None
         self._is_empty, self._counts = True, False
+        self._transactions = 0
 
     def begin_transaction(self):
-        self._signal, self._point = ordered(self._stage)
-        self._is_empty, self._counts = True, self._stage == "route"
+        self._action, self._point = ordered(self._stage)
+        self._is_empty, self._counts = True, self._stage != "evaluate"
+        self._transactions, self._leaves_state_behind = self._transactions + 1, False
+        self._began_at, self._skew = CLOCK.true_now(), CLOCK.skew
         super().begin_transaction()
 
     def produce(self, topic, *arguments, **options):
         if self._point:
             self._counts |= topic.endswith(".triggers")  # Only a batch with runs in it is worth striking.
+            self._leaves_state_behind |= arguments[1] == "emitted" and arguments[0] is not None
             if self._is_empty:
                 self._pass("before-writing")
             self._is_empty = False
+        if CLOCK.skew:  # librdkafka would stamp the record by the true clock.
+            options.setdefault("timestamp", time.time_ns() // 1_000_000)
         super().produce(topic, *arguments, **options)
 
     def send_offsets_to_transaction(self, *arguments):
@@ -69,9 +107,10 @@ class Producer(confluent_kafka.Producer):
 
     def commit_transaction(self, *arguments):
         self._pass("before-commit", flush=True)
+        self._pass(f"before-commit-{self._transactions}", flush=True)
         if self._point == "during-commit" and self._counts:
             self.flush(5)
-            timer = threading.Timer(random.uniform(0, 0.003), strike, [self._signal])
+            timer = threading.Timer(random.uniform(0, 0.003), strike, [self._action])
             timer.start()
             try:
                 super().commit_transaction(*arguments)
@@ -79,12 +118,16 @@ class Producer(confluent_kafka.Producer):
                 timer.cancel()
         else:
             super().commit_transaction(*arguments)
+        took = CLOCK.true_now() - self._began_at
+        os.write(COMMITS, f"{self._stage} {self._began_at} {took} {self._skew}\n".encode())
+        if self._leaves_state_behind:
+            self._pass("state-behind")
 
     def _pass(self, point, flush=False):
         if self._point == point and self._counts:
             if flush:
                 self.flush(5)
-            strike(self._signal)
+            strike(self._action)
 
 
 class Consumer(confluent_kafka.Consumer):
@@ -102,9 +145,11 @@ class Consumer(confluent_kafka.Consumer):
     def consume(self, *arguments):
         messages = super().consume(*arguments)
         if self._restores and messages:
-            number, point = ordered(self._restores)
+            action, point = ordered(self._restores)
             if point == "restoring":
-                strike(number)
+                strike(action)
+        if SABOTAGE == "replay":  # So the shard does not know what was emitted after its checkpoint.
+            return [message for message in messages if message.key() != b"emitted"]
         return messages
 
     def committed(self, partitions, **options):
@@ -117,7 +162,14 @@ if __name__ == "__main__":
     confluent_kafka.Producer, confluent_kafka.Consumer = Producer, Consumer
     sys.argv[1:] = ARGUMENTS
     faulthandler.register(signal.SIGUSR1)
+    CLOCK.start()
 
     from streamer.cli import main
 
+    if NAME != "worker-3" and Path("streamer/worker/write_behind.py").exists():
+        # The load comes in bursts, to spare the cores. Only a steady one would make a worker write its state behind.
+        from streamer.worker import write_behind
+
+        assert write_behind.STEADY_SECONDS
+        write_behind.STEADY_SECONDS = 0
     main()

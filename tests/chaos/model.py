@@ -1,9 +1,10 @@
 """The runs that a log of events requires, worked out from the manual's rules with none of Streamer's code."""
 
 from collections import defaultdict
+from datetime import date, timedelta
 from typing import NamedTuple
 
-from tests.chaos.workload import DEBOUNCE, MAX_WAIT, TICK, TRIGGERS, operands
+from tests.chaos.workload import DEBOUNCE, FIRST_HOUR, MAX_WAIT, TICK, TRIGGERS, WINDOW_DAYS, operands
 
 
 class Required(NamedTuple):
@@ -72,8 +73,42 @@ def _quiet(events, arrival):
             waiting = []
 
 
+def _window(events, arrival):
+    by_day = {date.fromisoformat(event.key): event for event in events}
+    for day, event in by_day.items():
+        needed = [each for back in range(WINDOW_DAYS) if (each := day - timedelta(back)) >= FIRST_HOUR.date()]
+        if all(each in by_day for each in needed):
+            yield _run([by_day[each] for each in needed], arrival, event.key)
+
+
+def _enrich(events, arrival):
+    """Each key goes with the newest event on the right, or waits for the first."""
+    waiting, latest = [], None
+    for event in events:
+        if event.asset.endswith(".right"):
+            latest = event
+        else:
+            waiting.append(event)
+        if latest:
+            yield from (_run([each, latest], arrival, each.key) for each in waiting)
+            waiting = []
+
+
+def _pooled(events, arrival):
+    return (_run([event], arrival, event.key) for event in events)
+
+
 def _ticks(start, until):
     return (Required(None, (), end, end - TICK) for end in range(start + TICK, until + 1, TICK))
 
 
-_RULES = {"either": _either, "both": _both, "pair": _pair, "rollup": _rollup, "quiet": _quiet}
+_RULES = {
+    "either": _either,
+    "both": _both,
+    "pair": _pair,
+    "rollup": _rollup,
+    "quiet": _quiet,
+    "window": _window,
+    "enrich": _enrich,
+    "pooled": _pooled,
+}

@@ -4,40 +4,61 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 
-from tests.chaos import kafka_faults, worker_faults
+from tests.chaos import kafka_faults, network_faults, operator_faults, worker_faults
 
-# How many of each there are in 200 faults. A shorter plan takes one of each in this order, then goes round again.
-_SHARES = {
-    worker_faults.kill_in_transaction: 14,
-    kafka_faults.abort_a_producers_transaction: 34,
-    worker_faults.freeze_with_only_a_timer_due: 4,
-    kafka_faults.apply_in_rebalance: 30,
-    worker_faults.kill_router_in_transaction: 8,
-    kafka_faults.compact_state: 8,
-    worker_faults.kill_in_restore: 8,
-    kafka_faults.kill_transaction_coordinator: 5,
-    worker_faults.freeze_before_commit: 4,
-    kafka_faults.apply_under_load: 28,
-    worker_faults.kill_router_in_restore: 5,
-    worker_faults.kill_in_first_transaction: 3,
-    kafka_faults.kill_partition_leader: 5,
-    worker_faults.freeze_router_in_transaction: 4,
-    worker_faults.scale_to_one_and_back: 8,
-    worker_faults.delete_group_offsets: 2,
-    worker_faults.expire_transactional_ids: 2,
-    worker_faults.freeze: 4,
-    worker_faults.kill_router: 8,
-    worker_faults.kill: 12,
-    worker_faults.freeze_before_writing: 3,
-    kafka_faults.kill_all_brokers: 1,
+# How many of each there are in 200 faults. A shorter plan takes one of each, then goes round again.
+_MAIN = {
+    worker_faults.kill_in_transaction: 4,
+    worker_faults.kill_with_state_behind: 3,
+    worker_faults.kill_router_in_transaction: 2,
+    worker_faults.kill_in_restore: 2,
+    worker_faults.kill_router_in_restore: 1,
+    worker_faults.kill_in_first_transaction: 1,
+    worker_faults.kill_router: 1,
+    worker_faults.kill: 1,
+    worker_faults.freeze_with_only_a_timer_due: 1,
+    worker_faults.freeze_before_commit: 1,
+    worker_faults.freeze_router_in_transaction: 1,
+    worker_faults.freeze_before_writing: 1,
+    worker_faults.freeze: 1,
+    worker_faults.scale_to_one_and_back: 1,
+    network_faults.partition_until_taken_over: 1,
+    network_faults.lose_one_way_until_taken_over: 1,
 }
-FAULTS = {fault.__name__: fault for fault in _SHARES}
-_BROKER_KILLS = (kafka_faults.kill_partition_leader, kafka_faults.kill_transaction_coordinator)
-_MAIN_FAULTS = [
-    fault for fault in _SHARES if fault.__module__ == worker_faults.__name__ or fault is kafka_faults.kill_all_brokers
-]
 # These stop every worker or broker, so nothing is gained by adding to them.
-_ALONE = (kafka_faults.kill_all_brokers, worker_faults.expire_transactional_ids, worker_faults.delete_group_offsets)
+_ALONE = {
+    worker_faults.delete_group_offsets: 1,
+    worker_faults.expire_transactional_ids: 1,
+    kafka_faults.kill_all_brokers: 1,
+    operator_faults.upgrade_from_first_release: 1,
+    operator_faults.reshard: 1,
+    operator_faults.kill_reshard: 1,
+}
+_BROKER_KILLS = {kafka_faults.kill_transaction_coordinator: 1, kafka_faults.kill_partition_leader: 1}
+_OF_ONE_WORKER = {
+    network_faults.reset_in_commit: 24,
+    network_faults.hold_back_end_txn: 10,
+    network_faults.partition: 12,
+    network_faults.partition_from_one_broker: 10,
+    network_faults.lose_requests: 12,
+    network_faults.lose_answers: 12,
+    network_faults.delay: 10,
+    network_faults.set_clock_ahead: 6,
+    network_faults.set_clock_behind: 6,
+}
+_BESIDE = {
+    kafka_faults.abort_a_producers_transaction: 16,
+    kafka_faults.apply_in_rebalance: 8,
+    kafka_faults.apply_under_load: 8,
+    kafka_faults.compact_state: 2,
+    network_faults.cut_off_producers: 16,
+    network_faults.cut_off_runners: 9,
+    operator_faults.kill_runner: 8,
+}
+_SHARES = _MAIN | _ALONE | _BROKER_KILLS | _OF_ONE_WORKER | _BESIDE
+FAULTS = {fault.__name__: fault for fault in _SHARES}
+_IN_A_ROW = 4
+_RERUN_ROUNDS = 0.3
 
 
 @dataclass
@@ -47,33 +68,59 @@ class Round:
     main: Callable | None = None
     broker_kill: Callable | None = None
     beside: list[Callable] = field(default_factory=list)
+    by_worker: tuple[list[Callable], ...] = field(default_factory=lambda: ([], [], []))
+    """What befalls each worker, one after the other. Such a round has no main fault."""
+    has_rerun: bool = False
+
+    @property
+    def faults(self):
+        return [*filter(None, [self.main, self.broker_kill]), *self.beside, *chain(*self.by_worker)]
 
     @property
     def expected_seconds(self):
-        return 100 if self.main is kafka_faults.kill_all_brokers else 25 if self.broker_kill else 11
+        return 100 if self.main is kafka_faults.kill_all_brokers else 25 if self.broker_kill else 12
+
+
+def needs_network(fault):
+    return fault.__module__ == network_faults.__name__
 
 
 def plan_rounds(random, count, only=()):
-    shares = {FAULTS[name]: 1 for name in only} or _SHARES
-    deck = [fault for turn in range(max(shares.values())) for fault, share in shares.items() if share > turn]
-    faults = list(islice(chain.from_iterable(repeat(deck)), count))
+    faults = _deal({FAULTS[name]: 1 for name in only} or _SHARES, count)
     random.shuffle(faults)
-    rounds = [Round(main=fault) for fault in faults if fault in _MAIN_FAULTS]
-    for fault in faults:
-        if fault in _MAIN_FAULTS:
-            continue
-        open_rounds = [each for each in rounds if _has_room(each, fault)]
-        if not open_rounds:
+    rounds = [Round(main=fault) for fault in faults if fault in _MAIN | _ALONE]
+    brief = [fault for fault in faults if fault in _OF_ONE_WORKER]
+    for start in range(0, len(brief), 3 * _IN_A_ROW):
+        rounds.append(Round(by_worker=tuple(brief[start + lane : start + 3 * _IN_A_ROW : 3] for lane in range(3))))
+    for fault in (each for each in faults if each in _BROKER_KILLS | _BESIDE):
+        if not (open_rounds := [each for each in rounds if _has_room(each, fault)]):
             rounds.append(Round())
         chosen = random.choice(open_rounds or rounds[-1:])
         if fault in _BROKER_KILLS:
             chosen.broker_kill = fault
         else:
             chosen.beside.append(fault)
-    return rounds
+    random.shuffle(rounds)
+    for number, round in enumerate(each for each in rounds if each.main not in _ALONE):
+        round.has_rerun = number == 0 or random.random() < _RERUN_ROUNDS
+    return sorted(rounds, key=lambda each: each.main is not operator_faults.upgrade_from_first_release)
+
+
+def _deal(shares, count):
+    deck = [fault for turn in range(max(shares.values())) for fault, share in shares.items() if share > turn]
+    again = [
+        fault for fault in deck if fault is not operator_faults.upgrade_from_first_release
+    ]  # There is no way back.
+    return list(islice(chain(deck, *repeat(again, count)), count))
 
 
 def _has_room(round, fault):
     if round.main in _ALONE:
+        return False
+    if fault in _BROKER_KILLS or fault is kafka_faults.apply_in_rebalance:
+        # A dead broker would make the evidence of a network fault worthless, and brief ones move no shards.
+        if any(round.by_worker) or (fault in _BROKER_KILLS and any(map(needs_network, round.faults))):
+            return False
+    elif round.broker_kill and needs_network(fault):
         return False
     return round.broker_kill is None if fault in _BROKER_KILLS else fault not in round.beside

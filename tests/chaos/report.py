@@ -5,13 +5,15 @@ from statistics import median
 
 RECOVERY_TARGET_SECONDS = 15
 _EXAMPLES = 5
-_FINDINGS = ("lost", "doubled", "wrong", "healthy_but_stuck", "stalled", "crashes")
+FINDINGS = ("lost", "doubled", "wrong", "healthy_but_stuck", "stalled", "crashes")
 
 
 @dataclass
 class Report:
     seed: int
     sabotage: str
+    commit: str = ""
+    judges_recovery: bool = True
     seconds: float = 0
     faults: dict[str, list[bool | None]] = field(default_factory=dict)
     """For each time that a fault was caused, whether it hit; None if it is not aimed."""
@@ -25,6 +27,10 @@ class Report:
     stalled: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
     recoveries: list[float] = field(default_factory=list)
+    replays: int = 0
+    """How often a restored shard replayed signals whose runs were committed already."""
+    late_commits: list[int] = field(default_factory=list)
+    """The broker's error code for each `EndTxn` that was held back."""
     data_loss: dict[str, str | None] = field(default_factory=dict)
     """What went wrong in each scenario, if anything."""
 
@@ -37,17 +43,19 @@ class Report:
 
     @property
     def is_correct(self):
-        return self.is_checked and not any([*(getattr(self, name) for name in _FINDINGS), *self.data_loss.values()])
+        return self.is_checked and not any([*(getattr(self, name) for name in FINDINGS), *self.data_loss.values()])
 
     @property
     def has_passed(self):
-        return self.is_correct and max(self.recoveries, default=0) <= RECOVERY_TARGET_SECONDS
+        is_quick = max(self.recoveries, default=0) <= RECOVERY_TARGET_SECONDS
+        return self.is_correct and (is_quick or not self.judges_recovery)
 
     def to_dict(self):
         return {
             "passed": self.has_passed,
             "seed": self.seed,
             "sabotage": self.sabotage,
+            "commit": self.commit,
             "seconds": round(self.seconds),
             "faults": sum(map(len, self.faults.values())),
             "faults_by_kind": {
@@ -57,9 +65,11 @@ class Report:
             "checked": self.is_checked,
             "events": self.events,
             "runs": self.runs,
-            **{name: len(getattr(self, name)) for name in _FINDINGS},
-            "examples": {name: getattr(self, name)[:_EXAMPLES] for name in _FINDINGS},
+            **{name: len(getattr(self, name)) for name in FINDINGS},
+            "examples": {name: getattr(self, name)[:_EXAMPLES] for name in FINDINGS},
             "recovery_seconds": [round(seconds, 1) for seconds in self.recoveries],
+            "replays": self.replays,
+            "late_commits": self.late_commits,
             "data_loss": {name: problem or "refused, then accepted" for name, problem in self.data_loss.items()},
         }
 
@@ -70,7 +80,7 @@ class Report:
             lines.append(f"  {name:32}{kind['count']:4}" + ("" if kind["hits"] is None else f", {kind['hits']} hit"))
         checked = f"{self.events:,} acknowledged events, which require {self.runs:,} runs"
         lines.append(checked if self.is_checked else "The runs were NOT CHECKED, because the deployment stalled")
-        for name in _FINDINGS:
+        for name in FINDINGS:
             lines.append(f"  {name.replace('_', ' '):32}{summary[name]:4}")
             lines += [f"    {example:.1500}" for example in summary["examples"][name]]
         if self.recoveries:
@@ -79,5 +89,8 @@ class Report:
                 f"{median(self.recoveries):.1f} s, maximum {max(self.recoveries):.1f} s "
                 f"(target {RECOVERY_TARGET_SECONDS} s)"
             )
+        lines.append(f"Shards were replayed from a checkpoint {self.replays} times")
+        if self.late_commits:
+            lines.append(f"Kafka obeyed {self.late_commits.count(0)} of {len(self.late_commits)} late EndTxn requests")
         lines += [f"{name}: {outcome}" for name, outcome in summary["data_loss"].items()]
         return "\n".join([*lines, "PASSED" if self.has_passed else "FAILED"])

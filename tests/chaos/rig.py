@@ -1,36 +1,38 @@
 """Brokers, workers, producers and a reader of runs, set up together and always taken down."""
 
 import json
-import shutil
 import signal
 import sys
 import threading
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from random import Random
 
 from confluent_kafka import IsolationLevel, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from streamer.errors import StreamerError
 from streamer.local.process import TetheredProcess
-from tests.chaos import topics, workload
-from tests.chaos.avro import NOTICE, REPOSITORY
+from tests.chaos import sources, topics, workload
+from tests.chaos.avro import NOTICE
 from tests.chaos.fleet import Fleet
-from tests.chaos.history import Apply, History
+from tests.chaos.history import Apply, History, Skew
 from tests.chaos.load import Load
+from tests.chaos.network import Network
+from tests.chaos.runners import Runners
 from tests.chaos.topics import PREFIX, RunWatcher, now, persistently
 from tests.support.cluster import Cluster
 from tests.support.deployment import wait_for
 
 PATIENCE_SECONDS = 100  # Well beyond the minute after which a stuck worker must say that it is not ready.
 _APPLY_ATTEMPTS = 10
+_JOB_SECONDS = 45
 _BROKER_SETTINGS = {
     "auto.create.topics.enable": "false",
     "transactional.id.expiration.ms": "15000",
     "transaction.remove.expired.transaction.cleanup.interval.ms": "1000",
     "log.cleaner.backoff.ms": "1000",
+    "num.network.threads": "1",  # For each of the many listeners.
 }
 
 
@@ -43,9 +45,16 @@ class Stalled(Exception):
 
 
 class Rig:
-    def __init__(self, folder, seed, rate, sabotage):
+    def __init__(self, folder, seed, rate, sabotage, has_network=False, starts_old=False):
         self._folder, self._seed, self._rate, self._sabotage = folder, seed, rate, sabotage
-        self._snapshot = folder / "snapshot"
+        self.source = sources.copy_checkout(folder / "source")
+        self.first_release = sources.copy_first_release(folder / "first-release") if starts_old else None
+        self._is_old = starts_old
+        self._network = Network(folder) if has_network else None
+        self._skews = []
+        self.reruns = {}
+        self.late_commits = []
+        """The broker's error code for each `EndTxn` that was held back."""
         self._applying = threading.Lock()
         self.applies = []
         self.recoveries = []
@@ -54,22 +63,25 @@ class Rig:
         self.brokers_are_down = False
 
     def __enter__(self):
-        self._take_snapshot()
         with ExitStack() as stack:
-            self.cluster = stack.enter_context(Cluster(self._folder, _BROKER_SETTINGS))
+            listeners = [stack.enter_context(self._network).listeners] if self._network else []
+            self.cluster = stack.enter_context(Cluster(self._folder, _BROKER_SETTINGS, *listeners))
             self.servers = self.cluster.bootstrap_servers
-            self._options = ["--bootstrap-servers", self.servers, "--prefix", PREFIX]
             self.admin = AdminClient(topics.client_settings(self.servers))
-            events = NewTopic(
-                topics.EVENTS, workload.EVENT_PARTITIONS, config={"message.timestamp.type": "LogAppendTime"}
+            topics.create(
+                self.servers, topics.EVENTS, workload.EVENT_PARTITIONS, {"message.timestamp.type": "LogAppendTime"}
             )
-            self.admin.create_topics([events])[topics.EVENTS].result()
             self._start = now() // workload.SECOND * workload.SECOND
+            self.fleet = Fleet(self.first_release or self.source, self._folder, self._servers_of, self._sabotage)
+            self.runners = Runners(self.source, self._folder, self._servers_of("runners"))
+            stack.callback(self.fleet.close)
+            stack.callback(self.runners.close)
             self.apply()
-            self.fleet = stack.enter_context(
-                closing(Fleet(self._snapshot, self._folder, self._options, self._sabotage))
-            )
-            self.watcher, self.load = RunWatcher(self.servers), Load(self.servers, Random(self._seed), self._rate)
+            self._run_partitions = len(wait_for(lambda: self.cluster.partitions(topics.TRIGGERS), "the runs' topic"))
+            self.watcher = RunWatcher(self.servers, self._run_partitions)
+            self.load = Load(self._servers_of("producers"), Random(self._seed), self._rate, self.watcher.fired)
+            if not self._is_old:
+                self._start_new_work()
             for thread in (self.watcher, self.load):
                 thread.start()
                 stack.callback(thread.close)
@@ -80,18 +92,54 @@ class Rig:
     def __exit__(self, *exception):
         self._stack.close()
 
+    def link(self, name):
+        return self._network.links[name]
+
+    def _servers_of(self, name):
+        return self.link(name).servers if self._network else self.servers
+
+    def use_current_release(self):
+        self._is_old = False
+        self.apply()
+        self._start_new_work()
+
+    def _start_new_work(self):
+        self.load.kinds = workload.KINDS
+        self.runners.start()
+
+    def command(self, *arguments, log, order=None):
+        """Start one of Streamer's commands; with an order, through the launcher."""
+        program = ["-m", "streamer"]
+        if order:
+            program = ["launcher.py", self._folder / f"{log}.order", "none"]
+            program[1].write_text(order)
+        command = [sys.executable, *program, "--bootstrap-servers", self.servers, "--prefix", PREFIX]
+        source = self.first_release if self._is_old else self.source
+        return TetheredProcess([*command, *map(str, arguments)], cwd=source, log_path=self._folder / f"{log}.log")
+
+    def finish(self, process):
+        """Returns whether the command succeeded."""
+        process.wait(PATIENCE_SECONDS)
+        process.kill()
+        return process.exit_code == 0
+
+    @contextmanager
+    def allowing_for_skew(self, ahead):
+        since = now()
+        yield
+        self._skews.append(
+            Skew(since, now() + workload.SECOND, ahead)
+        )  # A worker looks at its clock's file now and then.
+
     def apply(self):
         with self._applying:
             apply = Apply(len(self.applies), now())
             self.applies.append(apply)
             path = self._folder / "definitions.yaml"
-            path.write_text(json.dumps(workload.definitions(self._start, apply.version)))
-            command = [sys.executable, "-m", "streamer", *self._options, "apply", path]
+            kinds = workload.FIRST_KINDS if self._is_old else workload.KINDS
+            path.write_text(json.dumps(workload.definitions(self._start, apply.version, kinds)))
             for _ in range(_APPLY_ATTEMPTS):  # It may fail while a broker is down.
-                process = TetheredProcess(command, cwd=self._snapshot, log_path=self._folder / "apply.log")
-                process.wait(PATIENCE_SECONDS)
-                process.kill()
-                if process.exit_code == 0:
+                if self.finish(process := self.command("apply", path, "--shards", self.fleet.shards, log="apply")):
                     apply.returned_at = now()
                     return
             raise Stalled(f"apply keeps failing: {process.output()[-500:]}", is_healthy=False)
@@ -110,12 +158,15 @@ class Rig:
                     worker.signal(signal.SIGUSR1)  # It logs where its threads are.
                 is_healthy = all(worker.is_ready() for worker in self.fleet.running())
                 raise Stalled(f"gave up waiting for {what} after {PATIENCE_SECONDS} s", is_healthy)
-            time.sleep(0.1)
+            time.sleep(0.15)
         return result
+
+    def shards_silent_since(self, instant):
+        return self.watcher.shards_silent_since(instant, self.fleet.shards)
 
     def wait_for_runs(self, since):
         """Returns the seconds from `since` until every shard has fired a later run, and readers have seen it."""
-        self.wait(lambda: not self.watcher.shards_silent_since(since), "every shard to fire")
+        self.wait(lambda: not self.shards_silent_since(since), "every shard to fire")
         return (now() - since) / workload.SECOND
 
     def time_recovery(self, killed_at):
@@ -131,7 +182,8 @@ class Rig:
             elif not worker.is_started:
                 worker.start()
         self.wait(self.fleet.is_balanced, "the workers to share the shards")
-        self.wait_for_runs(now())
+        # Runs that fired by a clock that was ahead prove nothing.
+        self.wait_for_runs(max([now(), *(each.until + each.ahead for each in self._skews)]))
 
     def stop(self, *workers):
         for worker in workers:
@@ -168,24 +220,32 @@ class Rig:
     def history(self):
         """Pause the load, let every run that is still due come, and gather all that the checker needs."""
         self.load.pause()
+        self._await_jobs()
         until = now() + workload.DEBOUNCE
         self.wait_for_runs(until)
-        ends = self.ends(topics.TRIGGERS, range(workload.SHARDS))
+        succeeded_at = topics.read_successes(self.servers)
+        ends = self.ends(topics.TRIGGERS, range(self._run_partitions))
         self.wait(lambda: self.watcher.has_read_all(ends), "the last runs")
         notices = [NOTICE.decode(each.value()) for each in topics.read(self.servers, f"{PREFIX}.notices", [0])]
         dead = [each.headers() for each in topics.read(self.servers, f"{PREFIX}.dead-letters", [0])]
         complaints = [f"notice: {each}" for each in notices] + [f"dead letter: {each}" for each in dead]
         events, runs = topics.read_events(self.servers), list(self.watcher.runs)
-        return History(self._start, until, dict(self.load.acknowledged), events, runs, self.applies, complaints)
+        history = History(self._start, until, dict(self.load.acknowledged), events, runs, self.applies, complaints)
+        history.reruns, history.skews = self.reruns, self._skews
+        history.executed, history.succeeded_at = self.runners.executed(), succeeded_at
+        return history
+
+    def _await_jobs(self):
+        """Until the pool's queue is empty, or has stopped moving. The checker then says what is missing."""
+        wanted = self.load.published["pooled"] + sum(id.startswith("pooled") for id in self.reruns)
+        done, moved_at = 0, time.monotonic()
+        while done < wanted and time.monotonic() - moved_at < _JOB_SECONDS:
+            time.sleep(0.5)
+            if (count := len(topics.read_successes(self.servers))) > done:
+                done, moved_at = count, time.monotonic()
 
     def _note_exit(self, worker):
         output = worker.output()
-        # A worker that cannot reach Kafka when it starts is meant to exit, and say so.
-        if not (self.brokers_are_down and " joins " not in output and "Traceback" not in output):
+        # 0.1.0 is meant to stop, and say why, when it meets what a later release wrote.
+        if not (worker.source == self.first_release and "newer release" in output and "Traceback" not in output):
             self.crashes.append(f"{worker.name} exited with {worker.exit_code}: {output[-1500:]}")
-
-    def _take_snapshot(self):
-        """Workers restart all through a run, and must not pick up edits to the checkout."""
-        for name in ("streamer", "schemas"):
-            shutil.copytree(REPOSITORY / name, self._snapshot / name)
-        shutil.copy(Path(__file__).with_name("launcher.py"), self._snapshot)

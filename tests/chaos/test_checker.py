@@ -9,12 +9,23 @@ import pytest
 
 from tests.chaos.avro import REPOSITORY
 from tests.chaos.checker import check
-from tests.chaos.history import Apply, Event, History, Run
+from tests.chaos.history import Apply, Event, History, Run, Skew
 from tests.chaos.plan import FAULTS, plan_rounds
 from tests.chaos.report import Report
-from tests.chaos.workload import SECOND, SHARDS, TRIGGERS, drafts, shard_of, trigger_name
+from tests.chaos.workload import (
+    KINDS,
+    POOL_SLOTS,
+    SECOND,
+    SHARD_COUNTS,
+    SHARDS,
+    TRIGGERS,
+    drafts,
+    shard_of,
+    trigger_name,
+)
 
 BOTH, EITHER, PAIR, QUIET, ROLLUP = (trigger_name(kind, 0) for kind in ("both", "either", "pair", "quiet", "rollup"))
+ENRICH, POOLED, WINDOW = (trigger_name(kind, 0) for kind in ("enrich", "pooled", "window"))
 
 
 def event(id, trigger, side, seconds, key=None):
@@ -132,13 +143,95 @@ def test_every_tick_up_to_the_end_is_required():
     assert counts(history_of([], runs, until=8 * SECOND)) == (SHARDS, 0, 0)
 
 
+def test_a_window_needs_its_three_days_but_none_before_the_first():
+    days = {day: event(f"d{day}", WINDOW, "left", at, f"2000-01-0{day}") for at, day in enumerate([2, 1, 3, 5], 1)}
+    windows = {1: [1], 2: [2, 1], 3: [2, 1, 3]}
+    runs = [run(f"w{day}", WINDOW, [days[each] for each in used], days[day].key) for day, used in windows.items()]
+    assert counts(history_of(days.values(), runs)) == (0, 0, 0)
+    assert counts(history_of(days.values(), runs[:2])) == (1, 0, 0)
+    early = run("w5", WINDOW, [days[3], days[5]], days[5].key)
+    assert counts(history_of(days.values(), [*runs, early])) == (0, 0, 1)
+
+
+def test_a_key_goes_with_the_latest_event_or_waits_for_the_first():
+    sides = ["left", "right", "right", "left"]
+    early, first, second, late = events = [event(f"e{at}", ENRICH, side, at, str(at)) for at, side in enumerate(sides)]
+    waited = run("waited", ENRICH, [early, first], "0")
+    assert counts(history_of(events, [waited, run("fresh", ENRICH, [second, late], "3")])) == (0, 0, 0)
+    assert counts(history_of(events, [waited, run("stale", ENRICH, [first, late], "3")])) == (1, 0, 1)
+
+
+@pytest.fixture
+def pooled():
+    """One run more than there are slots. The last waits until the others have ended."""
+    events = [event(str(key), POOLED, "left", 1, str(key)) for key in range(POOL_SLOTS + 1)]
+    runs = [run(each.id, POOLED, [each], each.key, seconds=6 if each is events[-1] else 2) for each in events]
+    history = history_of(events, runs)
+    history.executed = {each.run_id for each in runs}
+    history.succeeded_at = {each.run_id: each.fired_at + 3 * SECOND for each in runs}
+    return history
+
+
+def test_a_pooled_run_waits_for_a_slot(pooled):
+    assert counts(pooled) == (0, 0, 0)
+    pooled.runs[-1] = pooled.runs[-1]._replace(fired_at=4 * SECOND)
+    assert counts(pooled) == (0, 0, 1)
+
+
+def test_a_pooled_run_does_not_fire_before_its_event(pooled):
+    pooled.runs[0] = pooled.runs[0]._replace(fired_at=SECOND - 1)
+    assert counts(pooled) == (0, 0, 1)
+
+
+def test_a_job_that_was_not_done_or_not_reported_is_lost(pooled):
+    pooled.executed.remove("0")
+    del pooled.succeeded_at["1"]
+    assert counts(pooled) == (2, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("asked", "repeats", "found"),
+    [
+        ({"one": True}, 1, (0, 0, 0)),
+        ({"one": True}, 0, (1, 0, 0)),
+        ({"one": True}, 2, (0, 1, 0)),
+        ({"one": False}, 0, (0, 0, 0)),
+        ({"one": False}, 1, (0, 0, 0)),
+        ({"one": False}, 2, (0, 1, 0)),
+        ({}, 1, (0, 0, 1)),
+    ],
+)
+def test_a_rerun_comes_once_if_it_was_asked_for(history, asked, repeats, found):
+    history.reruns = asked
+    history.runs += [history.runs[0]._replace(run_id=f"again-{number}", rerun_of="one") for number in range(repeats)]
+    assert counts(history) == found
+
+
+def test_a_rerun_has_the_first_runs_events(history):
+    history.reruns = {"one": True}
+    history.runs.append(history.runs[1]._replace(run_id="again", rerun_of="one"))
+    assert counts(history) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "arrives", "wrong"),
+    [(6, 8, 9, False), (6, 8, 9.1, True), (5, 6, 8, False), (5, 6, 9, True), (8, 9, 9, True)],
+)
+def test_a_clock_that_is_ahead_excuses_only_so_much(history, since, until, arrives, wrong):
+    history.skews = [Skew(since * SECOND, until * SECOND, ahead=2 * SECOND)]
+    at = round(arrives * SECOND)
+    history.runs[2] = history.runs[2]._replace(arrivals=(at,), fired_at=at)
+    assert bool(check(history).wrong) == wrong
+
+
 def test_the_checker_imports_nothing_from_streamer():
     script = "import sys, tests.chaos.checker; sys.exit('streamer' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY).returncode == 0
 
 
-def test_every_shard_has_a_trigger_of_each_kind():
-    assert len({(kind, shard_of(name)) for name, kind in TRIGGERS.items()}) == 6 * SHARDS
+@pytest.mark.parametrize("shards", SHARD_COUNTS)
+def test_every_shard_has_a_trigger_of_each_kind(shards):
+    assert len({(kind, shard_of(name, shards)) for name, kind in TRIGGERS.items()}) == len(KINDS) * shards
 
 
 def test_a_seed_decides_the_events_and_the_faults():
@@ -149,9 +242,10 @@ def test_a_seed_decides_the_events_and_the_faults():
 @pytest.mark.parametrize("count", [len(FAULTS), 200, 450])
 def test_a_plan_has_as_many_faults_as_asked_for_and_every_kind(count):
     rounds = plan_rounds(Random(1), count)
-    faults = [fault for each in rounds for fault in (each.main, each.broker_kill, *each.beside) if fault]
+    faults = [fault for each in rounds for fault in each.faults]
     assert len(faults) == count
     assert set(faults) == set(FAULTS.values())
+    assert [number for number, each in enumerate(rounds) if each.main is FAULTS["upgrade_from_first_release"]] == [0]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@
 
 import pytest
 
+from tests.chaos import operator_faults
 from tests.chaos.campaign import run_campaign
+from tests.chaos.network import find_toxiproxy
+from tests.chaos.plan import FAULTS, needs_network
 
-pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("kafka_installed"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.usefixtures("kafka_installed"), pytest.mark.timeout(900)]
 
 SHORT_PLAN = [
     "kill_in_transaction",
@@ -17,8 +20,15 @@ SHORT_PLAN = [
     "apply_in_rebalance",
     "compact_state",
 ]
+OPERATIONS = [
+    operator_faults.upgrade_from_first_release,
+    operator_faults.kill_runner,
+    operator_faults.reshard,
+    operator_faults.kill_reshard,
+]
 
 
+@pytest.mark.extended
 def test_no_run_is_lost_or_doubled(tmp_path):
     report = run_campaign(tmp_path, seed=1, faults=len(SHORT_PLAN), events=20_000, only=SHORT_PLAN)
 
@@ -27,8 +37,26 @@ def test_no_run_is_lost_or_doubled(tmp_path):
     assert all(report.faults["kill_in_transaction"] + report.faults["kill_in_restore"])
 
 
+@pytest.mark.thorough
+def test_no_run_is_lost_or_doubled_by_the_network_or_an_operator(tmp_path):
+    if not find_toxiproxy():
+        pytest.skip("TOXIPROXY IS NOT INSTALLED, so this test did not run. `make test-thorough` installs it.")
+    plan = [name for name, fault in FAULTS.items() if needs_network(fault) or fault in OPERATIONS]
+
+    report = run_campaign(tmp_path, seed=1, faults=len(plan), events=0, only=plan, with_data_loss=False)
+
+    assert report.is_correct, str(report)
+    assert all(report.faults["hold_back_end_txn"] + report.faults["upgrade_from_first_release"])
+    assert 0 not in report.late_commits
+
+
 @pytest.mark.parametrize(
-    ("sabotage", "fault"), [("fencing", "freeze_with_only_a_timer_due"), ("restore-order", "freeze_before_commit")]
+    ("sabotage", "fault"),
+    [
+        pytest.param("fencing", "freeze_with_only_a_timer_due", marks=pytest.mark.extended),
+        pytest.param("restore-order", "freeze_before_commit", marks=pytest.mark.extended),
+        pytest.param("replay", "kill_with_state_behind", marks=pytest.mark.thorough),
+    ],
 )
 def test_sabotage_is_reported(tmp_path, sabotage, fault):
     report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=[fault], sabotage=sabotage, with_data_loss=False)

@@ -3,17 +3,21 @@
 import json
 import threading
 import time
+from collections import Counter
 from contextlib import closing, suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.chaos.avro import EVENT, RUN
+from tests.chaos import workload
+from tests.chaos.avro import EVENT, RUN, STATUS
 from tests.chaos.history import Event, Run
-from tests.chaos.workload import EVENT_PARTITIONS, SHARDS, shard_of
+from tests.chaos.workload import EVENT_PARTITIONS, shard_of
 from tests.support.deployment import wait_for
 
 PREFIX = "chaos"
 EVENTS, SIGNALS, TRIGGERS = f"{PREFIX}.events", f"{PREFIX}.signals", f"{PREFIX}.triggers"
+CONTROL = f"{PREFIX}.control"
 _READ_SECONDS = 300
 
 
@@ -23,6 +27,11 @@ def now():
 
 def client_settings(servers):
     return {"bootstrap.servers": servers, "log_level": 0, "reconnect.backoff.max.ms": 500}
+
+
+def create(servers, topic, partitions, settings=None):
+    admin = AdminClient(client_settings(servers))
+    admin.create_topics([NewTopic(topic, partitions, config=settings or {})])[topic].result()
 
 
 def consumer(servers, topic, partitions, offset=OFFSET_BEGINNING, **settings):
@@ -70,20 +79,30 @@ def read_events(servers):
     return sorted(events, key=lambda event: event.appended_at)
 
 
+def read_successes(servers):
+    """When each run was first reported to have succeeded."""
+    found = {}
+    for message in read(servers, CONTROL, [0]):
+        if STATUS.wrote(message.value()) and (status := STATUS.decode(message.value()))["status"] == "succeeded":
+            found.setdefault(status["run_id"], message.timestamp()[1] * 1000)
+    return found
+
+
 class RunWatcher(threading.Thread):
     """Reads the runs as a runner would, as soon as they are committed."""
 
-    def __init__(self, servers):
+    def __init__(self, servers, partitions):
         super().__init__(daemon=True)
         settings = {"fetch_wait_max_ms": 200, "fetch_min_bytes": 1_000_000, "enable_partition_eof": True}
-        self._reader = consumer(servers, TRIGGERS, range(SHARDS), **settings)
-        self._reached = [0] * SHARDS
+        self._reader = consumer(servers, TRIGGERS, range(partitions), **settings)
+        self._reached = [0] * partitions
         self._closing = threading.Event()
-        self._fired_at = [0] * SHARDS
+        self._fired_at = dict.fromkeys(workload.TRIGGERS, 0)
         self.runs = []
+        self.fired = Counter()
 
-    def shards_silent_since(self, instant):
-        return [shard for shard, at in enumerate(self._fired_at) if at <= instant]
+    def shards_silent_since(self, instant, shards):
+        return set(range(shards)) - {shard_of(name, shards) for name, at in self._fired_at.items() if at > instant}
 
     def run(self):
         while not self._closing.is_set():
@@ -99,9 +118,9 @@ class RunWatcher(threading.Thread):
         elif offset >= self._reached[partition]:  # A record that is handed out twice was still written once.
             run = decode_run(message.value())
             self.runs.append(run)
+            self.fired[workload.TRIGGERS[run.trigger]] += 1
             self._reached[partition] = offset + 1
-            shard = shard_of(run.trigger)
-            self._fired_at[shard] = max(self._fired_at[shard], run.fired_at)
+            self._fired_at[run.trigger] = max(self._fired_at[run.trigger], run.fired_at)
 
     def has_read_all(self, ends):
         return all(self._reached[partition] >= end for partition, end in ends.items())
@@ -119,4 +138,5 @@ def decode_run(value):
         arrivals=tuple(event["arrived_at"] for event in run["events"]),
         event_count=run["event_count"],
         version=json.loads(run["params"])["version"],
+        rerun_of=run.get("rerun_of"),
     )

@@ -67,6 +67,14 @@ def kill_in_transaction(rig, random):
     return _kill_at(rig, _anyone(rig, random), "evaluate", point)
 
 
+def kill_with_state_behind(rig, random):
+    """Just after it has committed runs without the state. It hits if the next owner says that it has replayed."""
+    before = rig.fleet.replays()
+    return (
+        _kill_at(rig, random.choice(rig.fleet.workers[:2]), "evaluate", "state-behind") and rig.fleet.replays() > before
+    )
+
+
 def kill_router_in_transaction(rig, random):
     return _kill_at(rig, _router(rig), "route", random.choice(["before-commit", "during-commit"]))
 

@@ -37,17 +37,19 @@ _DEFAULT_TIMEOUTS = {
 class Cluster:
     """Every node is a broker and a controller, so the cluster survives the loss of one."""
 
-    def __init__(self, folder, settings=None):
+    def __init__(self, folder, settings=None, listeners=lambda node_id: {}):
+        """`listeners` names a node's further listeners, each with its port and the port that it advertises."""
         ports = free_ports(2 * len(NODE_IDS))
         client_ports = dict(zip(NODE_IDS, ports[::2], strict=True))
         controller_ports = dict(zip(NODE_IDS, ports[1::2], strict=True))
         voters = ",".join(f"{node_id}@{LOOPBACK}:{port}" for node_id, port in controller_ports.items())
+        shared = _REPLICATED | _DEFAULT_TIMEOUTS | {"controller.quorum.voters": voters} | (settings or {})
         cluster_id = new_cluster_id()
         self.nodes = {
             node_id: LocalKafka(
                 folder / f"node-{node_id}",
                 client_ports[node_id],
-                settings=_REPLICATED | _DEFAULT_TIMEOUTS | {"controller.quorum.voters": voters} | (settings or {}),
+                settings=shared | listening(client_ports[node_id], controller_ports[node_id], listeners(node_id)),
                 node_id=node_id,
                 controller_port=controller_ports[node_id],
                 cluster_id=cluster_id,
@@ -127,6 +129,18 @@ class Cluster:
             return AdminClient({"bootstrap.servers": node.bootstrap_servers, "log_level": 0}).list_topics(timeout=2)
         except KafkaException:
             return None
+
+
+def listening(client_port, controller_port, further):
+    if not further:
+        return {}
+    clients = {"PLAINTEXT": (client_port, client_port), **further}
+    bound = {name: port for name, (port, _) in clients.items()} | {"CONTROLLER": controller_port}
+    return {
+        "listeners": ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in bound.items()),
+        "advertised.listeners": ",".join(f"{name}://{LOOPBACK}:{port}" for name, (_, port) in clients.items()),
+        "listener.security.protocol.map": ",".join(f"{name}:PLAINTEXT" for name in bound),
+    }
 
 
 def _java_hash_magnitude(text):

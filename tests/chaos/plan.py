@@ -6,7 +6,7 @@ from itertools import chain, islice, repeat
 
 from tests.chaos import kafka_faults, network_faults, operator_faults, worker_faults
 
-# How many of each there are in 200 faults. A shorter plan takes one of each, then goes round again.
+# How many of each there are in 200 faults. However long a plan is, those with a share of 1 come once.
 _MAIN = {
     worker_faults.kill_in_transaction: 4,
     worker_faults.kill_with_state_behind: 3,
@@ -107,11 +107,11 @@ def plan_rounds(random, count, only=()):
 
 
 def _deal(shares, count):
-    deck = [fault for turn in range(max(shares.values())) for fault, share in shares.items() if share > turn]
-    again = [
-        fault for fault in deck if fault is not operator_faults.upgrade_from_first_release
-    ]  # There is no way back.
-    return list(islice(chain(deck, *repeat(again, count)), count))
+    """One of each, and the rest in proportion to what is left of their shares."""
+    places = [(turn / share, fault) for fault, share in shares.items() for turn in range(1, share)]
+    rest = [fault for _, fault in sorted(places, key=lambda place: place[0])]
+    rest = rest or [fault for fault in shares if fault is not operator_faults.upgrade_from_first_release]
+    return list(islice(chain(shares, *repeat(rest, count)), count))
 
 
 def _has_room(round, fault):

@@ -3,6 +3,7 @@
 `python -m tests.support.resharding POINT ARGUMENTS` is `streamer ARGUMENTS`, killed at that point if it gets so far.
 """
 
+import math
 import os
 import signal
 import sys
@@ -20,7 +21,7 @@ from streamer.messages import keys
 from streamer.messages.control import new_command
 from streamer.worker import owned
 from streamer.worker.metrics import Metrics
-from streamer.worker.resharding import moving
+from streamer.worker.resharding import draining, moving
 from streamer.worker.routing import Routing
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.workers import worker_here
@@ -53,9 +54,11 @@ class Works:
     def __init__(self, deployment):
         self.deployment = deployment
         self.own_topic = f"{deployment.prefix}-own"
+        self._more = []
         by_key = {"partition_by": "identity"}
         kinds = {
             "pair": {"when": "a & b", **by_key},
+            "each": {"when": "f"},
             "whole": {"when": "a & c"},
             "paused": {"when": "a", **by_key},
             "pooled": {"when": "d", "pool": "warehouse", "outlets": ["e"]},
@@ -63,7 +66,7 @@ class Works:
             "parked": {"when": "a", "topic": self.own_topic, **by_key},
         }
         triggers = {f"{kind}_{copy}": trigger for kind, trigger in kinds.items() for copy in COPIES}
-        self.definitions = load_definitions({"assets": list("abcde"), "pools": {"warehouse": 1}, "triggers": triggers})
+        self.definitions = load_definitions({"assets": list("abcdef"), "pools": {"warehouse": 1}, "triggers": triggers})
 
     def begin(self):
         """It ends with no worker, two events routed but not evaluated, and one not even routed."""
@@ -81,6 +84,11 @@ class Works:
         route_without_evaluating(deployment, "b", 1)
         self._publish("b", KEYS[1:2])
 
+    def route_one_more(self):
+        self._more.append(id := f"f{len(self._more)}")
+        self.deployment.publish("f", id=id)
+        route_without_evaluating(self.deployment, "f", len(self._more))
+
     def end(self):
         """Let all that waits fire, and check that each run came once."""
         deployment = self.deployment
@@ -95,7 +103,7 @@ class Works:
                 assert len(pooled) == 1
                 assert not [run for run in deployment.runs() if run.trigger.startswith("after")]
                 deployment.report(pooled[0], "succeeded")
-            deployment.runs(len(COPIES) * (2 * len(KEYS) + 3))
+            deployment.runs(len(COPIES) * (2 * len(KEYS) + 3 + len(self._more)))
             deployment.runs(len(COPIES) * len(KEYS), self.own_topic)
             deployment.settle()
         self._check([*deployment.runs(), *deployment.runs(topic=self.own_topic)])
@@ -106,6 +114,7 @@ class Works:
             for key in KEYS:
                 expected[f"pair_{copy}", key, f"a{key} b{key}"] = 1
                 expected[f"paused_{copy}", key, f"a{key}"] = expected[f"parked_{copy}", key, f"a{key}"] = 1
+            expected.update((f"each_{copy}", None, id) for id in self._more)
             expected[f"whole_{copy}", None, "a1 a2 a3 a4 a5 c"] = expected[f"pooled_{copy}", None, "d"] = 1
             expected[f"after_{copy}", None, "a1 a2 a3 a4 d a5 e e e e"] = 1
         listed = [" ".join("e" if event.asset == "e" else event.id for event in run.events) for run in runs]
@@ -160,6 +169,7 @@ def _die_at(point):
     moving.Mover.move_from = or_die(moving.Mover.move_from, "after moving a shard")
     moving._BATCH_BYTES = 8_000
     owned._IDLE_CHECKPOINT_SECONDS = 0
+    draining._CHECK_SECONDS = math.inf  # Or a slow machine would have more points.
 
 
 if __name__ == "__main__":

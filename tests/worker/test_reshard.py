@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import closing
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from streamer.kafka.topics import Topics
 from streamer.worker import owned, write_behind
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.resharding.procedure import reshard
-from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
+from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.resharding import QUICK_SESSIONS, Works, route_without_evaluating
 from tests.support.workers import worker_here
 from tests.web.server import Server
@@ -91,6 +90,7 @@ def test_all_that_waits_fires_once_after_going_up_and_down(deployment, registry)
     assert {message.value()[0] for message in deployment.messages(deployment.names.triggers)} == {0}  # the registry's
 
 
+@pytest.mark.thorough
 def test_workers_and_readers_wait_for_a_reshard_that_was_killed(deployment):
     leave_waiting(deployment)
     assert killed(deployment, 4, "after moving a shard")
@@ -168,18 +168,20 @@ def test_the_same_runs_come_without_a_reshard(deployment):
 
 @pytest.mark.thorough
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 2)])
-def test_killed_at_every_point_and_run_again(kafka, tmp_path, before, after):
+def test_killed_at_every_point_and_run_again(deployment):
+    """Down from 3 and up again, each time with signals left to evaluate."""
+    works = Works(deployment)
+    works.begin()
     for point in count(1):
-        with closing(Deployment(kafka.bootstrap_servers, tmp_path, before)) as deployment:
-            works = Works(deployment)
-            works.begin()
-            was_killed = killed(deployment, after, point)
-            change(deployment, after)
-            works.end()
-        if not was_killed:
+        were_killed = []
+        for shards in (2, 3):
+            works.route_one_more()
+            were_killed.append(killed(deployment, shards, point))
+            change(deployment, shards)
+        if not any(were_killed):
             break
     assert point > 15
+    works.end()
 
 
 @pytest.mark.thorough
@@ -240,6 +242,18 @@ def test_apply_does_not_make_the_signals_that_a_reshard_has_deleted(deployment):
     assert "being changed to 2" in deployment.apply(PAIRS, code=1).stderr
 
     change(deployment, 2)
+    with worker_here(deployment):
+        assert_each_fires_once(deployment)
+
+
+@pytest.mark.thorough
+def test_killed_while_the_state_topics_grow_it_leaves_workers_free_to_run(deployment):
+    leave_waiting(deployment)
+    assert killed(deployment, 5, "after changing a topic")
+    with worker_here(deployment):
+        deployment.settle()
+
+    change(deployment, 5)
     with worker_here(deployment):
         assert_each_fires_once(deployment)
 

@@ -105,6 +105,7 @@ def test_workers_and_readers_wait_for_a_reshard_that_was_killed(deployment):
     assert_each_fires_once(deployment)
 
 
+@pytest.mark.thorough
 def test_runs_that_a_dead_worker_wrote_ahead_of_its_state_are_not_written_again(deployment):
     set_up(deployment)
     with pytest.MonkeyPatch.context() as patch:
@@ -139,6 +140,7 @@ def test_it_is_refused_while_a_worker_runs(deployment):
         assert_each_fires_once(deployment)
 
 
+@pytest.mark.thorough
 def test_before_any_worker_has_run_and_with_the_topics_settings_kept(deployment):
     set_up(deployment, topic_config={"retention.ms": "86400123"})
     deployment.publish("a", partition_key="k")

@@ -16,6 +16,25 @@ def block(language):
     return re.search(rf"^```{language}\n(.*?)^```", README, re.MULTILINE | re.DOTALL)[1]
 
 
+def break_and_repair(terminal, dev):
+    see, learn, repair = (command.split() for command in re.findall(r"\| `streamer (.+)` \|", README))
+    broken_job = re.search(r"job to `(.+?)`", README)[1]
+
+    def save(definitions):
+        applied = dev.log.read_text().count("Applied the files again")
+        (terminal.folder / "my.yaml").write_text(definitions)
+        wait_for(lambda: dev.log.read_text().count("Applied the files again") > applied, "the change to be taken up")
+
+    save(re.sub(r"job: .*", f"job: {broken_job}", block("yaml"), count=1))
+    terminal.publish("sales")
+    terminal.publish("inventory")
+    wait_for(lambda: re.search(r"^report .* failed ", terminal.cli(*see).stdout, re.MULTILINE), "the failure")
+    assert re.search(r"Root causes:\s+report: its run \S+ failed", terminal.cli(*learn).stdout)
+    save(block("yaml"))
+    terminal.cli(*repair)
+    wait_for(lambda: dev.log.read_text().count("Succeeded mail") == 2, "the repair to reach `mail`")
+
+
 def test_the_first_pipeline(kafka_installed, tmp_path):
     (port,) = free_ports(1)
     (tmp_path / "my.yaml").write_text(block("yaml"))
@@ -28,6 +47,7 @@ def test_the_first_pipeline(kafka_installed, tmp_path):
             printed += terminal.cli(*shlex.split(command)[1:]).stdout
             terminal.settle()
         wait_for(lambda: terminal.cli("runs", "list").stdout.count("succeeded") == 2, "both jobs")
+        break_and_repair(terminal, dev)
     finally:
         dev.terminate()
         dev.wait()

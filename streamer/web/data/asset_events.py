@@ -26,7 +26,7 @@ class AssetEvents:
             self._name = name = now.assets.find(name)
             self._counted_for, remembered = now.assets.counted_for, now.assets.recent_events(name)
         log = mirror.events.latest  # A server may lack the right to read the event topics.
-        logged = log.events(lambda written: name in self._counted_for(written)) if log else []
+        logged = log.events(name, self._counted_for) if log else []
         # The workers remember the latest few for longer than the topic or this server may.
         ids = {event["id"] for event in logged}
         self._events = [*(_record(event) for event in remembered if event["id"] not in ids), *logged]

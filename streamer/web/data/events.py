@@ -18,10 +18,41 @@ from streamer.messages.records import RoutedEvent
 KEPT_EVENTS = 100_000
 _KEPT_BYTES = 64 * limits.KIB * limits.KIB
 
+CountedFor = Callable[[str], tuple[str, ...]]
+"""The assets that a written name stands for. Each revision of the definitions has a function of its own."""
+
+
+class _Spellings:
+    """The names written for each asset, so that a page need not look at every name that was ever made up."""
+
+    def __init__(self, counted_for: CountedFor, written: Collection[str]) -> None:
+        self.counted_for = counted_for
+        self.of: dict[str, set[str]] = {}
+        """An asset's own name is left out, which is all that most undeclared ones have."""
+        for name in written:
+            self.add(name)
+
+    def add(self, written: str) -> None:
+        for asset in self.counted_for(written):
+            if asset != written:
+                self.of.setdefault(asset, set()).add(written)
+
+    def remove(self, written: str) -> None:
+        for asset in self.counted_for(written):
+            self.of.get(asset, set()).discard(written)
+            if not self.of.get(asset, True):
+                del self.of[asset]
+
 
 class EventLog:
-    def __init__(self, connection: Connection, event_topics: Callable[[], Collection[str]]) -> None:
-        self._connection, self._event_topics = connection, event_topics
+    def __init__(
+        self,
+        connection: Connection,
+        event_topics: Callable[[], Collection[str]],
+        naming: Callable[[], CountedFor | None],
+    ) -> None:
+        self._connection, self._event_topics, self._naming = connection, event_topics, naming
+        self._index: _Spellings | None = None
         self._reader = Reader(connection)
         self._lock = threading.Lock()
         self._order: deque[str] = deque()
@@ -47,15 +78,23 @@ class EventLog:
             if event := read_event(self._connection, message):
                 with self._lock:
                     self._keep(event)
+        counted_for = self._naming()
+        if counted_for and not (self._index and self._index.counted_for is counted_for):
+            self._index = _Spellings(counted_for, self._by_asset)  # Only this thread changes them.
 
-    def events(self, is_wanted: Callable[[str], bool]) -> list[RoutedEvent]:
-        """Of the assets whose names are wanted, oldest first."""
+    def events(self, asset: str, counted_for: CountedFor) -> list[RoutedEvent]:
+        """Oldest first."""
         with self._lock:
-            found = [list(events) for name, events in self._by_asset.items() if is_wanted(name)]
+            index = self._index
+            is_indexed = index and index.counted_for is counted_for  # Not for a moment after the definitions change.
+            names = [asset, *sorted(index.of.get(asset, ()))] if index and is_indexed else self._by_asset
+            found = [list(self._by_asset.get(name, ())) for name in names if asset in counted_for(name)]
         return sorted(chain.from_iterable(found), key=itemgetter("arrived_at"))
 
     def _keep(self, event: RoutedEvent) -> None:
         self._order.append(event["asset"])
+        if self._index and event["asset"] not in self._by_asset:
+            self._index.add(event["asset"])
         self._by_asset.setdefault(event["asset"], deque()).append(event)
         self._bytes += _size(event)
         while len(self._order) > KEPT_EVENTS or self._bytes > _KEPT_BYTES:
@@ -63,6 +102,8 @@ class EventLog:
             self._bytes -= _size(events.popleft())
             if not events:
                 del self._by_asset[name]
+                if self._index:
+                    self._index.remove(name)
 
 
 def _size(event: RoutedEvent) -> int:

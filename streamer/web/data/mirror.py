@@ -11,7 +11,7 @@ from streamer.client.view import staleness
 from streamer.kafka.connection import Connection, MissingTopic
 from streamer.messages.records import Row
 from streamer.times import iso_or_none
-from streamer.web.data.events import EventLog
+from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower
 from streamer.web.data.problems import ProblemLog
 from streamer.web.data.runs import Runs
@@ -30,7 +30,7 @@ class Mirror:
         self.state = Follower("state", lambda: State.read(connection), self._stop)
         self.runs = Follower("runs", lambda: Runs(connection), self._stop)
         self.problems = Follower("notices and dead letters", lambda: ProblemLog(connection), self._stop)
-        self.events = Follower("events", lambda: EventLog(connection, self._event_topics), self._stop)
+        self.events = Follower("events", lambda: EventLog(connection, self._event_topics, self._naming), self._stop)
         self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
         self._optional: list[Follower[Any]] = [self.events]
         """The pages do without these, since a server may lack the right to read their topics."""
@@ -49,6 +49,12 @@ class Mirror:
 
     def _event_topics(self) -> list[str]:
         return self.state.latest.event_topics if self.state.latest else []
+
+    def _naming(self) -> CountedFor | None:
+        if self.state.latest is None:
+            return None
+        with self.state.latest.held() as now:
+            return now.assets.counted_for
 
     def close(self) -> None:
         """They only read, so one that is waiting for Kafka can be left behind."""

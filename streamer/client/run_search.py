@@ -32,6 +32,8 @@ RARE_STATUSES = ("failed", "cancelled")
 
 class _Found(NamedTuple):
     order: FiringOrder
+    offset: int
+    """Runs of one key that fired at one instant are in the order of their partition."""
     run_id: str
     reported_at: int
     run: RunRecord
@@ -107,7 +109,8 @@ class _Search:
                 if (run_id := leading_text(message.value())) in sought and (run := self._selection.read(message)):
                     reported_at = sought.pop(run_id)
                     if partition_key is None or partition_key in keys_of(run):
-                        heapq.heappush(kept, _Found(firing_order(run), run["run_id"], reported_at, without_bulk(run)))
+                        place = firing_order(run), message.offset() or 0
+                        heapq.heappush(kept, _Found(*place, run["run_id"], reported_at, without_bulk(run)))
                         if len(kept) > most:
                             heapq.heappop(kept)
         return sorted(kept, reverse=True)

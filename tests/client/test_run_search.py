@@ -56,6 +56,20 @@ def test_the_search_finds_what_reading_everything_does(deployment):
             assert search_runs(deployment.connection, selection, status, key, limit) == expected
 
 
+def test_runs_that_fired_at_one_instant_are_found_newest_first(deployment):
+    deployment.create_topics()
+    names, encode, at = deployment.names, deployment.connection.wire.encode, times.now() - times.HOUR
+    run_ids = ["t-0-9", "t-0-10", "t-0-11"]  # As text, the oldest sorts last.
+    with backdating(deployment) as write:
+        for run_id in run_ids:
+            run = run_record("t", "a", run_id=run_id, fired_at=at)
+            write(names.triggers, encode(names.triggers, RUN, run), run_key(run), at)
+            write(names.control, encode(names.control, RUN_STATUS, new_status(run_id, "t", "failed", at)), None, at)
+    with closing(Selection(deployment.connection, ())) as selection:
+        found = search_runs(deployment.connection, selection, "failed", None, 2)
+    assert [row["run_id"] for row in found] == ["t-0-11", "t-0-10"]
+
+
 @pytest.mark.parametrize("length", [1, 63, 64, 250])
 def test_a_runs_id_is_read_without_decoding_it(length):
     encoded = RUN.encode(run_record(run_id="r" * length))

@@ -26,6 +26,8 @@ Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes 
 _MARKER_SECONDS = 0.002
 _CALL_SECONDS = 15
 _HUNG_SECONDS = _CALL_SECONDS + 1
+# A fenced producer raises SystemError instead of its own error, if it has a line to log in the same call.
+_CLIENT_ERRORS = (KafkaException, SystemError)
 _DEFAULTS = {
     # Short, since a dead writer's open transaction stalls every reader until it ends.
     "transaction.timeout.ms": 10_000,
@@ -72,7 +74,7 @@ class Transactor:
             # Without metadata, librdkafka finds the coordinator only on a slow timer.
             self._connection.metadata(self._producer, self._connection.names.definitions)
             _retrying(self._producer.init_transactions)
-        except (KafkaException, KafkaTrouble) as error:
+        except (*_CLIENT_ERRORS, KafkaTrouble) as error:
             raise self._failure(error) from None
 
     def prepare(self, *topics: str) -> None:
@@ -99,7 +101,7 @@ class Transactor:
             self._write(records)
             self._finish(offsets, group)
             self._committed_at = time.monotonic()
-        except (KafkaException, BufferError) as error:
+        except (*_CLIENT_ERRORS, BufferError) as error:
             raise self._failure(error) from None
         except Exception as error:  # The caller's own, which must not leave the transaction open.
             self._failure(error)
@@ -109,7 +111,7 @@ class Transactor:
         """Lets go of the producer, which frees it at once. Its own `close` would wait for a silent broker."""
         if self._producer is not None:
             producer, self._producer = self._producer, None
-            with suppress(KafkaException):
+            with suppress(*_CLIENT_ERRORS):
                 producer.purge(blocking=False)
                 producer.poll(0)
 
@@ -131,14 +133,17 @@ class Transactor:
         producer.poll(0)  # The log is handed over only in a poll.
         self._link.has_broken = False
         _retrying(producer.commit_transaction)
-        with suppress(KafkaException):  # It is committed, whatever has befallen the producer since.
+        with suppress(*_CLIENT_ERRORS):  # It is committed, whatever has befallen the producer since.
             producer.poll(0)
         self._may_end_late = self._link.has_broken
 
     def _failure(self, error: Exception) -> TransactionFailed:
         assert self._producer is not None
+        if isinstance(error, SystemError) and isinstance(error.__cause__, KafkaException):
+            traceback.clear_frames(error.__traceback__)
+            error = error.__cause__
         aborted = False
-        with suppress(KafkaException):  # If this fails too, the next holder of the id ends it.
+        with suppress(*_CLIENT_ERRORS):  # If this fails too, the next holder of the id ends it.
             self._producer.abort_transaction(2)
             aborted = True
         self.close()

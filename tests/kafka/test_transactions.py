@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import psutil
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from streamer.kafka import connection, transactions
@@ -211,3 +211,23 @@ def test_an_ended_transactor_does_not_block_and_keeps_no_thread_or_socket(kafka,
     finally:
         child.kill()
         os.kill(kafka.pid, signal.SIGCONT)
+
+
+def test_a_fenced_producer_that_raises_system_error_fails_only_its_transaction(deployment, topic, monkeypatch):
+    class Logging(connection.Producer):
+        def commit_transaction(self, timeout):
+            """As confluent-kafka does when it calls the logger with a fatal error pending."""
+            try:
+                super().commit_transaction(timeout)
+            except KafkaException as error:
+                raise SystemError("log returned a result with an exception set") from error
+
+    monkeypatch.setattr(connection, "Producer", Logging)
+    first, second = (Transactor(deployment.connection, deployment.prefix) for _ in range(2))
+    with closing(first), closing(second):
+        first.open()
+        second.open()
+        with pytest.raises(TransactionFailed, match="fenced"):
+            first.commit([record(topic, b"never")])
+        second.commit([record(topic, b"once")])
+    assert [each.value() for each in deployment.messages(topic)] == [b"once"]

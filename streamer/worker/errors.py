@@ -11,7 +11,7 @@ class CannotContinue(StreamerError):
 
 def data_lost(what: str) -> CannotContinue:
     return CannotContinue(
-        f"{what} before a worker had read it, most likely because of the topic's retention. Runs may be missing. "
+        f"{what} before it was processed, most likely because of the topic's retention. Runs may be missing. "
         "To go on from the oldest record that is left, start the workers once with --accept-data-loss."
     )
 

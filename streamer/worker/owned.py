@@ -73,7 +73,7 @@ class OwnedShard:
         while queue:
             if self._signals is None:
                 if self._to_replay and (queue[0].offset() or 0) >= self._to_replay["offset"]:
-                    self._end_replay(self._to_replay, accept_data_loss)  # Kafka has deleted the rest.
+                    self._end_replay(self._to_replay, accept_data_loss)
                 self._signals = self._read(queue[0])
                 self.offset = queue[0].offset() or 0
                 self.engine.context.journal.weight += len(queue[0]) // BYTES_A_WEIGHT
@@ -81,10 +81,7 @@ class OwnedShard:
                 if self._signals is not None and not self.engine.feed(self._signals, budget):
                     return
             except SignalsLost as loss:
-                what = f"Input on {self._names.signals} [{self.number}] ({loss}) was deleted"
-                if not accept_data_loss:
-                    raise data_lost(what) from None
-                _log.error("%s. Going on, as --accept-data-loss allows.", what)
+                self._report_loss(str(loss), accept_data_loss)
                 assert self._signals is not None
                 self.engine.inputs, self.engine.delivered = self._signals["sequence"], 0
                 self._checkpoint_at = 0.0  # The next owner may not accept it.
@@ -95,11 +92,20 @@ class OwnedShard:
             if self._to_replay and self.offset == self._to_replay["offset"]:
                 self._end_replay(self._to_replay, accept_data_loss)
 
+    def _report_loss(self, detail: str, accept_data_loss: bool) -> None:
+        what = f"Input on {self._names.signals} [{self.number}] ({detail}) was deleted"
+        if not accept_data_loss:
+            raise data_lost(what) from None
+        _log.error("%s. Going on, as --accept-data-loss allows.", what)
+
     def _end_replay(self, emitted: Emitted, accept_data_loss: bool) -> None:
         journal = self.engine.context.journal
         journal.take_outcomes()  # They were counted the first time.
         if write_behind.tally(self._emitted, journal.take_outputs(), self.offset) == emitted:
             _log.info("Shard %d has replayed the signals of %d runs.", self.number, emitted["runs"])
+        elif self.offset < emitted["offset"]:
+            self._report_loss("the end of what the last worker left to replay", accept_data_loss)
+            write_behind.pass_used_ids(self.engine, emitted)
         elif accept_data_loss:
             _log.error("Shard %d cannot be replayed. Going on, as --accept-data-loss allows.", self.number)
             write_behind.pass_used_ids(self.engine, emitted)

@@ -39,8 +39,8 @@ def replay_differs(shard: int, emitted: Emitted) -> CannotContinue:
     return CannotContinue(
         f"The last worker of shard {shard} did not stop cleanly, and a replay of its signals does not give the "
         f"{emitted['runs']:,} runs that it had written since its checkpoint. If it ran another release, let a worker "
-        "of that release take the shard over, and stop it cleanly. If Kafka has deleted those signals, start the "
-        "workers once with --accept-data-loss."
+        "of that release take the shard over, and stop it cleanly. To go on regardless, start the workers once "
+        "with --accept-data-loss."
     )
 
 

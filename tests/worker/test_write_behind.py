@@ -146,14 +146,20 @@ def delete_the_signals(deployment):
         outcome.result()
 
 
-@pytest.mark.parametrize("spoil", [replay_as_another_release, delete_the_signals])
-def test_a_replay_that_differs_is_refused_and_once_accepted_reuses_no_id(deployment, spoil):
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (replay_as_another_release, "does not give the 3 runs that it had written"),
+        (delete_the_signals, ".signals [0] (the end of what the last worker left to replay) was deleted"),
+    ],
+)
+def test_a_replay_that_differs_is_refused_and_once_accepted_reuses_no_id(deployment, spoil, cause):
     die_with_state_behind(deployment)
     spoil(deployment)
 
     refusing = deployment.worker()
     assert refusing.wait(PATIENCE_SECONDS) == 1
-    assert "does not give the 3 runs that it had written" in " ".join(refusing.log.read_text().split())
+    assert cause in " ".join(refusing.log.read_text().split())
     deployment.worker("--accept-data-loss")
     deployment.publish("a")
 

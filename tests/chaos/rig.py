@@ -186,6 +186,8 @@ class Rig:
         self.wait_for_runs(max([now(), *(each.until + each.ahead for each in self._skews)]))
 
     def stop(self, *workers):
+        # Until Python has started, SIGTERM kills a worker instead of stopping it.
+        wait_for(lambda: all(each.output() or each.exit_code is not None for each in workers), "the workers to start")
         for worker in workers:
             worker.signal(signal.SIGTERM)
         wait_for(lambda: all(worker.exit_code is not None for worker in workers), "the workers to stop")

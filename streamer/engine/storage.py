@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
@@ -96,11 +97,18 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
 
 @keys.reading_state()
 def restore(
-    stored: Mapping[str, bytes], skipped: Mapping[Hashable, str] = {}, pulse: Callable[[], None] = lambda: None
+    stored: dict[str, bytes],
+    skipped: Mapping[Hashable, str] = {},
+    pulse: Callable[[], None] = lambda: None,
+    *,
+    uses_up: bool = False,
 ) -> tuple[Shard, int]:
-    """The shard that the latest records describe, and the offset of its next signals. `pulse` is called often."""
-    shard = Shard(skipped)
-    by_word: dict[str, list[str]] = {word: [] for word in keys.FORMATS}
+    """The shard that the latest records describe, and the offset of its next signals. `pulse` is called often.
+
+    With `uses_up`, records leave `stored` as they are read, so that the shard is built in the memory that they held.
+    """
+    shard, take = Shard(skipped), stored.pop if uses_up else stored.__getitem__
+    by_word: dict[str, deque[str]] = {word: deque() for word in keys.FORMATS}
     for key in stored:
         word = key.partition("/")[0]
         if word not in by_word:
@@ -108,10 +116,12 @@ def restore(
         by_word[word].append(key)
 
     def records(word: keys.Word[_Stored], parts: int) -> Iterator[tuple[list[str], _Stored]]:
-        for first in range(0, len(by_word[word]), _RECORDS_A_PULSE):
+        left = by_word[word]
+        while left:
             pulse()
-            for key in by_word[word][first : first + _RECORDS_A_PULSE]:
-                yield key.split("/", parts), word.decode(stored[key], key)
+            for _ in range(min(len(left), _RECORDS_A_PULSE)):
+                key = left.popleft()
+                yield key.split("/", parts), word.decode(take(key), key)
 
     offset = 0
     for _, checkpoint in records(keys.SHARD, 0):

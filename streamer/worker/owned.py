@@ -33,14 +33,14 @@ class OwnedShard:
         self,
         connection: Connection,
         number: int,
-        stored: Mapping[str, bytes],
+        stored: dict[str, bytes],
         skipped: Mapping[Hashable, str],
         pulse: Callable[[], None],
     ) -> None:
         self._connection = connection
         self._names = connection.names
         self.number = number
-        self.engine, self.offset = storage.restore(stored, skipped, pulse)
+        self.engine, self.offset = storage.restore(stored, skipped, pulse, uses_up=True)
         self.parked = ParkedRuns(connection, number, stored)
         self.saved_offset = self.offset
         self.batch = Batch(connection)

@@ -64,7 +64,7 @@ def test_changes_are_shown_and_each_project_prunes_only_its_own(terminal):
     refusal = terminal.apply(project("shop", theirs={"when": "b"}, new={"when": "b"}), code=2).err
     assert "belongs to the project hr" in refusal
     assert triggers_of(terminal) == {"kept": "shop", "theirs": "hr"}
-    assert "has 1 shards" in terminal("apply", terminal.file(second), "--shards", 2, code=2).err
+    assert "has 1 shard." in terminal("apply", terminal.file(second), "--shards", 2, code=2).err
 
 
 def test_an_existing_topic_with_the_wrong_settings_stops_everything(terminal, deployment):

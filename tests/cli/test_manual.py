@@ -72,8 +72,14 @@ def test_the_examples_of_the_commands_run_and_print_what_is_shown(kafka, tmp_pat
             for _, *words in map(shlex.split, text.splitlines()) if language == "sh" else ():
                 if words[0] == "explain":
                     terminal.deployment.settle()
+                if words[0] == "reshard":
+                    terminal.worker.terminate()
+                    terminal.worker.wait()
                 if words[0] not in LONG_RUNNING:
                     printed = terminal(*words).out
+                if words[0] == "reshard":
+                    terminal.deployment.shards = int(words[-1])
+                    terminal.worker = terminal.deployment.worker()
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_the_rendered_pods_fire_a_run(secured, image, tmp_path, with_definitions
         assert kubelet.start("apply", only(manifests, "Job")).wait(PATIENCE_SECONDS) == 0
         ports = [kubelet.probe(name, workers) for name in names]
         ui_port = kubelet.probe("ui", ui)
-        wait_for(lambda: [total(port, "streamer_owned_shards") for port in ports] == [6, 6], "the shards to be shared")
+        wait_for(lambda: [total(port, "streamer_owned_shards") for port in ports] == [1, 1], "the shards to be shared")
         if not with_definitions:
             deployment.cli("apply", shop, env=secured.env("apply"))
 

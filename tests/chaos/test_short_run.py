@@ -54,7 +54,7 @@ def test_no_run_is_lost_or_doubled_by_the_network_or_an_operator(tmp_path):
     ("sabotage", "fault"),
     [
         pytest.param("fencing", "freeze_with_only_a_timer_due", marks=pytest.mark.extended),
-        pytest.param("restore-order", "freeze_before_commit", marks=pytest.mark.extended),
+        pytest.param("restore-order", "freeze_before_commit", marks=pytest.mark.thorough),
         pytest.param("replay", "kill_with_state_behind", marks=pytest.mark.thorough),
     ],
 )

@@ -54,9 +54,10 @@ def test_without_the_jars_it_runs_in_memory_and_says_what_is_lost(tmp_path):
     assert "nothing below is guaranteed to happen exactly once" in printed
 
 
-@pytest.mark.extended
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize(
+    "source", [pytest.param("wheel", marks=pytest.mark.extended), pytest.param("git", marks=pytest.mark.thorough)]
+)
 def test_the_demo_works_when_installed_outside_the_checkout(kafka_installed, tmp_path, source):
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, CHECKOUT], check=True)

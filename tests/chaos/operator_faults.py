@@ -44,7 +44,12 @@ def kill_reshard(rig, random):
 
 
 def _reshard(rig, shards):
-    if not rig.finish(process := rig.command("reshard", "--shards", shards, "--wait", 40, log="reshard")):
+    arguments = ("reshard", "--shards", shards, "--wait", 40)
+    is_done = rig.finish(process := rig.command(*arguments, log="reshard"))
+    # These brokers expire an idle id after 15 s, not 7 days, and the wait for killed workers can take as long.
+    if not is_done and "not currently assigned to its transactional id" in process.output():
+        is_done = rig.finish(process := rig.command(*arguments, log="reshard"))
+    if not is_done:
         raise Stalled(f"reshard failed: {process.output()[-1000:]}", is_healthy=False)
     rig.fleet.shards = rig.wait(lambda: len(rig.cluster.partitions(SIGNALS)), "the signals' topic")
     return rig.fleet.shards

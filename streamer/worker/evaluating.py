@@ -30,6 +30,7 @@ from streamer.worker.metrics import Metrics
 from streamer.worker.owned import OwnedShard
 from streamer.worker.parking import CustomTopics
 from streamer.worker.takeover import Takeover
+from streamer.worker.tolerance import Tolerance
 
 # In a backlog, a large batch writes each trigger's records once for many events. Time bounds what weight misjudges.
 _BATCH_WEIGHT = 150_000
@@ -50,19 +51,14 @@ class _CalledOff(Exception):
 
 class Evaluating:
     def __init__(
-        self,
-        connection: Connection,
-        name: str,
-        metrics: Metrics,
-        accept_data_loss: bool,
-        keep_going: Callable[[], bool],
+        self, connection: Connection, name: str, metrics: Metrics, tolerance: Tolerance, keep_going: Callable[[], bool]
     ) -> None:
         """`keep_going` is asked often during a restore."""
         self._connection = connection
         self._names = connection.names
         self._id = f"{self._names.prefix}.evaluate.{name}"
         self._metrics = metrics
-        self._accept_data_loss = accept_data_loss
+        self._tolerance = tolerance
         self._keep_going = keep_going
         self._shards: dict[int, OwnedShard] = {}
         self._restoring: set[int] = set()
@@ -211,7 +207,7 @@ class Evaluating:
         queues = self._ahead.queues
         for (_, number), queue in [each for each in queues.items() if each[1]]:
             try:
-                self._shards[number].work(queue, min(_TURN_WEIGHT, _BATCH_WEIGHT), self._accept_data_loss)
+                self._shards[number].work(queue, min(_TURN_WEIGHT, _BATCH_WEIGHT), self._tolerance)
             except Fault as fault:
                 _log.error("A step of shard %d failed, and is dead-lettered: %s", number, fault, exc_info=True)
                 self._skipped[number][fault.step] = f"The engine failed on it. {fault}"

@@ -16,8 +16,8 @@ from streamer.kafka.names import Partition
 from streamer.kafka.read_ahead import ReadAhead
 from streamer.kafka.reading import Offsets, Reader
 from streamer.kafka.topics import own_topics
-from streamer.worker.errors import data_lost
 from streamer.worker.holdups import Holdups
+from streamer.worker.tolerance import Tolerance
 
 _ROUND_RECORDS = 60_000  # In a backlog, a large round writes each asset's record once for many events.
 _ROUND_BYTES = 4 * limits.KIB * limits.KIB  # One transaction may have to write this to every shard.
@@ -31,22 +31,16 @@ Input = tuple[int, Partition, Message]
 
 
 class Inputs:
-    def __init__(
-        self,
-        connection: Connection,
-        positions: Mapping[Partition, int],
-        accept_data_loss: bool,
-        max_transaction_wait: int | None = None,
-    ) -> None:
+    def __init__(self, connection: Connection, positions: Mapping[Partition, int], tolerance: Tolerance) -> None:
         self._connection = connection
         self._names = connection.names
         self._reader = Reader(connection, strict=True, wait_ms=250)
         self._ahead = ReadAhead(self._reader)
         # A producer's open transaction hides all that follows it. Time must not move on past what is hidden.
         self._written = Offsets(connection, "read_uncommitted")
-        self.holdups = Holdups(connection, self._reader.offsets, max_transaction_wait)
+        self.holdups = Holdups(connection, self._reader.offsets, tolerance.max_transaction_wait)
         self._stored = dict(positions)
-        self._accept_data_loss = accept_data_loss
+        self._tolerance = tolerance
         self.complete_until: int | None = None
         """After a round: every input from before this has been handed out. None while there is a backlog."""
 
@@ -73,16 +67,10 @@ class Inputs:
             if starts[partition] <= self._stored[partition] <= ends[partition]:
                 starts[partition] = self._stored[partition]
             else:
-                self._note_loss(partition, starts[partition])
+                what = f"Input on {partition[0]} [{partition[1]}], from offset {self._stored[partition]},"
+                self._tolerance.meet_deletion(what, f" from offset {starts[partition]}")
         self._ahead.add(starts)
         self._stored = {}
-
-    def _note_loss(self, partition: Partition, start: int) -> None:
-        position = self._stored[partition]
-        what = f"Input on {partition[0]} [{partition[1]}], from offset {position}, was deleted"
-        if not self._accept_data_loss:
-            raise data_lost(what)
-        _log.error("%s. Going on from offset %d, as --accept-data-loss allows.", what, start)
 
     def wait(self, seconds: float) -> bool:
         if self.holdups.awaited():  # What is at hand cannot be handed out, so only news is worth a round.

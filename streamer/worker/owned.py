@@ -20,8 +20,8 @@ from streamer.messages.records import Signals
 from streamer.messages.stored import Emitted
 from streamer.worker import write_behind
 from streamer.worker.batch import Batch
-from streamer.worker.errors import data_lost
 from streamer.worker.parking import ParkedRuns
+from streamer.worker.tolerance import Tolerance
 
 _IDLE_CHECKPOINT_SECONDS = 5
 _LITTLE_WEIGHT = 100
@@ -40,8 +40,10 @@ class OwnedShard:
         self._connection = connection
         self._names = connection.names
         self.number = number
-        self.engine, self.offset = storage.restore(stored, skipped, pulse, uses_up=True)
+        self._input = f"Input on {self._names.signals} [{number}]"
         self.parked = ParkedRuns(connection, number, stored)
+        self._to_replay = keys.EMITTED.decode(stored[keys.EMITTED]) if keys.EMITTED in stored else None
+        self.engine, self.offset = storage.restore(stored, skipped, pulse, uses_up=True)
         self.saved_offset = self.offset
         self.batch = Batch(connection)
         self.is_behind = False
@@ -51,7 +53,6 @@ class OwnedShard:
         self._saved_weight = 0
         self._emitted = write_behind.NOTHING
         """Since the last checkpoint, with the batch in hand."""
-        self._to_replay = keys.EMITTED.decode(stored[keys.EMITTED]) if keys.EMITTED in stored else None
 
     @property
     def weight(self) -> int:
@@ -67,13 +68,13 @@ class OwnedShard:
         journal = self.engine.context.journal
         return bool(self.batch.records or journal.receipts or journal.notes) and self.has_done_little
 
-    def work(self, queue: deque[Message], weight: int, accept_data_loss: bool) -> None:
+    def work(self, queue: deque[Message], weight: int, tolerance: Tolerance) -> None:
         """Until the queue is empty, or the journal weighs so much more. The caller then calls `gather`."""
         budget = self.engine.context.journal.weight + weight
         while queue:
             if self._signals is None:
                 if self._to_replay and (queue[0].offset() or 0) >= self._to_replay["offset"]:
-                    self._end_replay(self._to_replay, accept_data_loss)
+                    self._end_replay(self._to_replay, tolerance)
                 self._signals = self._read(queue[0])
                 self.offset = queue[0].offset() or 0
                 self.engine.context.journal.weight += len(queue[0]) // BYTES_A_WEIGHT
@@ -81,7 +82,7 @@ class OwnedShard:
                 if self._signals is not None and not self.engine.feed(self._signals, budget):
                     return
             except SignalsLost as loss:
-                self._report_loss(str(loss), accept_data_loss)
+                tolerance.meet_deletion(f"{self._input} ({loss})")
                 assert self._signals is not None
                 self.engine.inputs, self.engine.delivered = self._signals["sequence"], 0
                 self._checkpoint_at = 0.0  # The next owner may not accept it.
@@ -90,23 +91,17 @@ class OwnedShard:
             self._signals = None
             self.offset += 1
             if self._to_replay and self.offset == self._to_replay["offset"]:
-                self._end_replay(self._to_replay, accept_data_loss)
+                self._end_replay(self._to_replay, tolerance)
 
-    def _report_loss(self, detail: str, accept_data_loss: bool) -> None:
-        what = f"Input on {self._names.signals} [{self.number}] ({detail}) was deleted"
-        if not accept_data_loss:
-            raise data_lost(what) from None
-        _log.error("%s. Going on, as --accept-data-loss allows.", what)
-
-    def _end_replay(self, emitted: Emitted, accept_data_loss: bool) -> None:
+    def _end_replay(self, emitted: Emitted, tolerance: Tolerance) -> None:
         journal = self.engine.context.journal
         journal.take_outcomes()  # They were counted the first time.
         if write_behind.tally(self._emitted, journal.take_outputs(), self.offset) == emitted:
             _log.info("Shard %d has replayed the signals of %d runs.", self.number, emitted["runs"])
         elif self.offset < emitted["offset"]:
-            self._report_loss("the end of what the last worker left to replay", accept_data_loss)
+            tolerance.meet_deletion(f"{self._input} (the end of what the last worker left to replay)")
             write_behind.pass_used_ids(self.engine, emitted)
-        elif accept_data_loss:
+        elif tolerance.accept_data_loss:
             _log.error("Shard %d cannot be replayed. Going on, as --accept-data-loss allows.", self.number)
             write_behind.pass_used_ids(self.engine, emitted)
         else:

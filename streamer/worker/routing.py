@@ -35,6 +35,7 @@ from streamer.messages.headers import headers_of
 from streamer.worker.errors import FATAL, CannotContinue
 from streamer.worker.inputs import Inputs
 from streamer.worker.metrics import Metrics
+from streamer.worker.tolerance import Tolerance
 
 _RETRY_SECONDS = 0.5
 _LOOK_SECONDS = 10  # for new partitions
@@ -46,21 +47,13 @@ class _Stopped(Exception):
 
 
 class Routing(threading.Thread):
-    def __init__(
-        self,
-        connection: Connection,
-        shards: int,
-        metrics: Metrics,
-        accept_data_loss: bool,
-        max_transaction_wait: int | None = None,
-    ) -> None:
+    def __init__(self, connection: Connection, shards: int, metrics: Metrics, tolerance: Tolerance) -> None:
         super().__init__(name="route", daemon=True)
         self._connection = connection
         self._names = connection.names
         self._shards = shards
         self._metrics = metrics
-        self._accept_data_loss = accept_data_loss
-        self._max_transaction_wait = max_transaction_wait
+        self._tolerance = tolerance
         self._has_named_transaction = self._is_clock_ahead = False
         self._router = Router(shards)
         self._shards_confirmed = False
@@ -93,10 +86,10 @@ class Routing(threading.Thread):
             transactor.open()
             positions = self._restore()
             transactor.prepare(self._names.signals, self._names.assets, self._names.dead_letters)
-            inputs = Inputs(self._connection, positions, self._accept_data_loss, self._max_transaction_wait)
+            inputs = Inputs(self._connection, positions, self._tolerance)
             stack.callback(inputs.close)
             router = self._router
-            if self._accept_data_loss:
+            if self._tolerance.accept_data_loss:
                 router.repeat_definitions()
             self._metrics.route_with(router)
             _log.info("This worker routes.")

@@ -10,6 +10,7 @@ import threading
 from streamer.kafka.connection import Connection
 from streamer.worker.metrics import STUCK_SECONDS, Metrics
 from streamer.worker.probes import serving
+from streamer.worker.tolerance import Tolerance
 from streamer.worker.worker import Worker
 
 _LOOK_SECONDS = 1
@@ -33,7 +34,7 @@ def run_worker(
         _log.info("Metrics and health are at http://%s:%d/metrics", host, port)
         threading.Thread(target=_log_stalls, args=(metrics, stop), name="stalls", daemon=True).start()
         name = name or f"{socket.gethostname()}-{port}"
-        Worker(connection, name, stop, metrics, accept_data_loss, max_transaction_wait).run()
+        Worker(connection, name, stop, metrics, Tolerance(accept_data_loss, max_transaction_wait)).run()
 
 
 def _log_stalls(metrics: Metrics, stop: threading.Event) -> None:

@@ -15,6 +15,7 @@ from streamer.worker.errors import FATAL
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.metrics import Metrics
 from streamer.worker.routing import Routing
+from streamer.worker.tolerance import STRICT, Tolerance
 
 _ROUTING_SHARD = 0
 _RETRY_SECONDS = 0.2
@@ -25,20 +26,13 @@ _log = logging.getLogger("streamer.worker")
 
 class Worker:
     def __init__(
-        self,
-        connection: Connection,
-        name: str,
-        stop: threading.Event,
-        metrics: Metrics,
-        accept_data_loss: bool = False,
-        max_transaction_wait: int | None = None,
+        self, connection: Connection, name: str, stop: threading.Event, metrics: Metrics, tolerance: Tolerance = STRICT
     ) -> None:
         self._connection = connection
         self._name = name
         self._stop = stop
         self._metrics = metrics
-        self._accept_data_loss = accept_data_loss
-        self._max_transaction_wait = max_transaction_wait
+        self._tolerance = tolerance
         self._routing: Routing | None = None
 
     def run(self) -> None:
@@ -62,7 +56,7 @@ class Worker:
             "Worker %s joins %s on %s.", self._name, self._connection.names.prefix, self._connection.bootstrap_servers
         )
         self._metrics.pulse("evaluate")
-        evaluating = Evaluating(self._connection, self._name, self._metrics, self._accept_data_loss, keep_going)
+        evaluating = Evaluating(self._connection, self._name, self._metrics, self._tolerance, keep_going)
         with closing(evaluating):
             try:
                 while keep_going():
@@ -94,9 +88,7 @@ class Worker:
         if routing and routing.stopping.is_set() and not routing.is_alive():
             self._routing = None
         if wanted and self._routing is None:
-            self._routing = Routing(
-                self._connection, shards, self._metrics, self._accept_data_loss, self._max_transaction_wait
-            )
+            self._routing = Routing(self._connection, shards, self._metrics, self._tolerance)
             self._routing.start()
 
     def _wait_for_topics(self) -> int | None:

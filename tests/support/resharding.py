@@ -23,6 +23,7 @@ from streamer.worker import owned
 from streamer.worker.metrics import Metrics
 from streamer.worker.resharding import draining, moving
 from streamer.worker.routing import Routing
+from streamer.worker.tolerance import STRICT
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.workers import worker_here
 
@@ -39,7 +40,7 @@ def route_without_evaluating(deployment, asset, events):
         value = stored.get(f"{keys.ACTIVITY}/{asset}")
         return value and keys.ACTIVITY.decode(value)["count"] == events
 
-    routing = Routing(deployment.connection, deployment.shards, Metrics(), False)
+    routing = Routing(deployment.connection, deployment.shards, Metrics(), STRICT)
     routing.start()
     try:
         wait_for(is_routed, "the events to be routed")

@@ -18,6 +18,7 @@ from streamer.worker.evaluating import Evaluating
 from streamer.worker.metrics import Metrics
 from streamer.worker.roster import group_members
 from streamer.worker.takeover import DRAINER, drainer_id
+from streamer.worker.tolerance import STRICT
 
 _SHARING_SECONDS = 60
 _CHECK_SECONDS = 2
@@ -87,7 +88,7 @@ def drain(connection: Connection, ends: Mapping[int, SignalsEnd], still_in_charg
         return True
 
     metrics = Metrics()
-    with closing(Evaluating(connection, DRAINER, metrics, False, keep_going)) as evaluating:
+    with closing(Evaluating(connection, DRAINER, metrics, STRICT, keep_going)) as evaluating:
         while keep_going():
             try:
                 evaluating.step()

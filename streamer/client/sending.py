@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamer.errors import InputError, KafkaTrouble
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
 from streamer.messages.formats import Fields, Format
 
 DEFAULT_TIMEOUT = 10.0
@@ -101,6 +101,8 @@ class Sender:
                     return f"no answer in {self._timeout:g} s"
         except KafkaException as refusal:
             return _cause(producer, refusal.args[0])
+        except CLIENT_ERRORS as fatal:
+            return reason(fatal)
         return None
 
 
@@ -109,6 +111,6 @@ def _cause(producer: Producer, error: KafkaError) -> str:
     if error.code() == KafkaError._FATAL:
         try:
             producer.poll(_POLL_SECONDS)
-        except KafkaException as fatal:
+        except CLIENT_ERRORS as fatal:
             return reason(fatal)
     return reason(error)

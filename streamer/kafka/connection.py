@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 
 REACH_SECONDS = 6
+# A producer that has failed for good raises SystemError from its own error, if it has a line to log in the same call.
+CLIENT_ERRORS = (KafkaException, SystemError)
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _NO_KERBEROS = (
     "sasl.mechanism is GSSAPI (Kerberos, the default), which confluent-kafka's wheels lack. Set another mechanism, or "
@@ -34,7 +36,9 @@ _log = logging.getLogger("streamer.librdkafka")
 _log.addHandler(logging.NullHandler())
 
 
-def reason(error: KafkaException | KafkaError) -> str:
+def reason(error: BaseException | KafkaError) -> str:
+    if isinstance(error, SystemError) and error.__cause__:
+        return reason(error.__cause__)
     cause = error.args[0] if isinstance(error, KafkaException) else error
     return cause.str() if isinstance(cause, KafkaError) else str(cause)
 
@@ -100,7 +104,7 @@ class Connection:
             try:
                 return client.list_topics(topic, timeout=1.5)
             except KafkaException as error:
-                with suppress(KafkaException):  # A producer that has been fenced says so here.
+                with suppress(*CLIENT_ERRORS):  # A producer that has been fenced says so here.
                     client.poll(0)
                 complaint = self._complaint or error.args[0]
                 refused = complaint.code() in _REFUSALS or "refused" in complaint.str()
@@ -143,7 +147,7 @@ class Connection:
         try:
             return kind({"error_cb": self._note, "logger": _log, **settings})
         except (KafkaException, TypeError, ValueError) as error:
-            cause = reason(error) if isinstance(error, KafkaException) else str(error)
+            cause = reason(error)
             if "No provider for SASL mechanism GSSAPI" in cause:
                 cause = _NO_KERBEROS
             raise InputError(f"The Kafka settings cannot be used: {cause}.") from None

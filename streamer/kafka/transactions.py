@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
 from streamer.kafka.coordinator_link import CoordinatorLink
 
 BY_KEY = -1
@@ -26,8 +26,6 @@ Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes 
 _MARKER_SECONDS = 0.002
 _CALL_SECONDS = 15
 _HUNG_SECONDS = _CALL_SECONDS + 1
-# A fenced producer raises SystemError instead of its own error, if it has a line to log in the same call.
-_CLIENT_ERRORS = (KafkaException, SystemError)
 _DEFAULTS = {
     # Short, since a dead writer's open transaction stalls every reader until it ends.
     "transaction.timeout.ms": 10_000,
@@ -74,7 +72,7 @@ class Transactor:
             # Without metadata, librdkafka finds the coordinator only on a slow timer.
             self._connection.metadata(self._producer, self._connection.names.definitions)
             _retrying(self._producer.init_transactions)
-        except (*_CLIENT_ERRORS, KafkaTrouble) as error:
+        except (*CLIENT_ERRORS, KafkaTrouble) as error:
             raise self._failure(error) from None
 
     def prepare(self, *topics: str) -> None:
@@ -101,7 +99,7 @@ class Transactor:
             self._write(records)
             self._finish(offsets, group)
             self._committed_at = time.monotonic()
-        except (*_CLIENT_ERRORS, BufferError) as error:
+        except (*CLIENT_ERRORS, BufferError) as error:
             raise self._failure(error) from None
         except Exception as error:  # The caller's own, which must not leave the transaction open.
             self._failure(error)
@@ -111,7 +109,7 @@ class Transactor:
         """Lets go of the producer, which frees it at once. Its own `close` would wait for a silent broker."""
         if self._producer is not None:
             producer, self._producer = self._producer, None
-            with suppress(*_CLIENT_ERRORS):
+            with suppress(*CLIENT_ERRORS):
                 producer.purge(blocking=False)
                 producer.poll(0)
 
@@ -133,7 +131,7 @@ class Transactor:
         producer.poll(0)  # The log is handed over only in a poll.
         self._link.has_broken = False
         _retrying(producer.commit_transaction)
-        with suppress(*_CLIENT_ERRORS):  # It is committed, whatever has befallen the producer since.
+        with suppress(*CLIENT_ERRORS):  # It is committed, whatever has befallen the producer since.
             producer.poll(0)
         self._may_end_late = self._link.has_broken
 
@@ -143,15 +141,14 @@ class Transactor:
             traceback.clear_frames(error.__traceback__)
             error = error.__cause__
         aborted = False
-        with suppress(*_CLIENT_ERRORS):  # If this fails too, the next holder of the id ends it.
+        with suppress(*CLIENT_ERRORS):  # If this fails too, the next holder of the id ends it.
             self._producer.abort_transaction(2)
             aborted = True
         self.close()
         traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
-        cause = reason(error) if isinstance(error, KafkaException) else str(error)
         code = error.args[0].code() if isinstance(error, KafkaException) else None
         kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
-        return kind(f"A transaction of {self._id} failed: {cause.rstrip('.')}.", aborted)
+        return kind(f"A transaction of {self._id} failed: {reason(error).rstrip('.')}.", aborted)
 
 
 def _unless_hung(call: Callable[[], None]) -> None:

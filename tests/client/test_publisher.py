@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 
 from streamer.client.publisher import Publisher
 from streamer.definitions.assets import Asset
 from streamer.errors import InputError, StreamerError
+from streamer.kafka import connection
 from streamer.messages.event import Event, event_from_record
 
 
@@ -123,6 +125,25 @@ def test_a_refused_write_raises_and_the_publisher_goes_on(deployment):
     publisher.publish("small")
 
     assert [event.asset for event in stored(deployment)] == ["small"]
+
+
+def test_a_fatal_error_that_comes_as_a_system_error_is_named(publisher, deployment, nowhere, monkeypatch):
+    class Failed(connection.Producer):
+        def poll(self, timeout):
+            """As confluent-kafka does when it calls the logger with a fatal error pending."""
+            fatal = KafkaException(KafkaError(KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, "out of order", fatal=True))
+            raise SystemError("log returned a result with an exception set") from fatal
+
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "Producer", Failed)
+        with pytest.raises(StreamerError, match=r"did not confirm.*: out of order\."):
+            publisher.publish("first")
+        with pytest.raises(StreamerError, match="Cannot reach Kafka"):
+            patch.setattr(connection, "REACH_SECONDS", 0)
+            Publisher(nowhere).publish("unsent")
+    publisher.publish("second")
+
+    assert stored(deployment)[-1].asset == "second"
 
 
 def test_publishing_imports_nothing_heavy_and_works_after_a_fork(deployment):

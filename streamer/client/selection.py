@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from streamer.client.applied_topics import AppliedTopics
 from streamer.client.landmarks import Landmark
+from streamer.definitions.plan import NAME_PATTERN
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
@@ -62,7 +63,7 @@ class Selection:
     ) -> None:
         self.triggers = frozenset(triggers)
         for name in self.triggers:
-            if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", name):
+            if not re.fullmatch(NAME_PATTERN, name):
                 raise InputError(f"{name!r:.80} cannot be a trigger's name: letters, digits, _, . and - only.")
         self._connection = connection
         self._wire = connection.wire

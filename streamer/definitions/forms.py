@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form, Schema
 from streamer.definitions.values import (
@@ -17,6 +19,7 @@ from streamer.definitions.values import (
 )
 from streamer.times import format_duration
 
+TOPIC_PATTERN = r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}"
 _AMOUNT = r"[0-9]+([.,][0-9]+)?"
 _DURATION = f"^(0|({_AMOUNT}(w|d|h|m|s|ms) ?)+|P({_AMOUNT}[WD])*(T({_AMOUNT}[HMS])+)?)$"
 
@@ -73,6 +76,14 @@ def _read_positive(value: object, what: str) -> int:
     raise Invalid(f"{what} must be longer than zero")
 
 
+def _read_topic(value: object, what: str) -> str:
+    topic = read_text(value, what)
+    if not re.fullmatch(TOPIC_PATTERN, topic):
+        raise Invalid(f"{shown(topic)} is not a legal Kafka topic name; use up to 249 letters, digits, . _ and -")
+    return topic
+
+
+TOPIC = Form(_read_topic, text().schema | {"pattern": f"^{TOPIC_PATTERN}$"})
 FLAG = Form(read_bool, {"type": ["boolean", "string"], "pattern": f"^({'|'.join(QUOTED_BOOLS)})$"})
 DURATION = Form(
     _read_positive,

@@ -31,7 +31,6 @@ from streamer.definitions.when import WHEN, resolve_operand
 from streamer.definitions.where import WHERE, Where
 
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
-TOPIC_PATTERN = r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}"
 FOREVER = 2**62
 """A `retention` that never ends."""
 
@@ -111,13 +110,6 @@ def _read_outlets(value: object, what: str, assets: ProjectAssets) -> tuple[str,
     return names
 
 
-def _read_topic(value: object, what: str) -> str:
-    topic = read_text(value, what)
-    if not re.fullmatch(TOPIC_PATTERN, topic):
-        raise Invalid(f"{shown(topic)} is not a legal Kafka topic name; use up to 249 letters, digits, . _ and -")
-    return topic
-
-
 _INPUTS = Form(
     _read_inputs,
     {"type": "object", "additionalProperties": forms.reference("trigger_input")},
@@ -125,7 +117,6 @@ _INPUTS = Form(
     given="assets",
 )
 _ASSETS = Form(_read_outlets, forms.list_schema(ASSET_NAME.schema, 0), list, given="assets")
-_TOPIC = Form(_read_topic, forms.text().schema | {"pattern": f"^{TOPIC_PATTERN}$"})
 NAME = forms.text().schema | {"pattern": f"^{NAME_PATTERN}$"}
 POOL_SLOTS = forms.whole_number(1, limits.POOL_SLOTS)
 _POOL = Form(lambda value, _: read_name(value, "pool"), NAME)
@@ -188,7 +179,7 @@ class Plan:
     sla: int | None = setting(forms.DURATION, "Give a `late` notice unless a run succeeds within so long.")
     outlets: tuple[str, ...] = setting(_ASSETS, "Assets that a successful run updates.", ())
     produces: tuple[str, ...] = setting(_ASSETS, "Assets that the job publishes itself.", ())
-    topic: str | None = setting(_TOPIC, "Where runs go, instead of the shared topic.")
+    topic: str | None = setting(forms.TOPIC, "Where runs go, instead of the shared topic.")
     params: str = setting(_PARAMS, "JSON that is copied into each run.", {})
     description: str | None = setting(forms.text(may_be_empty=True), "Text for people.")
     tags: tuple[str, ...] = setting(_TAGS, "Labels for people.", ())

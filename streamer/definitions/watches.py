@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from streamer.definitions import forms
 from streamer.definitions.file_patterns import FilePattern
 from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form, setting, settings_of
-from streamer.definitions.values import read_duration, read_text, shown
+from streamer.definitions.values import read_duration, read_text
 
 _OF_FILES = ("files", "is for a watch of `files`; remove it")
 
@@ -21,12 +20,6 @@ _OF_FILES = ("files", "is for a watch of `files`; remove it")
 def _read_files(value: object, what: str) -> str:
     FilePattern(text := read_text(value, what, limits.NAME_LENGTH))
     return text
-
-
-def _read_topic(value: object, what: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic := read_text(value, what)):
-        raise Invalid(f"{shown(topic)} is not a legal Kafka topic name")
-    return topic
 
 
 def _read_options(value: object, what: str) -> dict[str, Any]:
@@ -52,7 +45,7 @@ class AssetWatch:
     options: Mapping[str, Any] | None = setting(
         Form(_read_options, {"type": "object"}), "Arguments for the fsspec file system.", needs=_OF_FILES
     )
-    topic: str | None = setting(Form(_read_topic, {"type": "string"}), "A Kafka topic: each record is an update.")
+    topic: str | None = setting(forms.TOPIC, "A Kafka topic: each record is an update.")
     key: str | None = setting(
         forms.text(limits.NAME_LENGTH),
         "The field of a record that holds the partition key.",

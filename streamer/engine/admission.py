@@ -8,7 +8,8 @@ from typing import Any
 from streamer import limits
 from streamer.definitions.building import build_plan
 from streamer.definitions.conditions import SCHEDULE
-from streamer.definitions.plan import NAME_PATTERN, TOPIC_PATTERN, Plan
+from streamer.definitions.forms import TOPIC_PATTERN
+from streamer.definitions.plan import NAME_PATTERN, Plan
 from streamer.errors import InputError
 from streamer.messages import keys
 from streamer.messages.fields import check_extra, check_text

@@ -145,6 +145,7 @@ def test_a_folder_that_cannot_be_read_is_an_error_without_its_secrets(tmp_path, 
         ({"files": "a", "key": "day"}, "write {key}"),
         ({"files": "a", "options": "hunter22"}, "must be a mapping"),
         ({"topic": "a b"}, "not a legal"),
+        ({"topic": ".."}, "not a legal"),
         ({"topic": "a", "every": "1s"}, "for a watch of `files`"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import errno
 import socket
-from contextlib import ExitStack
 
 from streamer.errors import InputError, StreamerError
 
@@ -10,9 +9,15 @@ LOOPBACK = "127.0.0.1"
 
 
 def free_ports(count: int) -> list[int]:
-    """Distinct ports that nothing uses at this moment."""
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+    """Distinct ports that nothing uses, and that the system gives nobody else while a slow server starts."""
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    # The end that closes first stays in TIME_WAIT for a minute. A server that names the port may still have it.
+    with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return int(server.getsockname()[1])
 
 
 def require_free(port: int) -> None:

@@ -86,7 +86,8 @@ class Inputs:
     def next_round(self) -> Iterator[Input]:
         """Records that nothing unread can have come before. The caller may stop after any of them."""
         queues = self._ahead.queues
-        started = times.now()
+        # Append times are whole milliseconds, so a record that is still to come may bear the start of this one.
+        started = times.now() // times.MILLISECOND * times.MILLISECOND
         # Whatever came before a record that is already here lies within the end offsets, whatever our own clock says.
         horizon = max([started, *(_arrival(queue[-1], started) for queue in queues.values() if queue)])
         unread = self._read_to(self._written.ends(queues), started)

@@ -31,6 +31,9 @@ DEFINITIONS = {
 @pytest.fixture(scope="module")
 def terminal(kafka, tmp_path_factory):
     with with_worker(kafka, tmp_path_factory.mktemp("looking"), DEFINITIONS) as terminal:
+        # An event that is appended just as a round of routing starts may arrive a moment later than Kafka says.
+        terminal.worker.terminate()
+        terminal.worker.wait()
         publish = terminal.deployment.publish
         publish("s3://lake/sales/", id="first")
         for name in ("s3://lake/inventry", "s3://lake/refunds", HOSTILE):
@@ -43,6 +46,7 @@ def terminal(kafka, tmp_path_factory):
             publish("odd", partition_key=key)
         for number in range(25):
             publish("busy", id=str(number))
+        terminal.worker = terminal.deployment.worker()
         terminal.deployment.settle()
         yield terminal
 

@@ -7,6 +7,8 @@ from itertools import pairwise
 
 from streamer import Publisher, times
 from streamer.kafka.reading import appended_at
+from streamer.worker.inputs import Inputs
+from streamer.worker.tolerance import Tolerance
 from tests.support.deployment import Deployment, wait_for
 from tests.support.workers import worker_here
 
@@ -54,6 +56,17 @@ def test_an_event_that_came_in_time_during_an_outage_is_not_late(deployment):
 
     assert [run.partition_key for run in deployment.runs()] == ["punctual"]
     assert [(notice.kind, notice.partition_key) for notice in deployment.notices()] == [("overdue", "late")]
+
+
+def test_the_clock_does_not_pass_an_event_that_is_appended_later_in_the_same_millisecond(deployment, monkeypatch):
+    deployment.create_topics()
+    append_time = times.now() // times.MILLISECOND * times.MILLISECOND
+    with closing(Inputs(deployment.connection, {}, Tolerance())) as inputs:
+        inputs.follow([], append_time)
+        monkeypatch.setattr(times, "now", lambda: append_time + 943)
+
+        assert list(inputs.next_round()) == []
+        assert inputs.complete_until == append_time
 
 
 def test_each_tick_fires_once_with_two_workers(deployment):

@@ -115,7 +115,7 @@ def test_an_empty_group_keeps_its_offsets_for_seven_days_by_default(kafka):
     assert (int(retention.value), retention.is_default) == (7 * 24 * 60, True)
 
 
-@pytest.mark.extended  # Kafka's shortest retention is a minute.
+@pytest.mark.thorough  # Kafka's shortest retention is a minute.
 def test_an_empty_group_loses_its_offsets_while_compacted_state_survives(tidy):
     create(tidy, "outliving", {"cleanup.policy": "compact"})
     write(tidy, "outliving", b"state", key=b"key")

@@ -29,6 +29,7 @@ def written(deployment, definitions):
     return path
 
 
+@pytest.mark.thorough
 def test_the_whole_flow_needs_the_listed_acls_and_no_others(secured, deployment, run_as):
     run_topic, event_topic = f"jobs-{deployment.prefix}", f"lake-{deployment.prefix}"
     acls = listed_acls(deployment.prefix, [run_topic], [event_topic])

@@ -1,28 +1,13 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from streamer.local.locks import lock_file
 from tests.deploy.tools import TOOLS, missing
-from tests.integrations.tools import ROOT, run
+from tests.integrations.downloads import installed
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
-
-
-def installed(name):
-    """The programs of NAME-requirements.txt, which gets an environment of its own on first use."""
-    requirements = Path(__file__).with_name(f"{name}-requirements.txt")
-    folder = ROOT / f".venv-{name}"
-    receipt = folder / requirements.name
-    with lock_file(Path(sys.prefix) / f"{name}.lock", wait=True):  # Tests run in several processes.
-        if not receipt.exists() or receipt.read_text() != requirements.read_text():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            run(folder / "bin/python", "-m", "pip", "install", "--quiet", "-r", requirements)
-            receipt.write_text(requirements.read_text())
-    return folder / "bin"
 
 
 @pytest.fixture(scope="session")

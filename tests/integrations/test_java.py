@@ -5,6 +5,7 @@ import pytest
 
 from streamer import times
 from streamer.messages.formats import SCHEMAS
+from tests.integrations.downloads import AVRO_AND_KAFKA
 from tests.integrations.tools import maven_classpath, run
 
 pytestmark = pytest.mark.extended
@@ -14,7 +15,7 @@ def test_an_event_from_java_fires_a_run_that_java_reads(deployment, tmp_path):
     trigger = {"when": "sales", "partition_by": "start_of_day", "params": {"to": "finance"}}
     deployment.apply({"assets": ["sales"], "triggers": {"report": trigger}})
     deployment.worker()
-    classpath = maven_classpath(tmp_path, "org.apache.avro:avro:1.12.1", "org.apache.kafka:kafka-clients:4.1.0")
+    classpath = maven_classpath(tmp_path, *AVRO_AND_KAFKA)
     relay = Path(__file__).parent / "java/Relay.java"
     arguments = [SCHEMAS, deployment.connection.bootstrap_servers, deployment.prefix]
 

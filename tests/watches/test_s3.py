@@ -10,7 +10,7 @@ import pytest
 from streamer.local.ports import LOOPBACK, free_ports
 from tests.cli.terminal import Terminal
 from tests.deploy.tools import tool
-from tests.integrations.conftest import installed
+from tests.integrations.downloads import installed
 from tests.integrations.tools import published
 from tests.support.deployment import wait_for
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from streamer.integrations.openlineage import read_file
+from tests.integrations.downloads import OPENLINEAGE_JAVA, OPENLINEAGE_SPARK
 from tests.integrations.tools import ROOT, code_blocks, maven_classpath, published, run, updates
 from tests.web.server import TOKEN, Server
 
@@ -57,7 +58,7 @@ with SparkSession.builder.config(map=settings).getOrCreate() as spark:
 
 @pytest.fixture(scope="module")
 def java_job(tmp_path_factory):
-    classpath = maven_classpath(tmp_path_factory.mktemp("maven"), "io.openlineage:openlineage-java:1.55.0")
+    classpath = maven_classpath(tmp_path_factory.mktemp("maven"), OPENLINEAGE_JAVA)
     return ["java", "-XX:TieredStopAtLevel=1", "-cp", classpath, ROOT / "tests/integrations/java/Lineage.java"]
 
 
@@ -80,7 +81,7 @@ def test_a_client_posts_its_runs_and_fires_a_trigger(deployment, request, client
 
 
 def test_sparks_listener_names_tables_and_days_and_its_failed_write_is_left_out(deployment, tmp_path):
-    classpath = maven_classpath(tmp_path, "io.openlineage:openlineage-spark_2.13:1.53.0")
+    classpath = maven_classpath(tmp_path, OPENLINEAGE_SPARK)
     deployment.create_topics()
     settings = HTTP.replace("http://127.0.0.1:8080", Server(deployment, token=TOKEN).url)
 

@@ -68,6 +68,7 @@ def test_it_follows_a_deployment_from_before_its_first_apply(deployment):
     assert {json.loads(line)["logger"] for line in server.process.log.read_text().splitlines()} == {"streamer.web"}
 
 
+@pytest.mark.thorough
 def test_it_outlives_kafka_and_says_so(kafka_installed, tmp_path):
     [port] = free_ports(1)
     with closing(Deployment(f"127.0.0.1:{port}", tmp_path, shards=1)) as deployment:

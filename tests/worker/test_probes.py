@@ -138,6 +138,7 @@ def test_an_owner_without_a_router_is_alive_and_shows_its_stall(deployment, monk
         assert total(port, "streamer_stalled") == 0
 
 
+@pytest.mark.thorough
 def test_workers_wait_out_an_outage_even_one_that_starts_in_it(kafka_installed, tmp_path, monkeypatch):
     monkeypatch.setattr(transactions, "_CALL_SECONDS", 3)  # An attempt fails sooner than usual.
     monkeypatch.setattr(reading, "_REQUEST_SECONDS", 3)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.integrations.airflow.real import real_airflow, variables_of
-from tests.integrations.conftest import installed
+from tests.integrations.downloads import installed
 
 
 @pytest.fixture(scope="session")

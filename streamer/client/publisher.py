@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, cast
 
 from streamer import times
 from streamer.client.sending import DEFAULT_TIMEOUT, Sender
-from streamer.definitions.assets import Asset, normalize_uri, without_passwords
+from streamer.definitions.assets import Asset, normalize_uri
 from streamer.errors import InputError
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
@@ -21,6 +21,7 @@ from streamer.kafka.settings import ConfigSource
 from streamer.messages.event import FIELDS, Event, event_from_record, record_from_fields
 from streamer.messages.formats import EVENT
 from streamer.messages.records import EventRecord
+from streamer.redact import without_secrets
 
 Work = TypeVar("Work", bound=Callable[..., Any])
 
@@ -172,10 +173,10 @@ def checked_record(event: Event | Mapping[str, Any], default_source: str | None 
     asset = fields.get("asset")
     if isinstance(asset, Asset):
         fields["asset"] = asset.name
-    elif isinstance(asset, str) and (cleaned := without_passwords(asset)) != asset:
+    elif isinstance(asset, str) and (cleaned := without_secrets(asset)) != asset:
         fields["asset"] = normalize_uri(cleaned)
     source = default_source if fields.get("source") is None else fields["source"]
-    fields["source"] = without_passwords(source) if isinstance(source, str) else source
+    fields["source"] = without_secrets(source) if isinstance(source, str) else source
     if fields.get("id") is None:
         fields["id"] = os.urandom(16).hex()
     if type(time := fields.get("time")) is int and 0 < time < _FIRST_PLAUSIBLE_TIME:

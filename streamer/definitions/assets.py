@@ -6,11 +6,9 @@ import re
 from collections.abc import Mapping
 
 from streamer.definitions.problems import Invalid
+from streamer.redact import may_hold_password, without_secrets, without_user_info
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
-_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:[^/?#]*@")
-# Either a password with an unescaped "/", "?" or "#", or a host with a colon and a path with an "@".
-_MAYBE_PASSWORD = re.compile(r"(?<=://)[^/?#:\[\s]*:(?!\d*[/?#])[^@\s]*@")
 
 
 def normalize_uri(text: str) -> str:
@@ -18,7 +16,7 @@ def normalize_uri(text: str) -> str:
     scheme = _SCHEME.match(text)
     if not scheme:
         return text
-    location, _, query = _PASSWORD.sub("", text, count=1)[scheme.end() :].partition("#")[0].partition("?")
+    location, _, query = without_user_info(text)[scheme.end() :].partition("#")[0].partition("?")
     location = location.rstrip("/") or location[:2]
     query = query and _sorted_query(query)
     return f"{scheme[0].lower()}{location}{'?' if query else ''}{query}"
@@ -35,15 +33,6 @@ def _sorted_query(query: str) -> str:
 def is_uri(text: str) -> bool:
     """Whether a name is itself a URI. `db:table` is only a name."""
     return "://" in text and _SCHEME.match(text) is not None
-
-
-def without_passwords(text: str) -> str:
-    """The text, less any user info that may hold a password."""
-    return _MAYBE_PASSWORD.sub("", _PASSWORD.sub("", text)) if "@" in text else text
-
-
-def _may_hold_password(text: str) -> bool:
-    return "@" in text and _MAYBE_PASSWORD.search(_PASSWORD.sub("", text)) is not None
 
 
 class AssetExpression:
@@ -103,17 +92,17 @@ class Asset(AssetExpression):
             raise Invalid('an asset needs a name or a uri, as in Asset("sales")')
         if uri is None and match is None and is_uri(name):
             uri = name
-        if _may_hold_password(name) or (uri and _may_hold_password(uri)):
+        if may_hold_password(name) or (uri and may_hold_password(uri)):
             raise Invalid("an asset's URI seems to hold a password with /, ? or # in it; leave the password out")
-        self.name: str = without_passwords(name)
+        self.name: str = without_secrets(name)
         self.uri: str | None = None if uri is None else normalize_uri(uri)
         self.group = group
         self.description = description
         self.extra = dict(extra) if isinstance(extra, Mapping) else {} if extra is None else extra
         # An event's URI is compared with its scheme in lower case, and with no password.
         scheme = _SCHEME.match(match) if match and is_uri(match) else None
-        self.match = without_passwords(scheme[0].lower() + match[scheme.end() :]) if match and scheme else match
-        self.formerly = formerly and without_passwords(formerly)
+        self.match = without_secrets(scheme[0].lower() + match[scheme.end() :]) if match and scheme else match
+        self.formerly = formerly and without_secrets(formerly)
         self.watch = watch
 
     @staticmethod

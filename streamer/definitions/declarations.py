@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streamer.definitions.assets import Asset, without_passwords
+from streamer.definitions.assets import Asset
 from streamer.definitions.files import definition_files, read_source
 from streamer.definitions.model import DEFAULT_PROJECT
 from streamer.definitions.plan import POOL_SLOTS, read_name
@@ -18,6 +18,7 @@ from streamer.definitions.python_files import run_python_file
 from streamer.definitions.triggers import Trigger
 from streamer.definitions.values import read_mapping, shown
 from streamer.errors import DefinitionError
+from streamer.redact import without_secrets
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Trigger | Iterable[Trigger | Asset]
 
@@ -33,7 +34,7 @@ class Place(NamedTuple):
 
     def error(self, message: str, *path: str | int) -> Invalid:
         location = self.locate((*self.path, *path))
-        return Invalid(without_passwords(f"{location}: {message}" if location else message))
+        return Invalid(without_secrets(f"{location}: {message}" if location else message))
 
     def blamed(self, problems: Problems, subject: str = "") -> Catching:
         """What the block finds wrong goes to `problems`, each with its file and line, from the top down."""

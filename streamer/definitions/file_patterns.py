@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote
 
-from streamer.definitions.assets import without_passwords
 from streamer.definitions.problems import Invalid
+from streamer.redact import without_secrets
 
 ANY_FOLDERS = "**"
 
@@ -21,7 +21,7 @@ class FilePattern:
     """`root` is the folder above the first wildcard, as written, and `segments` are what follows it."""
 
     def __init__(self, text: str) -> None:
-        if without_passwords(text) != text:
+        if without_secrets(text) != text:
             raise Invalid("the path seems to hold a password; give credentials in `options`, or in variables")
         if unknown := re.search(r"\{(?!key\})[^/}]*\}?|\}", text.replace("{key}", "")):
             raise Invalid(f"only {{key}} may stand in braces, not {unknown[0]:.40}")

@@ -9,10 +9,10 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from streamer.definitions.assets import without_passwords
 from streamer.definitions.problems import Invalid, Problems, inside
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
+from streamer.redact import without_secrets
 from streamer.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, now, parse_instant
 from streamer.wording import shortened
 
@@ -55,7 +55,7 @@ def shown(value: object) -> str:
         return "nothing" if value is None else str(value).lower()
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
-    text = without_passwords((value if isinstance(value, str) else repr(value))[:_SEARCHED_LENGTH])
+    text = without_secrets((value if isinstance(value, str) else repr(value))[:_SEARCHED_LENGTH])
     if isinstance(value, str):
         text = repr(text)
     return shortened(text, 80)

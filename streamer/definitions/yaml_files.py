@@ -17,11 +17,11 @@ from typing import Any
 from yaml import CBaseLoader, YAMLError
 
 from streamer import limits
-from streamer.definitions.assets import without_passwords
 from streamer.definitions.files import SIZE_LIMIT
 from streamer.definitions.problems import MOST_PROBLEMS
 from streamer.definitions.values import WrittenFloat, WrittenInt, shown
 from streamer.errors import DefinitionError
+from streamer.redact import without_secrets
 
 _DEEPEST = 100  # room for the deepest mapper or params
 _MERGE_KEY = "<<"
@@ -82,7 +82,7 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
         document = _parse(text, file, partial(_Builder, len(text.encode()), needs_jobs))
     except _Refusal as refusal:
         line, cause = refusal.args
-        raise DefinitionError(without_passwords(f"{file}:{line}: {cause}")) from None
+        raise DefinitionError(without_secrets(f"{file}:{line}: {cause}")) from None
     if document.unset:
         raise DefinitionError(
             "\n".join(

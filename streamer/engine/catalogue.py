@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import cast
 from zlib import crc32
 
-from streamer.definitions.assets import normalize_uri, without_passwords
+from streamer.definitions.assets import normalize_uri
 from streamer.definitions.building import build_plan
 from streamer.definitions.patterns import Patterns
 from streamer.definitions.plan import Plan
@@ -18,6 +18,7 @@ from streamer.messages import keys
 from streamer.messages.formats import UnknownFormat
 from streamer.messages.records import RoutedDefinition
 from streamer.messages.stored import Applied, AppliedAsset, AppliedPool, AppliedTrigger, Revision
+from streamer.redact import without_secrets
 
 FORMAT_VERSION = 2
 _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/", f"{keys.APPLIED_POOL}/")
@@ -25,7 +26,7 @@ _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/", f"{keys.A
 
 def undeclared_name(name: str) -> str:
     """The name under which the events of an asset that is not declared are catalogued."""
-    return without_passwords(normalize_uri(name))
+    return without_secrets(normalize_uri(name))
 
 
 def shard_of(trigger: str, shards: int) -> int:

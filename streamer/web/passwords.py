@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
-from streamer.definitions.assets import without_passwords
+from streamer.redact import without_secrets
 
 _WORD = re.compile(r'[^\s"]{1,4096}')  # The search for user info is quadratic in what it is given.
 _PARAMETER = re.compile(r"""(?i)([?&;](?:password|pwd)=)[^&;\s"']+""")
@@ -28,4 +28,4 @@ class MaskedResponse(JSONResponse):
 
 
 def _masked_word(word: re.Match[str]) -> str:
-    return without_passwords(word[0])
+    return without_secrets(word[0])

@@ -9,8 +9,9 @@ import pytest
 
 from streamer import limits
 from streamer.client.running.jobs import Patience, TimedOut
-from streamer.client.running.output import Output, Secrets
+from streamer.client.running.output import Output
 from streamer.client.running.webhooks import Webhook
+from streamer.redact import Secrets
 from tests.support.deployment import wait_for
 
 

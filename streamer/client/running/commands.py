@@ -16,9 +16,9 @@ from pathlib import Path, PurePath
 
 from streamer.client.running.echoes import inherited
 from streamer.client.running.jobs import Attempt, JobFailed
-from streamer.client.running.output import Secrets
 from streamer.client.running.processes import PipeReader, Processes
 from streamer.errors import InputError
+from streamer.redact import Secrets
 from streamer.templates.jinja import Authored, Template, as_text
 
 _VARIABLES = (

@@ -11,13 +11,14 @@ from streamer import times
 from streamer.client.publisher import checked_record
 from streamer.client.running.jobs import Attempt, Cancelled, Interrupted, JobFailed, Patience, Work, subject_of
 from streamer.client.running.options import Options
-from streamer.client.running.output import Output, Secrets
+from streamer.client.running.output import Output
 from streamer.client.running.station import Station
 from streamer.client.running.stopping import Stopping, persist
 from streamer.messages.control import new_status
 from streamer.messages.formats import EVENT, RUN_STATUS, Fields, Format
 from streamer.messages.outputs import Run, outlet_ids
 from streamer.messages.records import EventRecord, RunStatusRecord
+from streamer.redact import Secrets
 from streamer.wording import shortened
 
 log = logging.getLogger("streamer.runner.jobs")

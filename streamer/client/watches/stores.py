@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import fsspec
 
 from streamer import times
-from streamer.client.running.output import Secrets
 from streamer.definitions.file_patterns import ANY_FOLDERS, FilePattern
 from streamer.errors import InputError, StreamerError
+from streamer.redact import Secrets
 
 _LOCAL = (None, "file", "local")
 _S3, _GCS, _AZURE = ("s3", "s3a"), ("gs", "gcs"), ("az", "abfs", "abfss")

@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from streamer.definitions.assets import without_passwords
 from streamer.errors import InputError
+from streamer.redact import without_secrets
 from streamer.wording import shortened
 
 _SCRIPT = Path(__file__).with_name("describe_dags.py")
@@ -67,4 +67,4 @@ def _import_error(file: str, traceback: str) -> str:
 
 
 def _last_line(text: str) -> str:
-    return shortened(without_passwords(text.strip().rpartition("\n")[2]), _LONGEST_CAUSE)
+    return shortened(without_secrets(text.strip().rpartition("\n")[2]), _LONGEST_CAUSE)

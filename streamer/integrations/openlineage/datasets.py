@@ -7,10 +7,11 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from streamer.definitions.assets import normalize_uri, without_passwords
+from streamer.definitions.assets import normalize_uri
 from streamer.errors import InputError
 from streamer.integrations.documents import list_at, text_at, value_at
 from streamer.integrations.findings import KEY_DELIMITER
+from streamer.redact import without_secrets
 
 # In these namespaces a dataset's name is a path, which means nothing without its bucket or host.
 _FILE_SYSTEMS = ("s3", "s3a", "s3n", "gs", "oss", "abfs", "abfss", "wasb", "wasbs", "hdfs", "dbfs", "file")
@@ -26,7 +27,7 @@ def asset_name(namespace: str, name: str) -> str:
     """Files go by their URI. Tables go by their name, so they are the same assets as dbt's."""
     scheme, _, location = namespace.partition(":")
     if scheme.lower() not in _FILE_SYSTEMS:
-        return without_passwords(name)
+        return without_secrets(name)
     return normalize_uri(f"{scheme}://{location.removeprefix('//').rstrip('/')}/{name.lstrip('/')}")
 
 
@@ -35,10 +36,10 @@ def symlink_name(link: object) -> tuple[str, str] | None:
     namespace, name = text_at(link, "namespace"), text_at(link, "name")
     if namespace is None or name is None:
         return None
-    namespace = without_passwords(namespace)
+    namespace = without_secrets(namespace)
     # Without a metastore, Spark gives a table the warehouse's folder as its namespace. It is still no file.
     is_table = (text_at(link, "type") or "").upper() == "TABLE"
-    return namespace, without_passwords(name) if is_table else asset_name(namespace, name)
+    return namespace, without_secrets(name) if is_table else asset_name(namespace, name)
 
 
 def partition_keys(condition: object, dataset: str) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from streamer import limits
-from streamer.definitions.assets import without_passwords
 from streamer.integrations.documents import count_at, list_at, required_text, text_at, value_at
 from streamer.integrations.openlineage.datasets import asset_name, partition_keys, symlink_name
 from streamer.messages.fields import check_text
+from streamer.redact import without_secrets
 
 Name = tuple[str, str]
 """A namespace and an asset."""
@@ -30,7 +30,7 @@ class OutputDataset:
 
 
 def read_output(output: object) -> OutputDataset:
-    namespace = without_passwords(required_text(output, "each output", "namespace"))
+    namespace = without_secrets(required_text(output, "each output", "namespace"))
     dataset = required_text(output, "each output", "name")
     name = (namespace, asset_name(namespace, dataset))
     identifiers = list_at(output, "facets", "symlinks", "identifiers")

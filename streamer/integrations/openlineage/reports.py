@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from streamer.definitions.assets import without_passwords
 from streamer.errors import InputError
 from streamer.integrations.documents import list_at, required_text, text_at, time_at, value_at
 from streamer.integrations.openlineage.outputs import OutputDataset, read_output
+from streamer.redact import without_secrets
 
 _FAILURES = ("FAIL", "ABORT")
 _EVENT_TYPES = ("START", "RUNNING", "COMPLETE", *_FAILURES, "OTHER")
@@ -41,7 +41,7 @@ def read_report(run_event: object) -> Report | None:
     if kind is None and "run" not in run_event and ("job" in run_event or "dataset" in run_event):
         return None
     run_id = required_text(run_event, "an OpenLineage event", "run", "runId")
-    job = without_passwords(required_text(run_event, "an OpenLineage event", "job", "name"))
+    job = without_secrets(required_text(run_event, "an OpenLineage event", "job", "name"))
     if kind is not None and kind not in _EVENT_TYPES:
         raise InputError(f"eventType must be one of {', '.join(_EVENT_TYPES)}")
     if not isinstance(run_event.get("outputs"), list | None):

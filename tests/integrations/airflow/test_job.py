@@ -14,8 +14,9 @@ from streamer.client.running.airflow.api import PASSWORD, TOKEN, USERNAME, Airfl
 from streamer.client.running.commands import Launcher
 from streamer.client.running.jobs import Attempt, Cancelled, Interrupted, JobFailed, TimedOut
 from streamer.client.running.kinds import airflow as kind
-from streamer.client.running.output import Output, Secrets
+from streamer.client.running.output import Output
 from streamer.definitions.jobs import read_job
+from streamer.redact import Secrets
 from tests.cli.terminal import Terminal
 from tests.integrations.airflow.fake import FakeAirflow
 from tests.integrations.airflow.real import LOGIN

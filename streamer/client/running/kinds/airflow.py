@@ -14,10 +14,10 @@ from streamer.client.running.airflow.api import AirflowApi, AirflowAway, Airflow
 from streamer.client.running.airflow.dag_runs import FINISHED, DagRun
 from streamer.client.running.commands import Launcher
 from streamer.client.running.jobs import Attempt, Cancelled, JobFailed, TimedOut, Work
-from streamer.client.running.output import Secrets
 from streamer.definitions.assets import normalize_uri
 from streamer.definitions.jobs import Job
 from streamer.messages.outputs import Run
+from streamer.redact import Secrets
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 10.0
 LONGEST_OUTAGE_SECONDS = 600.0

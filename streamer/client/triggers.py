@@ -15,7 +15,7 @@ from streamer.client.assets import Assets
 from streamer.client.pools import pool_report
 from streamer.client.view import View
 from streamer.definitions.mappers.targets import KeyRefused
-from streamer.definitions.plan import FOREVER, Plan
+from streamer.definitions.plan import Plan
 from streamer.engine.explain import explain_partition, explain_trigger, latest_run, state_of, status_of
 from streamer.engine.explanation import Explanation, PartitionedExplanation, Readiness, TriggerReport, Troubles
 from streamer.engine.ignoring import with_ignoring
@@ -180,7 +180,7 @@ def partition_meant(plan: Plan, key: str, known: Collection[str]) -> tuple[str, 
         key = next((each for each in mapped if each in known), key if mapped[1:] else mapped[0])
     if key not in known:
         example = f" Known keys look like {max(known)}." if known and not mapped else ""
-        forgotten = "" if plan.retention == FOREVER else f", or forgotten after {times.format_duration(plan.retention)}"
+        forgotten = "" if plan.retention is None else f", or forgotten after {times.format_duration(plan.retention)}"
         notes.append(f"No event has counted for {key}, unless it was cleared{forgotten}.{example}")
     return key, notes
 

@@ -156,9 +156,11 @@ class _Trace:
             if not readiness["holds"]:
                 self._blame("held", at, readiness["summary"])
             if trigger.plan.waits_for_runs:  # What holds it is a run of its own trigger.
-                active = [each["partition_key"] or UNPARTITIONED for each in islice(trigger.active.values(), 10)]
+                active = [each["partition_key"] or UNPARTITIONED for each in islice(trigger.runs.active.values(), 10)]
                 self.visit(name, active, at, None)
-            for work in chain(trigger.blockers.get(key or UNPARTITIONED, ()), trigger.blockers.get(None, ())):
+            for work in chain(
+                trigger.links.blockers.get(key or UNPARTITIONED, ()), trigger.links.blockers.get(None, ())
+            ):
                 other, _, other_key = work.partition("/")
                 if other in self._view.catalogue.triggers:
                     self.visit(other, [other_key], at, None)
@@ -175,7 +177,9 @@ class _Trace:
     def _follow(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
         name, key = leaf["operand"], self.steps[at]["partition_key"]
         if name == SCHEDULE:
-            self._blame("tick", at, f"it waits for its schedule, whose next tick is {iso_or_none(trigger.next_tick)}")
+            self._blame(
+                "tick", at, f"it waits for its schedule, whose next tick is {iso_or_none(trigger.ticks.next_at)}"
+            )
             return
         asset, operand, is_made = trigger.sources[name], trigger.plan.operands[name], False
         for producer in self._lineage.producers.get(asset, ()):
@@ -191,7 +195,7 @@ class _Trace:
         if not is_made:
             ranges = leaf["members"]["missing"] if leaf["members"] else []
             message = f"{name} has not come"
-            if streak := trigger.streaks.get(name):
+            if streak := trigger.ignored.streaks.get(name):
                 message = f"the latest events of {name} were all ignored: {streak['detail']}"
             elif self._lineage.producers.get(asset):
                 message += ", and none of its producers' partitions leads here"

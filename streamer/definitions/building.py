@@ -17,7 +17,7 @@ from streamer.definitions.conditions import SCHEDULE, AtLeast, Condition, Leaf
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.mappers import MAPPERS, PartitionMapper
 from streamer.definitions.offsets import ShiftedMapper, shifted_mapper
-from streamer.definitions.plan import Operand, Plan
+from streamer.definitions.plan import FOREVER, Operand, Plan
 from streamer.definitions.problems import Invalid, Problems
 from streamer.definitions.project_assets import AnyNames, ProjectAssets
 from streamer.definitions.schedules import SCHEDULES, CronPartitionTimetable, Schedule
@@ -32,7 +32,7 @@ _BY_TIME = (
     "a mapper such as `start_of_day`, a rollup of one, or a product with one such part; "
     "its `output_format` must name the year, and tell one period from the next"
 )
-_NOT_OF_TICKS = ("where", "offsets", "latest", "key_from", "count", "changed")
+_NOT_OF_TICKS = ("where", "offsets", "latest", "key_from", "count", "changed", "first_partition", "use_after_failure")
 _SHAPE = {"condition", "schedule", "manual", "partition_by", "operands"}
 """The settings without which no rule between settings can be checked."""
 
@@ -55,6 +55,8 @@ def read_plan(name: str, project: str, written: object, assets: ProjectAssets, d
     if values["max_partitions"] == 1:
         values["max_partitions"] = None
     document = document or _document(values, inputs)
+    if values["retention"] == FOREVER:  # The document keeps the word, as it was stored when it was not the default.
+        values["retention"] = None
     values["on_repeat"] = values["on_repeat"] or "rearm"  # An unpartitioned trigger's, which is not stored
     return Plan(name=name, project=project, document=document, **values)
 
@@ -148,8 +150,8 @@ def _timing(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
     ticks = timeline_of_ticks(schedule) if by_ticks else None
     timeline = joined([ticks, *map(timeline_of, filter(None, mappers))])
     for name, operand in operands.items():
-        if operand.offsets and not operand.latest:
-            with problems.part("inputs", name, "offsets"):
+        if (operand.offsets or operand.first_partition) and not operand.latest:
+            with problems.part("inputs", name, "offsets" if operand.offsets else "first_partition"):
                 operands[name] = replace(operand, shifted=_shifted(operand, ticks, first))
     if first is None:
         return {"timeline": timeline}
@@ -166,9 +168,13 @@ def _shifted(operand: Operand, ticks: Timeline | None, first: str | None) -> Shi
     if mapper and mapper.kind == "identity":  # The keys are the ticks' own, so it steps over weekends and holidays.
         timeline = ticks
     if mapper is None or timeline is None:
-        raise Invalid(f"offsets count periods, so this input needs {_BY_TIME}")
-    start = None if first is None else timeline.periods.meant_by(first)
-    return shifted_mapper(mapper, timeline, operand.offsets, start)
+        what = "offsets count periods" if operand.offsets else "first_partition is a period"
+        raise Invalid(f"{what}, so this input needs {_BY_TIME}")
+    if operand.first_partition:
+        start: int | None = _first_start(timeline, operand.first_partition)
+    else:
+        start = None if first is None else timeline.periods.meant_by(first)
+    return shifted_mapper(mapper, timeline, operand.offsets or (0,), start)
 
 
 def _first_start(timeline: Timeline, first: str) -> int:

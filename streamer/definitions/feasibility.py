@@ -14,6 +14,8 @@ _CANNOT_GO_WITH = {
     ("latest", "offsets"): "`latest` data has no periods",
     ("latest", "key_from"): "`latest` data has no partitions",
     ("latest", "count"): "only the newest event is kept",
+    ("latest", "first_partition"): "`latest` data has no periods",
+    ("count", "first_partition"): "each period needs one event",
     ("count", "offsets"): "each period needs one event",
 }
 

@@ -98,8 +98,9 @@ class ShiftedMapper:
         return self.first is not None and start < self.first
 
     def _walk(self, start: int, sign: int) -> list[int]:
+        """The periods that a partition waits for or, with a `sign` of -1, the partitions that wait for a period."""
         starts = self.timeline.periods.walk(start, (sign * offset for offset in self.offsets))
-        return [each for each in starts if not self._is_too_early(each)]
+        return [each for each in starts if sign < 0 or not self._is_too_early(each)]
 
     def _describe_periods(self, starts: list[int], chosen: Collection[int]) -> list[str]:
         periods, wanted = self.timeline.periods, set(chosen)

@@ -35,6 +35,10 @@ FOREVER = 2**62
 """A `retention` that never ends."""
 
 _FIELD = forms.text(limits.NAME_LENGTH)
+_PERIOD = Form(
+    lambda value, what: value.isoformat() if isinstance(value, date) else read_text(value, what, limits.KEY_LENGTH),
+    forms.text(limits.KEY_LENGTH).schema,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +55,8 @@ class Operand:
     key_from: str | None = setting(_FIELD, "The field of `extra` that holds the event's key.")
     count: int | None = setting(forms.whole_number(1, limits.COUNTED_EVENTS), "It is met when so many events wait.")
     changed: str | None = setting(_FIELD, "Ignore an event in which this field of `extra` is as it was in the last.")
+    first_partition: str | None = setting(_PERIOD, "Its first period, in place of the trigger's.")
+    use_after_failure: bool = setting(forms.FLAG, "Count its data even while a failed run leaves that in doubt.", False)
     shifted: ShiftedMapper | None = None
     """In a plan, the mapper and the offsets together."""
 
@@ -119,11 +125,8 @@ _INPUTS = Form(
 _ASSETS = Form(_read_outlets, forms.list_schema(ASSET_NAME.schema, 0), list, given="assets")
 NAME = forms.text().schema | {"pattern": f"^{NAME_PATTERN}$"}
 POOL_SLOTS = forms.whole_number(1, limits.POOL_SLOTS)
+_TRIGGER = Form(lambda value, _: read_name(value, "trigger"), NAME)
 _POOL = Form(lambda value, _: read_name(value, "pool"), NAME)
-_PERIOD = Form(
-    lambda value, what: value.isoformat() if isinstance(value, date) else read_text(value, what, limits.KEY_LENGTH),
-    forms.text(limits.KEY_LENGTH).schema,
-)
 _RETENTION = Form(
     lambda value, what: FOREVER if value == "forever" else forms.DURATION.read(value, what),
     {"anyOf": [forms.DURATION.schema, {"const": "forever"}]},
@@ -183,7 +186,8 @@ class Plan:
     params: str = setting(_PARAMS, "JSON that is copied into each run.", {})
     description: str | None = setting(forms.text(may_be_empty=True), "Text for people.")
     tags: tuple[str, ...] = setting(_TAGS, "Labels for people.", ())
-    retention: int = setting(_RETENTION, "How long a fired partition is remembered, or `forever`.", "30d")
+    retention: int | None = setting(_RETENTION, "How long a fired partition is remembered. By default, for ever.")
+    formerly: str | None = setting(_TRIGGER, "Its earlier name. It is renamed with all that it has.")
     timeline: Timeline | None = None
     """If its partitions are periods of time."""
     first_start: int | None = None

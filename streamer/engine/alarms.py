@@ -6,8 +6,9 @@ from streamer import times
 from streamer.engine import readiness
 from streamer.engine.inputs.latest import expire_latest, expiry_due
 from streamer.engine.inputs.ticks import take_tick, tick_due
+from streamer.engine.lateness import sla_due
 from streamer.engine.links import converse
-from streamer.engine.partition import fire_queue, forget, index, mark_overdue, settle, withdraw_oldest
+from streamer.engine.partition.transitions import fire_queue, forget, index, mark_overdue, settle, withdraw_oldest
 from streamer.engine.reports import time_out, time_out_due
 from streamer.engine.requests import can_fire_by_hand, has_request_ready, step_by_hand, step_request
 from streamer.engine.sla import check_sla
@@ -45,21 +46,21 @@ def ring_trigger(trigger: TriggerState, phase: Phase) -> bool:
 
 
 def index_trigger(trigger: TriggerState) -> None:
-    has_work = trigger.queued or trigger.active or trigger.backfills or trigger.sweep or trigger.shelves
-    has_clock = trigger.next_tick is not None or trigger.sla_from is not None
-    if (has_work or has_clock) and not trigger.set_aside and (due := _trigger_due(trigger)):
-        trigger.timer = trigger.context.timers.set(trigger.timer, (*due, trigger.name, ""))
+    has_work = trigger.queued or trigger.runs.active or trigger.backfills or trigger.sweep or trigger.shelves
+    has_clock = trigger.ticks.next_at is not None or trigger.sla.since is not None
+    if (has_work or has_clock) and not trigger.faults.set_aside and (due := _trigger_due(trigger)):
+        trigger.timer = trigger.context.timers.set(trigger.timer, (*due, trigger.id, ""))
 
 
 def _trigger_due(trigger: TriggerState) -> Due | None:
     now = trigger.context.now
     if trigger.sweep:
         return now, Phase.SWEEP
-    dues: list[tuple[int | None, Phase]] = [(time_out_due(trigger), Phase.TIME_OUT)] if trigger.active else []
-    if trigger.next_tick is not None:
+    dues: list[tuple[int | None, Phase]] = [(time_out_due(trigger), Phase.TIME_OUT)] if trigger.runs.active else []
+    if trigger.ticks.next_at is not None:
         dues.append((tick_due(trigger), Phase.TICK))
-    if trigger.sla_from is not None:
-        dues.append((readiness.sla_due(trigger), Phase.LATE))
+    if trigger.sla.since is not None:
+        dues.append((sla_due(trigger), Phase.LATE))
     if trigger.shelves:
         dues += [
             (expiry_due(trigger), Phase.EXPIRE_LATEST),

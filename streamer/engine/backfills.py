@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from streamer import limits, times
 from streamer.definitions.mappers.targets import KeyRefused
-from streamer.engine.partition import launch
+from streamer.engine.partition.transitions import launch
 from streamer.engine.runs import has_room, merged
 from streamer.engine.selecting import draft_for, keys_at, new_backfill, stops
 from streamer.engine.trigger import Asker, Draft, TriggerState
@@ -65,7 +65,7 @@ def step_backfill(trigger: TriggerState) -> None:
         run = merged(drafts)
         run.asker = Asker(backfill["id"], backfill["by"], backfill["reason"])
         launch(trigger, run)
-        backfill.update({"fired": backfill["fired"] + 1, "last_run": trigger.runs})
+        backfill.update({"fired": backfill["fired"] + 1, "last_run": trigger.runs.count})
     if not has_more:
         del trigger.backfills[0]
         trigger.acknowledge(backfill["id"], f"Backfilled {trigger.name}: {counted(backfill['fired'], 'run')}.")

@@ -11,6 +11,7 @@ from streamer.definitions.plan import written
 from streamer.engine import readiness
 from streamer.engine.explanation import Branch, Hold, LatestRun, Members, Operand, Readiness, Timer, TriggerFacts
 from streamer.engine.inputs.ticks import overdue_tick, ticks_wait
+from streamer.engine.lateness import sla_due
 from streamer.engine.state import Partition, PastRuns
 from streamer.engine.timers import Phase
 from streamer.engine.trigger import Held, TriggerState
@@ -47,7 +48,7 @@ def state_of(partition: Partition) -> str:
 
 def status_of(trigger: TriggerState, partition: Partition) -> str:
     is_waiting = bool(partition.waiting) and partition.key not in trigger.ahead
-    return whole_status(partition, is_waiting, trigger.is_late)
+    return whole_status(partition, is_waiting, trigger.sla.is_late)
 
 
 def whole_status(partition: Partition, is_waiting: bool, is_trigger_late: bool) -> str:
@@ -92,7 +93,7 @@ def where_stuck(trigger: TriggerState, partition: Partition) -> str:
 
 def explain_trigger(trigger: TriggerState) -> TriggerFacts:
     """What concerns all of its partitions."""
-    plan, last_run = trigger.plan, trigger.last_run
+    plan, last_run = trigger.plan, trigger.runs.last
     return {
         "trigger": trigger.name,
         "project": plan.project,
@@ -101,12 +102,12 @@ def explain_trigger(trigger: TriggerState) -> TriggerFacts:
         "partitioned": plan.partitioned,
         "on_repeat": plan.on_repeat if plan.partitioned or trigger.remembers else None,
         "settings": _in_words(plan, _SHOWN_OF_TRIGGER),
-        "sla_due": iso_or_none(readiness.sla_due(trigger)),
+        "sla_due": iso_or_none(sla_due(trigger)),
         "schedule": plan.schedule.summary if plan.schedule else None,
-        "next_tick": iso_or_none(trigger.next_tick),
+        "next_tick": iso_or_none(trigger.ticks.next_at),
         "paused": trigger.paused_at is not None,
         "holds": _holds(readiness.trigger_holds(trigger)),
-        "runs": trigger.runs,
+        "runs": trigger.runs.count,
         "last_run": None if last_run is None else {**last_run, "fired_at": iso(last_run["fired_at"])},
         "active_runs": [
             {
@@ -114,12 +115,12 @@ def explain_trigger(trigger: TriggerState) -> TriggerFacts:
                 "partition_key": run["partition_key"],
                 "times_out_at": iso(run["fired_at"] + plan.run_timeout),
             }
-            for id, run in islice(trigger.active.items(), _LISTED_RUNS if plan.waits_for_runs else 0)
+            for id, run in islice(trigger.runs.active.items(), _LISTED_RUNS if plan.waits_for_runs else 0)
         ],
         "backfills": [
             {"from": iso(each["start"]), "to": iso(each["end"]), "fired": each["fired"]} for each in trigger.backfills
         ],
-        "ignored": [{**each, "at": iso(each["at"])} for each in trigger.ignored.values()],
+        "ignored": [{**each, "at": iso(each["at"])} for each in trigger.ignored.reasons.values()],
     }
 
 
@@ -133,7 +134,7 @@ def explain_partition(trigger: TriggerState, key: str) -> Readiness:
         "state": state_of(partition),
         "status": status_of(trigger, partition),
         "latest_run": latest_run(trigger, partition),
-        "late": bool(partition.history and partition.history.late) or (trigger.is_late and not key),
+        "late": bool(partition.history and partition.history.late) or (trigger.sla.is_late and not key),
         "summary": _summary(trigger, partition, condition, holds),
         "condition": condition,
         "missing": readiness.missing(trigger, partition),
@@ -165,7 +166,7 @@ def _timers(trigger: TriggerState, partition: Partition) -> list[Timer]:
     elif partition.waiting or partition.revision:
         timers += [(at, _TIMERS[phase]) for at, phase in readiness.dues(trigger, partition)]
     if not partition.key and not ticks_wait(trigger):
-        timers.append((trigger.next_tick, "tick"))
+        timers.append((trigger.ticks.next_at, "tick"))
     known = sorted(((at, kind) for at, kind in timers if at is not None), key=lambda timer: timer[0])
     return [{"kind": kind, "at": iso(at)} for at, kind in known]
 

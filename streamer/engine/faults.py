@@ -12,11 +12,11 @@ _FAILURES, _WITHIN = 3, times.HOUR
 
 def note_failure(trigger: TriggerState, reason: str, is_stuck: bool) -> None:
     """It `is_stuck` if the step was one of its own timer's, which would be tried again at once."""
-    if trigger.set_aside:
+    if trigger.faults.set_aside:
         return
     now = trigger.context.now
-    trigger.failed_at = [*(at for at in trigger.failed_at if at > now - _WITHIN), now]
+    trigger.faults.failed_at = [*(at for at in trigger.faults.failed_at if at > now - _WITHIN), now]
     trigger.changed()
-    if is_stuck or len(trigger.failed_at) >= _FAILURES:
-        trigger.set_aside, trigger.paused_at = True, trigger.paused_at or now
+    if is_stuck or len(trigger.faults.failed_at) >= _FAILURES:
+        trigger.faults.set_aside, trigger.paused_at = True, trigger.paused_at or now
         trigger.notify("set_aside", None, f"The trigger is paused and set aside: {SET_ASIDE}. {reason}")

@@ -17,12 +17,12 @@ _MOST_BYTES = limits.FOLLOWED_RUNS * _ENTRY.size
 
 def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
     """The trigger's latest run is for this partition."""
-    number, now, unfinished = trigger.runs, trigger.context.now, history.unfinished
+    number, now, unfinished = trigger.runs.count, trigger.context.now, history.unfinished
     if len(unfinished) >= _MOST_BYTES:  # The oldest stay, since they say how long runs have been waiting.
         _let_go(trigger, key, _ENTRY.unpack(unfinished[-_ENTRY.size :])[0])
         unfinished = unfinished[: -_ENTRY.size]
     if history.status in FAILURES:
-        trigger.failing -= 1
+        trigger.runs.failing -= 1
     history.unfinished = unfinished + _ENTRY.pack(number, now)
     history.run, history.fired_at, history.status = number, now, "pending"
     history.message, history.retracted = "", False
@@ -31,7 +31,7 @@ def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
 def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int, status: str, message: str) -> None:
     """For a run that is unfinished. One that has timed out still is: its runner may yet report."""
     if number == history.run and (status, history.status) != ("started", "timed_out"):
-        trigger.failing += (status in FAILURES) - (history.status in FAILURES)
+        trigger.runs.failing += (status in FAILURES) - (history.status in FAILURES)
         history.status, history.message = status, shortened(message, limits.REASON_LENGTH)
     if status == "succeeded":
         note_success(trigger, history)
@@ -44,7 +44,7 @@ def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int,
         else:
             kept.append(_ENTRY.pack(other, 0 if other == number else fired_at))
     history.unfinished = b"".join(kept)
-    trigger.pending.pop(number, None)
+    trigger.runs.pending.pop(number, None)
 
 
 def note_success(trigger: TriggerState, history: PastRuns) -> None:
@@ -53,29 +53,29 @@ def note_success(trigger: TriggerState, history: PastRuns) -> None:
 
 
 def mark_late(trigger: TriggerState, history: PastRuns, late: bool) -> None:
-    trigger.late += late - history.late
+    trigger.runs.late += late - history.late
     history.late = late
 
 
 def forget_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
-    trigger.failing -= history.status in FAILURES
-    trigger.late -= history.late
+    trigger.runs.failing -= history.status in FAILURES
+    trigger.runs.late -= history.late
     for number, _ in _ENTRY.iter_unpack(history.unfinished):
         _let_go(trigger, key, number)
 
 
 def restore_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
-    trigger.failing += history.status in FAILURES
-    trigger.late += history.late
+    trigger.runs.failing += history.status in FAILURES
+    trigger.runs.late += history.late
     for number, fired_at in _ENTRY.iter_unpack(history.unfinished):
-        trigger.unfinished[number] = (*trigger.unfinished.get(number, ()), key)
+        trigger.runs.unfinished[number] = (*trigger.runs.unfinished.get(number, ()), key)
         if fired_at:
-            trigger.pending[number] = fired_at
+            trigger.runs.pending[number] = fired_at
 
 
 def _let_go(trigger: TriggerState, key: str, number: int) -> None:
-    if len(keys := trigger.unfinished[number]) > 1:
-        trigger.unfinished[number] = tuple(each for each in keys if each != key)
+    if len(keys := trigger.runs.unfinished[number]) > 1:
+        trigger.runs.unfinished[number] = tuple(each for each in keys if each != key)
     else:
-        del trigger.unfinished[number]
-        trigger.pending.pop(number, None)
+        del trigger.runs.unfinished[number]
+        trigger.runs.pending.pop(number, None)

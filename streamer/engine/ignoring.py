@@ -17,18 +17,22 @@ _TELLING = 10
 
 def note_ignored(trigger: TriggerState, operand: str, reason: str, detail: str) -> None:
     """The operand's next event that counts ends the streak."""
-    earlier = trigger.streaks.get(operand)
-    if reason not in _HARMLESS and (earlier or len(trigger.streaks) < _MOST_OPERANDS):
+    earlier = trigger.ignored.streaks.get(operand)
+    if reason not in _HARMLESS and (earlier or len(trigger.ignored.streaks) < _MOST_OPERANDS):
         count = earlier["count"] + 1 if earlier else 1
-        trigger.streaks[operand] = {"asset": operand, "count": count, "detail": shortened(detail, _DETAIL_LENGTH)}
+        trigger.ignored.streaks[operand] = {
+            "asset": operand,
+            "count": count,
+            "detail": shortened(detail, _DETAIL_LENGTH),
+        }
 
 
 def with_ignoring(summary: str, trigger: TriggerState, shown: Sequence[Readiness], is_listing: bool) -> str:
     """The summary, after what is ignored. `shown` are the partitions that it speaks of, and that `trigger` holds."""
     words = []
-    for name, streak in sorted(trigger.streaks.items()):
+    for name, streak in sorted(trigger.ignored.streaks.items()):
         count, is_missing = streak["count"], all(name in each["missing"] for each in shown)
-        has_counted = trigger.runs or any(name in partition.waiting for partition in trigger.waiting.values())
+        has_counted = trigger.runs.count or any(name in partition.waiting for partition in trigger.waiting.values())
         if (is_missing and not has_counted) or (count >= _TELLING and (is_missing or is_listing)):
             events = f"the last {count:,} events of {name} were all" if count > 1 else f"the last event of {name} was"
             words.append(f"{events} ignored ({streak['detail']})")

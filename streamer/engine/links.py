@@ -10,7 +10,7 @@ from bisect import bisect_left, insort
 
 from streamer import limits
 from streamer.engine import readiness
-from streamer.engine.partition import index, requeue
+from streamer.engine.partition.transitions import index, requeue
 from streamer.engine.requests import has_request_ready
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
@@ -21,7 +21,7 @@ _EVERY_KEY: list[str | None] = [None]
 
 def converse(trigger: TriggerState) -> None:
     """After each step of a linked trigger: say what has changed, and ask for what it now needs."""
-    if trigger.stirred:
+    if trigger.links.stirred:
         _announce(trigger)
     if trigger.sweep is None or trigger.removed:
         if trigger.plan.wait_for_upstream:
@@ -31,16 +31,16 @@ def converse(trigger: TriggerState) -> None:
 
 
 def _is_busy(trigger: TriggerState, key: str) -> bool:
-    return key in trigger.running or (key in trigger.waiting and trigger.waiting[key].ready_order > 0)
+    return key in trigger.links.running or (key in trigger.waiting and trigger.waiting[key].ready_order > 0)
 
 
 def _announce(trigger: TriggerState) -> None:
-    assert trigger.stirred is not None
-    stirred, trigger.stirred = trigger.stirred, set()
+    assert trigger.links.stirred is not None
+    stirred, trigger.links.stirred = trigger.links.stirred, set()
     affected: set[str] = set()
     for key in sorted(stirred):
-        if (is_busy := _is_busy(trigger, key)) != (key in trigger.busy):
-            (trigger.busy.add if is_busy else trigger.busy.remove)(key)
+        if (is_busy := _is_busy(trigger, key)) != (key in trigger.links.busy):
+            (trigger.links.busy.add if is_busy else trigger.links.busy.remove)(key)
             if trigger.watched_for:
                 trigger.note("busy" if is_busy else "idle", trigger.name, partition_key=key or None)
             affected.update(_move_in_line(trigger, key, is_busy))
@@ -58,34 +58,34 @@ def _move_in_line(trigger: TriggerState, key: str, is_busy: bool) -> list[str]:
     timeline = trigger.plan.timeline
     if not trigger.plan.builds_on or timeline is None or (start := timeline.start_of(key)) is None:
         return []
-    line = trigger.lines.setdefault(timeline.line_of(key), [])
+    line = trigger.links.lines.setdefault(timeline.line_of(key), [])
     if is_busy:
         insort(line, (start, key))
     else:
         del line[bisect_left(line, (start, key))]
     if not line:
-        del trigger.lines[timeline.line_of(key)]
+        del trigger.links.lines[timeline.line_of(key)]
     return [key, *(each for _, each in line[:2])]
 
 
 def rebuild_links(trigger: TriggerState) -> None:
     """The indexes, from what is stored."""
-    trigger.running, trigger.busy, trigger.lines, trigger.blockers = {}, set(), {}, {}
-    if trigger.stirred is not None:
-        for run in trigger.active.values():
-            trigger.count_running(run, 1)
-        trigger.busy = {key for key in (*trigger.running, *trigger.waiting) if _is_busy(trigger, key)}
-        trigger.stirred.clear()
-        for key in sorted(trigger.busy):
+    trigger.links.running, trigger.links.busy, trigger.links.lines, trigger.links.blockers = {}, set(), {}, {}
+    if trigger.links.stirred is not None:
+        for run in trigger.runs.active.values():
+            trigger.links.count_running(run, 1)
+        trigger.links.busy = {key for key in (*trigger.links.running, *trigger.waiting) if _is_busy(trigger, key)}
+        trigger.links.stirred.clear()
+        for key in sorted(trigger.links.busy):
             _move_in_line(trigger, key, True)
     for id, work in trigger.shelf(keys.UPSTREAM).items():
         for blocked in work["partition_keys"] or _EVERY_KEY:
-            trigger.blockers.setdefault(blocked, {})[id] = None
+            trigger.links.blockers.setdefault(blocked, {})[id] = None
 
 
 def forget_upstream(trigger: TriggerState) -> None:
     trigger.empty_shelf(keys.UPSTREAM)
-    trigger.probing = trigger.echoes = trigger.probed = 0
+    trigger.links.probing = trigger.links.echoes = trigger.links.probed = 0
 
 
 def take_busy(trigger: TriggerState, instruction: Instruction) -> None:
@@ -95,7 +95,7 @@ def take_busy(trigger: TriggerState, instruction: Instruction) -> None:
     leads_to = instruction["partition_keys"]
     trigger.shelve(keys.UPSTREAM, id, {"order": trigger.context.next_number(), "partition_keys": leads_to})
     for key in leads_to or _EVERY_KEY:
-        trigger.blockers.setdefault(key, {})[id] = None
+        trigger.links.blockers.setdefault(key, {})[id] = None
         _index_if_ready(trigger, key)
 
 
@@ -105,12 +105,12 @@ def take_idle(trigger: TriggerState, instruction: Instruction) -> None:
         return
     trigger.shelve(keys.UPSTREAM, instruction["id"], None)
     for key in work["partition_keys"] or _EVERY_KEY:
-        del trigger.blockers[key][instruction["id"]]
-        if trigger.blockers[key]:
+        del trigger.links.blockers[key][instruction["id"]]
+        if trigger.links.blockers[key]:
             continue
-        del trigger.blockers[key]
+        del trigger.links.blockers[key]
         if key is None:
-            trigger.probing = trigger.probed = 0
+            trigger.links.probing = trigger.links.probed = 0
             trigger.changed()
         elif key in trigger.waiting and trigger.waiting[key].state == "ready":
             requeue(trigger, trigger.waiting[key])
@@ -119,32 +119,32 @@ def take_idle(trigger: TriggerState, instruction: Instruction) -> None:
 def _probe(trigger: TriggerState) -> None:
     """The event that made a partition ready may also have started work upstream. An echo comes after word of that."""
     first = readiness.first_in_queue(trigger)
-    is_needed = first is not None and first.ready_order > trigger.probed
-    if is_needed != bool(trigger.probing):
-        trigger.probing, trigger.echoes = trigger.context.next_number() if is_needed else 0, 0
+    is_needed = first is not None and first.ready_order > trigger.links.probed
+    if is_needed != bool(trigger.links.probing):
+        trigger.links.probing, trigger.links.echoes = trigger.context.next_number() if is_needed else 0, 0
         trigger.changed()
         if is_needed:
-            trigger.note("probe", f"{trigger.incarnation}-{trigger.probing}")
+            trigger.note("probe", f"{trigger.incarnation}-{trigger.links.probing}")
 
 
 def take_echo(trigger: TriggerState, instruction: Instruction) -> None:
-    if instruction["id"] == f"{trigger.incarnation}-{trigger.probing}":
-        trigger.echoes += 1
-        if trigger.echoes >= instruction["total"]:
-            trigger.probed, trigger.probing = trigger.probing, 0
+    if instruction["id"] == f"{trigger.incarnation}-{trigger.links.probing}":
+        trigger.links.echoes += 1
+        if trigger.links.echoes >= instruction["total"]:
+            trigger.links.probed, trigger.links.probing = trigger.links.probing, 0
         trigger.changed()
 
 
 def _tickets_wanted(trigger: TriggerState) -> int:
     """One for each run that only the pool is in the way of."""
     plan, by_hand = trigger.plan, len(trigger.shelf(keys.FIRE))
-    if trigger.removed or trigger.set_aside:
+    if trigger.removed or trigger.faults.set_aside:
         return 0
     if any(held.kind != "pool" for held in readiness.trigger_holds(trigger)):
         return by_hand
     runs = -(-trigger.queued // (plan.max_partitions or 1)) or int(has_request_ready(trigger))
     if plan.max_active_runs:
-        runs = min(runs, plan.max_active_runs - len(trigger.active))
+        runs = min(runs, plan.max_active_runs - len(trigger.runs.active))
     return min(by_hand + min(runs, 1 if plan.cooldown else runs), limits.POOL_REQUESTS)
 
 
@@ -174,5 +174,5 @@ def take_grant(trigger: TriggerState, instruction: Instruction) -> None:
     ticket = instruction["id"]
     if asked := trigger.shelf(keys.TICKET).get(ticket):
         trigger.shelve(keys.TICKET, ticket, {"order": asked["order"], "granted": True})
-    elif all(run["ticket"] != ticket for run in trigger.active.values()):
+    elif all(run["ticket"] != ticket for run in trigger.runs.active.values()):
         trigger.note("free", ticket)

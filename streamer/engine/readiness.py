@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Container
 
 from streamer.definitions.offsets import Span
-from streamer.definitions.plan import FOREVER
+from streamer.engine.lateness import deadline_due, sla_due_for
 from streamer.engine.state import UNPARTITIONED, Partition
 from streamer.engine.timers import Due, Phase
 from streamer.engine.trigger import Held, TriggerState
@@ -97,18 +97,18 @@ def dues(trigger: TriggerState, partition: Partition) -> list[Due]:
     if plan.deadline and not partition.overdue and trigger.paused_at is None:
         start = deadline_start(trigger, partition)
         if start is not None:
-            passes_at = plan.deadline.passes_at(max(start, trigger.resumed_at), plan.zone)
+            passes_at = deadline_due(plan, partition.key, max(start, trigger.resumed_at))
             coming.append((max(passes_at, now), Phase.DEADLINE))
     return coming
 
 
 def _forgetting(trigger: TriggerState, partition: Partition, since: int) -> list[Due]:
     plan = trigger.plan
-    if plan.retention == FOREVER:
+    if plan.retention is None:
         return []
     at = since + plan.retention
-    if plan.sla and plan.timeline and (end := plan.timeline.end_of(partition.key)) is not None:
-        at = max(at, end * SECOND + plan.sla + 1)  # Its success is still to be checked.
+    if plan.sla and (checked_at := sla_due_for(plan, partition.key)) is not None:
+        at = max(at, checked_at + 1)  # Its success is still to be checked.
     return [(max(at, trigger.context.now), Phase.FORGET)]
 
 
@@ -129,16 +129,6 @@ def early_until(trigger: TriggerState, partition: Partition) -> int | None:
             return None
         end = shifted.timeline.end_of(partition.key)
     return None if end is None else end * SECOND
-
-
-def sla_due(trigger: TriggerState) -> int | None:
-    plan, since = trigger.plan, trigger.sla_from
-    if since is None or trigger.is_late or not plan.sla:
-        return None
-    if plan.timeline is None:
-        return since + plan.sla
-    end = plan.timeline.periods.end_of(since // SECOND)
-    return None if end is None else end * SECOND + plan.sla
 
 
 def first_in_queue(trigger: TriggerState) -> Partition | None:

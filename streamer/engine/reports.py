@@ -17,21 +17,21 @@ def take_report(trigger: TriggerState, report: Instruction) -> None:
         end_run(trigger, run_id)
     if (number := trigger.number_of(run_id)) is None:
         return
-    keys = trigger.unfinished.get(number, ())
+    keys = trigger.runs.unfinished.get(number, ())
     _note(trigger, number, status, report["reason"] or "")
     if status == "succeeded" and trigger.plan.sla:
         note_succeeded(trigger, sorted(keys))
 
 
 def time_out_due(trigger: TriggerState) -> int | None:
-    if not trigger.active:
+    if not trigger.runs.active:
         return None
     patience = trigger.plan.run_timeout if trigger.plan.waits_for_runs else trigger.watched_for
-    return next(iter(trigger.active.values()))["fired_at"] + patience
+    return next(iter(trigger.runs.active.values()))["fired_at"] + patience
 
 
 def time_out(trigger: TriggerState) -> None:
-    run_id, run = next(iter(trigger.active.items()))
+    run_id, run = next(iter(trigger.runs.active.items()))
     end_run(trigger, run_id)
     if trigger.plan.waits_for_runs:  # Otherwise it was followed only for a trigger downstream, which has given up.
         limit = times.format_duration(trigger.plan.run_timeout)
@@ -41,7 +41,7 @@ def time_out(trigger: TriggerState) -> None:
 
 
 def _note(trigger: TriggerState, number: int, status: str, message: str) -> None:
-    for key in trigger.unfinished.get(number, ()):
+    for key in trigger.runs.unfinished.get(number, ()):
         partition = trigger.find(key)
         assert partition is not None and partition.history is not None
         note_status(trigger, key, partition.history, number, status, message)

@@ -6,7 +6,7 @@ from streamer import limits
 from streamer.definitions.schedules.base import Tick
 from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
-from streamer.engine.partition import launch
+from streamer.engine.partition.transitions import launch
 from streamer.engine.state import UNPARTITIONED, Arrival
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages import keys

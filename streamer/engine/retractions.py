@@ -7,7 +7,7 @@ from typing import Any
 from streamer.definitions.values import did_you_mean, shown
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.lineage import Lineage
-from streamer.engine.partition import mark_retracted, settle
+from streamer.engine.partition.transitions import mark_retracted, settle
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.errors import InputError
 from streamer.messages.records import Instruction

@@ -20,8 +20,8 @@ _COUNT = attrgetter("count")
 def emit_run(trigger: TriggerState, draft: Draft) -> str:
     key, tick, events = draft.key or None, draft.tick, draft.events
     plan, journal, now = trigger.plan, trigger.context.journal, trigger.context.now
-    trigger.runs += 1
-    run_id = trigger.run_id(trigger.runs)
+    trigger.runs.count += 1
+    run_id = trigger.run_id(trigger.runs.count)
     request_id, requested_by, request_reason = draft.asker or (None, None, None)
     listed: list[RoutedEvent] = []
     for event in events if len(events) <= _ALWAYS_FIT and not draft.keys else _fitting(trigger, draft):
@@ -64,10 +64,10 @@ def emit_run(trigger: TriggerState, draft: Draft) -> str:
         journal.batching.add(trigger.name)
     journal.outputs.append((plan.topic, run))
     journal.weight += 1 + len(plan.document) // BYTES_A_WEIGHT
-    trigger.last_run = {"run_id": run_id, "fired_at": now, "reason": draft.reason, "partition_key": key}
+    trigger.runs.last = {"run_id": run_id, "fired_at": now, "reason": draft.reason, "partition_key": key}
     if plan.max_active_runs or trigger.is_linked:
         _begin_run(trigger, run_id, draft)
-    journal.triggers.add(trigger.name)
+    journal.triggers.add(trigger.id)
     return run_id
 
 
@@ -78,20 +78,20 @@ def _begin_run(trigger: TriggerState, run_id: str, draft: Draft) -> None:
     assert ticket or not trigger.plan.pool
     if ticket:
         trigger.shelve(TICKET, ticket, None)
-    trigger.active[run_id] = trigger.context.journal.active[trigger.name, run_id] = {
-        "number": trigger.runs,
+    trigger.runs.active[run_id] = trigger.context.journal.active[trigger.id, run_id] = {
+        "number": trigger.runs.count,
         "fired_at": trigger.context.now,
         "partition_key": draft.key or None,
         "partition_keys": draft.keys,
         "ticket": ticket,
     }
-    trigger.count_running(trigger.active[run_id], 1)
+    trigger.links.count_running(trigger.runs.active[run_id], 1)
 
 
 def end_run(trigger: TriggerState, run_id: str) -> None:
-    if run := trigger.active.pop(run_id, None):
-        trigger.context.journal.active[trigger.name, run_id] = None
-        trigger.count_running(run, -1)
+    if run := trigger.runs.active.pop(run_id, None):
+        trigger.context.journal.active[trigger.id, run_id] = None
+        trigger.links.count_running(run, -1)
         if run["ticket"]:
             trigger.note("free", run["ticket"])
 

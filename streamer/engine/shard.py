@@ -89,18 +89,18 @@ class Shard:
 
     def adopt(self, trigger: TriggerState) -> None:
         assemble(trigger)
-        self.triggers[trigger.name] = trigger
+        self.triggers[trigger.id] = trigger
         for operand, asset in trigger.sources.items():
-            self._listeners.setdefault(asset, {})[trigger.name, operand] = (trigger, trigger.inputs[operand])
+            self._listeners.setdefault(asset, {})[trigger.id, operand] = (trigger, trigger.inputs[operand])
             self._unsorted.add(asset)
 
     def _disown(self, trigger: TriggerState) -> None:
-        del self.triggers[trigger.name]
+        del self.triggers[trigger.id]
         for operand, asset in trigger.sources.items():
-            del self._listeners[asset][trigger.name, operand]
+            del self._listeners[asset][trigger.id, operand]
             if not self._listeners[asset]:
                 del self._listeners[asset]
-        self.context.journal.definitions.add(trigger.name)
+        self.context.journal.definitions.add(trigger.id)
 
     def _deliver(self, event: AnyEvent, budget: int) -> bool:
         asset = event["asset"]
@@ -115,11 +115,11 @@ class Shard:
                 self.delivered = done
                 return False
             done += 1
-            if trigger.set_aside:
+            if trigger.faults.set_aside:
                 journal.failures.append(Failure(trigger.name, event, f"The trigger is set aside: {SET_ASIDE}."))
                 journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
                 continue
-            if self._skipped and self._skip((self.inputs, trigger.name), trigger.name, event):
+            if self._skipped and self._skip((self.inputs, trigger.id), trigger.id, event):
                 continue
             try:
                 input.accept(trigger, event)
@@ -127,7 +127,7 @@ class Shard:
                     converse(trigger)
                 index_trigger(trigger)
             except Exception as error:
-                raise Fault((self.inputs, trigger.name), error) from error
+                raise Fault((self.inputs, trigger.id), error) from error
         self.delivered = 0
         return True
 
@@ -197,7 +197,7 @@ class Shard:
         trigger, owner = self.triggers[name], self._owner(timer)
         assert owner is not None
         owner.timer = None
-        if trigger.set_aside or (self._skipped and self._skip(timer, name, None, is_stuck=owner is trigger)):
+        if trigger.faults.set_aside or (self._skipped and self._skip(timer, name, None, is_stuck=owner is trigger)):
             return
         try:
             was_due = (
@@ -218,7 +218,7 @@ class Shard:
         self.context.journal.failures.append(Failure(name, item, reason))
         if name in self.triggers:
             note_failure(self.triggers[name], reason, is_stuck)
-            if self.triggers[name].set_aside:
+            if self.triggers[name].faults.set_aside:
                 free_tickets(self.triggers[name])
         return True
 
@@ -234,6 +234,6 @@ class Shard:
 def new_trigger(
     context: Context, name: str, plan: Plan, definition: RoutedDefinition, incarnation: str
 ) -> TriggerState:
-    trigger = TriggerState(context, name, plan, definition["sources"], incarnation, definition["renames"])
+    trigger = TriggerState(context, name, plan.name, plan, definition["sources"], incarnation, definition["renames"])
     trigger.watched_for, trigger.lineage = definition["watched_for"], definition["lineage"]
     return trigger

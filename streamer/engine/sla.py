@@ -9,7 +9,7 @@ from streamer.definitions.plan import Plan
 from streamer.engine import readiness
 from streamer.engine.explain import where_stuck
 from streamer.engine.history import mark_late, note_success
-from streamer.engine.partition import history_of
+from streamer.engine.partition.transitions import history_of
 from streamer.engine.state import UNPARTITIONED, Partition
 from streamer.engine.trigger import TriggerState
 
@@ -18,30 +18,30 @@ def follow_sla(trigger: TriggerState, old: Plan | None = None) -> None:
     """After a new definition. Only a new `sla`, or one on other periods, starts afresh."""
     plan, now = trigger.plan, trigger.context.now
     if not plan.sla:
-        trigger.sla_from, trigger.is_late = None, False
+        trigger.sla.since, trigger.sla.is_late = None, False
     elif plan.timeline is None:
         if not (old and old.sla and old.timeline is None):
-            trigger.sla_from, trigger.is_late = now, False
+            trigger.sla.since, trigger.sla.is_late = now, False
     else:
-        since = trigger.sla_from if old and old.sla and old.timeline and trigger.sla_from is not None else now
+        since = trigger.sla.since if old and old.sla and old.timeline and trigger.sla.since is not None else now
         start = plan.timeline.periods.containing(max(since // times.SECOND, plan.first_start or -(2**62)))
         while start is not None and since == now and (plan.timeline.periods.end_of(start) or 0) * times.SECOND <= now:
             start = plan.timeline.periods.step(start, 1)  # Now is in a gap of a business calendar.
-        trigger.sla_from, trigger.is_late = None if start is None else start * times.SECOND, False
+        trigger.sla.since, trigger.sla.is_late = None if start is None else start * times.SECOND, False
 
 
 def check_sla(trigger: TriggerState) -> None:
     plan = trigger.plan
-    assert trigger.sla_from is not None
+    assert trigger.sla.since is not None
     limit = times.format_duration(plan.sla or 0)
     trigger.changed()
     if plan.timeline is None:
-        trigger.is_late = True
+        trigger.sla.is_late = True
         _notify(trigger, None, f"No run has succeeded for {limit}", _most_telling(trigger))
         return
-    start = trigger.sla_from // times.SECOND
+    start = trigger.sla.since // times.SECOND
     following = plan.timeline.periods.step(start, 1)
-    trigger.sla_from = None if following is None else following * times.SECOND
+    trigger.sla.since = None if following is None else following * times.SECOND
     for key in plan.timeline.keys_at(start):
         if plan.is_before_first(key) or not _is_scheduled(plan, key):
             continue
@@ -54,7 +54,7 @@ def check_sla(trigger: TriggerState) -> None:
 def note_succeeded(trigger: TriggerState, keys: Iterable[str]) -> None:
     timeline = trigger.plan.timeline
     if timeline is None:
-        trigger.sla_from, trigger.is_late = trigger.context.now, False
+        trigger.sla.since, trigger.sla.is_late = trigger.context.now, False
         trigger.changed()
     elif not timeline.is_declared:
         for key in keys:
@@ -81,7 +81,7 @@ def _most_telling(trigger: TriggerState) -> Partition | None:
         return trigger.find(UNPARTITIONED) or Partition(UNPARTITIONED)
     if trigger.waiting:
         return min(trigger.waiting.values(), key=Partition.opened)
-    return trigger.find(trigger.last_run["partition_key"] or "") if trigger.last_run else None
+    return trigger.find(trigger.runs.last["partition_key"] or "") if trigger.runs.last else None
 
 
 def _notify(trigger: TriggerState, key: str | None, what: str, partition: Partition | None) -> None:

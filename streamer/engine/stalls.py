@@ -59,7 +59,7 @@ def _needs_several(operand: Operand) -> bool:
 
 
 def _retention(plan: Plan) -> Iterator[str]:
-    if plan.on_repeat == "rearm":  # A correction waits for every member anyway.
+    if plan.retention is None or plan.on_repeat == "rearm":  # A correction waits for every member anyway.
         return
     for mapper in dict.fromkeys(each.mapper for each in plan.operands.values() if each.mapper):
         for window in _time_windows(mapper):

@@ -13,7 +13,7 @@ from streamer.engine.backfills import cancel_backfill, cancel_backfills, queue_b
 from streamer.engine.gates import GATES
 from streamer.engine.inputs import inputs_of
 from streamer.engine.inputs.ticks import follow_schedule, go_on_after, overdue_tick
-from streamer.engine.partition import forget
+from streamer.engine.partition.transitions import forget
 from streamer.engine.reports import take_report
 from streamer.engine.requests import cancel_requests, fire_by_hand, queue_rerun
 from streamer.engine.retractions import retract
@@ -37,8 +37,8 @@ def assemble(trigger: TriggerState) -> None:
     trigger.has_offsets = any(each.shifted for each in plan.operands.values())
     has_timers = plan.deadline or trigger.has_offsets or any(each.expire_after for each in plan.operands.values())
     trigger.waits_for_ever = not has_timers
-    trigger.stirred = set() if plan.builds_on or trigger.watched_for else None
-    trigger.is_linked = bool(plan.pool or plan.wait_for_upstream or trigger.stirred is not None)
+    trigger.links.stirred = set() if plan.builds_on or trigger.watched_for else None
+    trigger.is_linked = bool(plan.pool or plan.wait_for_upstream or trigger.links.stirred is not None)
     trigger.fires_at_once = not (plan.pool or plan.wait_for_upstream or plan.builds_on or plan.max_partitions)
 
 
@@ -64,8 +64,10 @@ def redefine(trigger: TriggerState, plan: Plan, definition: RoutedDefinition, re
     trigger.watched_for, trigger.lineage = definition["watched_for"], definition["lineage"]
     dropped, renamed = operand_changes(old, plan, trigger.renames)
     _carry_over(trigger, dropped, renamed)
-    trigger.streaks = {
-        name: streak for name, streak in trigger.streaks.items() if old.operands.get(name) == plan.operands.get(name)
+    trigger.ignored.streaks = {
+        name: streak
+        for name, streak in trigger.ignored.streaks.items()
+        if old.operands.get(name) == plan.operands.get(name)
     }
     if not follow_schedule(trigger, old):
         dropped.add(SCHEDULE)
@@ -99,7 +101,7 @@ def _carry_over(trigger: TriggerState, dropped: Collection[str], renamed: Mappin
 
 
 def _forget_runs(trigger: TriggerState) -> None:
-    for run_id in list(trigger.active):
+    for run_id in list(trigger.runs.active):
         end_run(trigger, run_id)
 
 
@@ -141,7 +143,7 @@ def _resume(trigger: TriggerState, command: Instruction) -> None:
         _discard_pending(trigger, "what waited was dropped")
         start_sweep(trigger, "drop", command["id"])
         return
-    if trigger.set_aside:
+    if trigger.faults.set_aside:
         start_sweep(trigger, "define", command["id"])
     elif was_paused and trigger.plan.deadline:
         start_sweep(trigger, "resume", command["id"])

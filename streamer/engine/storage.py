@@ -15,7 +15,7 @@ from streamer.engine.history import restore_history
 from streamer.engine.inputs.ticks import recheck_next_tick
 from streamer.engine.journal import Journal
 from streamer.engine.links import rebuild_links
-from streamer.engine.partition import index, recount, restore_arrival, restore_order, restore_readiness
+from streamer.engine.partition.transitions import index, recount, restore_arrival, restore_order, restore_readiness
 from streamer.engine.rollups import Progress
 from streamer.engine.shard import Shard, new_trigger
 from streamer.engine.state import Arrival, MatchedArrival, Partition, PastRuns
@@ -24,15 +24,20 @@ from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import Row
-from streamer.messages.stored import TriggerStatus
 
 Change = tuple[str, bytes | None, bool]
 """A key, its value (None deletes it), and whether it belongs to a partition rather than to its whole trigger."""
 
 _Stored = TypeVar("_Stored", bound=Mapping[str, object])
-_TALLIES = ("waiting", "overdue", "ahead", "pending", "pending_since", "failing", "late")
-"""For readers. A restore works them out again."""
-_COPIED_FIELDS = TriggerStatus.__annotations__.keys() - {"ignored", "streaks", *_TALLIES}
+_STATUS_FIELDS = {
+    **{name: name for name in ("paused_at", "paused_by", "resumed_at", "commands", "backfills", "paced_until")},
+    **{name: name for name in ("forgotten", "sweep")},
+    **{name: f"links.{name}" for name in ("probing", "echoes", "probed")},
+    **{name: f"faults.{name}" for name in ("failed_at", "set_aside")},
+    **{"runs": "runs.count", "last_run": "runs.last", "sla_from": "sla.since", "is_late": "sla.is_late"},
+    **{"next_tick": "ticks.next_at", "tick_chosen": "ticks.is_chosen"},
+}
+"""Where a trigger has each field of its status that a restore copies. The tallies are worked out again."""
 _RECORDS_A_PULSE = 10_000
 
 
@@ -61,12 +66,15 @@ _encode_definition = keys.DEFINITION.codec.object_encoder(
     project=attrgetter("plan.project"), document=attrgetter("plan.document")
 )
 _encode_status = keys.STATUS.codec.object_encoder(
-    ignored=lambda trigger: trigger.ignored and [trigger.ignored[reason] for reason in sorted(trigger.ignored)],
-    streaks=lambda trigger: trigger.streaks and [trigger.streaks[name] for name in sorted(trigger.streaks)],
+    **_STATUS_FIELDS,
+    ignored=lambda trigger: (each := trigger.ignored.reasons) and [each[reason] for reason in sorted(each)],
+    streaks=lambda trigger: (each := trigger.ignored.streaks) and [each[name] for name in sorted(each)],
+    failing="runs.failing",
+    late="runs.late",
     waiting=lambda trigger: len(trigger.waiting) - len(trigger.ahead),
     ahead=lambda trigger: len(trigger.ahead),
-    pending=lambda trigger: len(trigger.pending),
-    pending_since=lambda trigger: next(iter(trigger.pending.values()), None),
+    pending=lambda trigger: len(trigger.runs.pending),
+    pending_since=lambda trigger: next(iter(trigger.runs.pending.values()), None),
 )
 
 
@@ -134,14 +142,15 @@ def restore(
         shard.adopt(trigger)
     for (_, name), status in records(keys.STATUS, 1):
         trigger = shard.triggers[name]
-        for field in _COPIED_FIELDS:
-            setattr(trigger, field, status.get(field))
-        trigger.ignored = {each["reason"]: each for each in status["ignored"]}
-        trigger.streaks = {each["asset"]: each for each in status["streaks"]}
+        for field, path in _STATUS_FIELDS.items():
+            part, _, attribute = path.rpartition(".")
+            setattr(getattr(trigger, part) if part else trigger, attribute, status.get(field))
+        trigger.ignored.reasons = {each["reason"]: each for each in status["ignored"]}
+        trigger.ignored.streaks = {each["asset"]: each for each in status["streaks"]}
         recheck_next_tick(trigger)
     rechecked = set(shard.context.journal.triggers)
     for (_, name, run_id), active in sorted(records(keys.ACTIVE, 2), key=lambda each: each[1]["number"]):
-        shard.triggers[name].active[run_id] = active
+        shard.triggers[name].runs.active[run_id] = active
     for word in keys.SHELVES:
         for (_, name, id), shelved in sorted(records(word, 2), key=lambda each: each[1]["order"]):
             shard.triggers[name].shelves.setdefault(word, {})[id] = shelved
@@ -162,7 +171,7 @@ def restore(
         _rebuild_indexes(trigger, queued)
     # Rebuilding has changed no record, but a period may have ended at this very instant.
     shard.context.journal = Journal(
-        triggers=rechecked | {each.name for each in shard.triggers.values() if each.has_offsets}
+        triggers=rechecked | {each.id for each in shard.triggers.values() if each.has_offsets}
     )
     return shard, offset
 
@@ -181,9 +190,9 @@ def _rebuild_indexes(trigger: TriggerState, queued: Container[Partition]) -> Non
             recount(trigger, partition)
         if trigger.is_linked and partition.state == "ready":
             restore_readiness(trigger, partition, partition in queued)
-        elif not (trigger.set_aside or (partition.state == "waiting" and trigger.waits_for_ever)):
+        elif not (trigger.faults.set_aside or (partition.state == "waiting" and trigger.waits_for_ever)):
             index(trigger, partition)
-    trigger.pending = dict(sorted(trigger.pending.items()))
+    trigger.runs.pending = dict(sorted(trigger.runs.pending.items()))
     index_trigger(trigger)
 
 

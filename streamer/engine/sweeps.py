@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from streamer.definitions.conditions import SCHEDULE
 from streamer.engine.history import mark_late
-from streamer.engine.partition import (
+from streamer.engine.partition.transitions import (
     drop_waiting,
     forget,
     forget_operands,
@@ -40,13 +40,13 @@ def start_sweep(
         "after": None,
         "count": 0,
     }
-    trigger.unswept, trigger.set_aside, trigger.failed_at = None, False, []
+    trigger.unswept, trigger.faults.set_aside, trigger.faults.failed_at = None, False, []
     trigger.changed()
 
 
 def start_settling(trigger: TriggerState) -> None:
     """After an input has changed for all of them. It goes through those that wait, in the order they were opened."""
-    if trigger.waiting and not (trigger.sweep or trigger.set_aside):
+    if trigger.waiting and not (trigger.sweep or trigger.faults.set_aside):
         trigger.sweep = {"action": "settle", "id": "", "dropped": [], "renamed": {}, "after": None, "count": 0}
         trigger.changed()
 
@@ -115,7 +115,7 @@ def _adapt(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     settle(trigger, partition)
     if partition.ready_order:
         trigger.changed(partition)  # Whether it is queued may not have been kept up.
-    if trigger.watched_for and key in trigger.busy:  # Those that watch it may have started afresh.
+    if trigger.watched_for and key in trigger.links.busy:  # Those that watch it may have started afresh.
         trigger.note("busy", trigger.name, partition_key=key or None)
 
 

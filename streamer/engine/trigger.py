@@ -13,18 +13,11 @@ from streamer.definitions.schedules.base import Tick
 from streamer.engine.journal import BYTES_A_WEIGHT, Journal
 from streamer.engine.state import Arrival, Partition
 from streamer.engine.timers import Timer, Timers
+from streamer.engine.trigger_parts import FaultState, IgnoredState, LinkState, RunState, SlaState, TickState
 from streamer.messages.control import new_note
 from streamer.messages.keys import TICKET, Word
 from streamer.messages.records import AnyEvent, Instruction, NoticeRecord, RunRecord
-from streamer.messages.stored import (
-    ActiveRunRecord,
-    BackfillRecord,
-    IgnoredRecord,
-    LastRunRecord,
-    Shelved,
-    Streak,
-    Sweep,
-)
+from streamer.messages.stored import BackfillRecord, Shelved, Sweep
 from streamer.wording import shortened
 
 _Shelved = TypeVar("_Shelved", bound=Shelved)
@@ -146,6 +139,8 @@ class Context:
 @dataclass(slots=True, eq=False)
 class TriggerState:
     context: Context
+    id: str
+    """The name that its state is stored under, which outlasts a rename."""
     name: str
     plan: Plan
     sources: Mapping[str, str]
@@ -155,30 +150,20 @@ class TriggerState:
     watched_for: int = 0
     lineage: str = ""
 
-    # Its status, which is stored
+    ticks: TickState = field(default_factory=TickState)
+    sla: SlaState = field(default_factory=SlaState)
+    runs: RunState = field(default_factory=RunState)
+    links: LinkState = field(default_factory=LinkState)
+    ignored: IgnoredState = field(default_factory=IgnoredState)
+    faults: FaultState = field(default_factory=FaultState)
+
+    # What people have asked of it
     paused_at: int | None = None
-    resumed_at: int = 0
-    runs: int = 0
-    last_run: LastRunRecord | None = None
-    next_tick: int | None = None
-    tick_chosen: bool = False
-    paced_until: int = 0
-    backfills: list[BackfillRecord] = field(default_factory=list)
-    sweep: Sweep | None = None
-    failed_at: list[int] = field(default_factory=list)
-    set_aside: bool = False
-    commands: bytes | None = None
     paused_by: str | None = None
-    forgotten: int | None = None
-    sla_from: int | None = None
-    is_late: bool = False
-    probing: int = 0
-    echoes: int = 0
-    probed: int = 0
-    ignored: dict[str, IgnoredRecord] = field(default_factory=dict)
-    streaks: dict[str, Streak] = field(default_factory=dict)
-    active: dict[str, ActiveRunRecord] = field(default_factory=dict)
-    """By run id, oldest first. Kept only where they hold others back."""
+    resumed_at: int = 0
+    commands: bytes | None = None
+    backfills: list[BackfillRecord] = field(default_factory=list)
+    paced_until: int = 0
     shelves: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Its other records, by the word of their keys. None is empty."""
 
@@ -192,26 +177,11 @@ class TriggerState:
     queued: int = 0
     ahead: set[str] = field(default_factory=set)
     """Those that have only events of earlier periods, and whose own has not ended. They are not shown as waiting."""
-    unfinished: dict[int, tuple[str, ...]] = field(default_factory=dict)
-    """The partitions of each run that their histories follow, by its number."""
-    pending: dict[int, int] = field(default_factory=dict)
-    """When each of those fired that no runner has taken, oldest first."""
-    failing: int = 0
-    late: int = 0
+    forgotten: int | None = None
+    sweep: Sweep | None = None
     unswept: list[str] | None = None
     removed: bool = False
     timer: Timer | None = None
-
-    # Indexes for `links`
-    stirred: set[str] | None = None
-    """The partitions that this step may have made busy or idle. None unless that matters to any."""
-    busy: set[str] = field(default_factory=set)
-    """Those that are ready or running."""
-    running: dict[str, int] = field(default_factory=dict)
-    lines: dict[tuple[str, ...], list[tuple[int, str]]] = field(default_factory=dict)
-    """The busy ones in order of time, by their other segments."""
-    blockers: dict[str | None, dict[str, None]] = field(default_factory=dict)
-    """The work upstream that leads to each partition; under None, to all."""
 
     # Its parts, which follow from the plan
     inputs: Mapping[str, Input] = field(init=False)
@@ -238,9 +208,9 @@ class TriggerState:
 
     def changed(self, partition: Partition | None = None) -> None:
         journal = self.context.journal
-        journal.triggers.add(self.name)
+        journal.triggers.add(self.id)
         if partition is not None:
-            journal.partitions[self.name, partition.key] = partition
+            journal.partitions[self.id, partition.key] = partition
 
     def pace(self, steps: int) -> None:
         """Let the clock move on, or millions of past ticks would keep the shard from every input, even a `clear`."""
@@ -281,7 +251,7 @@ class TriggerState:
             shelf[id] = record
         if not shelf:
             del self.shelves[word]
-        self.context.journal.shelved[word, self.name, id] = record
+        self.context.journal.shelved[word, self.id, id] = record
         self.context.journal.weight += 1
         self.changed()
 
@@ -291,13 +261,6 @@ class TriggerState:
 
     def granted_ticket(self) -> str | None:
         return next((id for id, ticket in self.shelf(TICKET).items() if ticket["granted"]), None)
-
-    def count_running(self, run: ActiveRunRecord, change: int) -> None:
-        if self.stirred is not None:
-            for key in run["partition_keys"] or [run["partition_key"] or ""]:
-                self.stirred.add(key)
-                if count := self.running.pop(key, 0) + change:
-                    self.running[key] = count
 
     def run_id(self, number: int) -> str:
         return f"{self.name}-{self.incarnation}-{number}"

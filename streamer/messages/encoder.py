@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 Encoder = Callable[[Any], bytes]
-Getters = Mapping[str, Callable[[Any], object]]
+Getters = Mapping[str, Callable[[Any], object] | str]
 
 
 @lru_cache(maxsize=4_096)  # A batch repeats a few times and counts over and over.
@@ -59,8 +59,9 @@ def encode(record, sizes=short):
 def compile_encoder(schema: Any, header: bytes = b"", getters: Getters | None = None) -> Encoder:
     """`schema` is parsed. It may use no union but that of null and one other type.
 
-    With `getters` it encodes an object: each field is its attribute of that name, unless a getter gives it. A record in
-    an attribute is a mapping, unless its field has `"object": true`.
+    With `getters` it encodes an object: each field is its attribute of that name, unless a getter gives it: a
+    function, or a path such as `runs.count`. A record in an attribute is a mapping,
+    unless its field has `"object": true`.
     """
     compiler = _Compiler()
     parts = compiler.parts(schema, "record") if getters is None else compiler.fields(schema, "record", getters)
@@ -84,7 +85,8 @@ class _Compiler:
         for field in schema["fields"]:
             name = field["name"]
             if getters is not None:
-                value = f"{self._name_of(getters[name])}({record})" if name in getters else f"{record}.{name}"
+                getter = getters.get(name, name)
+                value = f"{record}.{getter}" if isinstance(getter, str) else f"{self._name_of(getter)}({record})"
             else:
                 value = f"{record}.get({name!r}, {field['default']!r})" if "default" in field else f"{record}[{name!r}]"
             yield from self.parts(field["type"], value, getters is not None and field.get("object", False))

@@ -86,7 +86,7 @@ class Format(Generic[Fields]):
     def encode(self) -> Callable[[Fields], bytes]:
         return compile_encoder(self.schema, self.header)
 
-    def object_encoder(self, **getters: Callable[[Any], object]) -> Callable[[Any], bytes]:
+    def object_encoder(self, **getters: Callable[[Any], object] | str) -> Callable[[Any], bytes]:
         return compile_encoder(self.schema, self.header, getters)
 
     @cached_property

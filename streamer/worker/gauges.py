@@ -30,7 +30,7 @@ def _oldest_age(trigger: TriggerState) -> float:
 
 def _pending_age(trigger: TriggerState) -> float:
     try:
-        return _age(next(iter(trigger.pending.values())))
+        return _age(next(iter(trigger.runs.pending.values())))
     except (StopIteration, RuntimeError):  # As above
         return 0
 
@@ -42,12 +42,12 @@ _BY_TRIGGER: dict[str, tuple[str, Callable[[TriggerState], float]]] = {
     ),
     "oldest_waiting_age_seconds": ("How long the longest-waiting partition has waited.", _oldest_age),
     "overdue_partitions": ("Waiting partitions that are past their deadline.", lambda each: each.overdue),
-    "pending_runs": ("Runs that no runner has taken.", lambda each: len(each.pending)),
+    "pending_runs": ("Runs that no runner has taken.", lambda each: len(each.runs.pending)),
     "oldest_pending_age_seconds": ("How long ago the oldest pending run fired.", _pending_age),
-    "failing_partitions": ("Partitions whose latest run failed or timed out.", lambda each: each.failing),
+    "failing_partitions": ("Partitions whose latest run failed or timed out.", lambda each: each.runs.failing),
     "late_partitions": (
         "Partitions that missed the sla, and have had no success since.",
-        lambda each: each.late or each.is_late,
+        lambda each: each.runs.late or each.sla.is_late,
     ),
     "trigger_paused": ("1 while the trigger is paused.", lambda each: each.paused_at is not None),
 }

@@ -47,5 +47,5 @@ def replay_differs(shard: int, emitted: Emitted) -> CannotContinue:
 def pass_used_ids(shard: Shard, emitted: Emitted) -> None:
     """After a replay that went wrong. Any trigger may have had all of those runs, and no id may be used twice."""
     for trigger in shard.triggers.values():
-        trigger.runs += emitted["runs"]
+        trigger.runs.count += emitted["runs"]
         trigger.changed()

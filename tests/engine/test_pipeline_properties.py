@@ -35,7 +35,7 @@ class Watchful(StoringDriver):
     def _feed(self, signals):
         for journal in super()._feed(signals):
             triggers, pool = self.shard.triggers.values(), self.router.catalogue.pools["p"]
-            assert sum(bool(run["ticket"]) for each in triggers for run in each.active.values()) <= pool["slots"]
+            assert sum(bool(run["ticket"]) for each in triggers for run in each.runs.active.values()) <= pool["slots"]
             for trigger in (each for each in triggers if not each.sweep):
                 assert trigger.queued == sum(each.state == "queued" for each in trigger.waiting.values())
                 assert explain_trigger(trigger)
@@ -54,16 +54,16 @@ def test_a_pool_is_never_exceeded_and_nothing_stays_held_once_every_run_has_ende
     for _ in range(500):
         list(driver.advance(now))
         triggers = driver.shard.triggers.values()
-        if not any(each.active or each.backfills or held(each) for each in triggers):
+        if not any(each.runs.active or each.backfills or held(each) for each in triggers):
             break
         now += 10 * times.MINUTE
         list(driver.advance(now))
-        for name, run_id in [(each.name, run_id) for each in triggers for run_id in each.active]:
+        for name, run_id in [(each.name, run_id) for each in triggers for run_id in each.runs.active]:
             driver.router.control(new_status(run_id, name, "succeeded", now), now)
     else:
         pytest.fail("something is still held")
     assert not driver.router.pools.slots
-    assert not any(each.busy or each.blockers or each.shelves.keys() - {keys.LATEST} for each in triggers)
+    assert not any(each.links.busy or each.links.blockers or each.shelves.keys() - {keys.LATEST} for each in triggers)
 
 
 def held(trigger):

@@ -112,15 +112,15 @@ def report(story, minute, number, status, message=None):
 
 def test_a_partition_follows_its_latest_run_and_the_first_final_status_counts():
     story = Story(**DAILY).event(1, "a", KEY)
-    assert (story.explain(1, KEY)["status"], len(story.trigger(1).pending)) == ("pending", 1)
-    assert not report(story, 2, 1, "started").pending
+    assert (story.explain(1, KEY)["status"], len(story.trigger(1).runs.pending)) == ("pending", 1)
+    assert not report(story, 2, 1, "started").runs.pending
 
     report(story, 3, 1, "failed", "no table")
-    assert report(story, 4, 1, "succeeded").failing == 1
+    assert report(story, 4, 1, "succeeded").runs.failing == 1
     assert story.explain(4, KEY)["latest_run"]["message"] == "no table"
 
-    assert story.event(5, "a", KEY).trigger(5).failing == 0
-    assert not report(story, 6, 2, "succeeded").unfinished
+    assert story.event(5, "a", KEY).trigger(5).runs.failing == 0
+    assert not report(story, 6, 2, "succeeded").runs.unfinished
     assert story.explain(6, KEY)["status"] == "succeeded"
 
 
@@ -129,10 +129,10 @@ def test_following_runs_is_bounded_and_keeps_the_oldest():
     for minute in range(limits.FOLLOWED_RUNS + 50):
         story.event(minute, "a")
 
-    pending = story.trigger(200).pending
+    pending = story.trigger(200).runs.pending
 
     assert (len(pending), next(iter(pending.values())), max(pending)) == (limits.FOLLOWED_RUNS, START, 150)
-    assert not report(story, 201, 150, "started").pending
+    assert not report(story, 201, 150, "started").runs.pending
 
 
 def test_a_command_that_is_sent_twice_is_carried_out_once_and_its_run_says_who_asked():

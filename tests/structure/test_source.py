@@ -44,12 +44,14 @@ def test_each_way_to_change_a_partition_is_seen(code):
     assert len(list(partition_changes(ast.parse(code)))) == 1
 
 
-def test_only_one_module_changes_a_partition():
+def test_only_one_package_changes_a_partition():
     engine = {name: tree for name, tree in TREES.items() if name.startswith("engine/")}
     found = {(name, change) for name, tree in engine.items() for change in partition_changes(tree)}
 
     # A timer is only an index, and the shard takes it from whatever it rings for.
-    assert {each for each in found if each[0] != "engine/partition.py"} == {("engine/shard.py", "owner.timer")}
+    assert {each for each in found if not each[0].startswith("engine/partition/")} == {
+        ("engine/shard.py", "owner.timer")
+    }
 
 
 def test_no_two_classes_share_a_name():

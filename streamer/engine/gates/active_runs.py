@@ -15,7 +15,7 @@ class ActiveRuns:
         return plan.max_active_runs is not None
 
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
-        if (count := len(trigger.active)) < (trigger.plan.max_active_runs or 0):
+        if (count := len(trigger.runs.active)) < (trigger.plan.max_active_runs or 0):
             return None
         why = "not reported finished, and max_active_runs allows no more"
         return Held("max_active_runs", None, lambda: f"{counted(count, 'run')} {why}")

@@ -15,7 +15,7 @@ class Cooldown:
         return plan.cooldown is not None
 
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
-        cooldown, last_run = trigger.plan.cooldown or 0, trigger.last_run
+        cooldown, last_run = trigger.plan.cooldown or 0, trigger.runs.last
         if last_run is None or (until := last_run["fired_at"] + cooldown) <= trigger.context.now:
             return None
         return Held(

@@ -10,9 +10,9 @@ from streamer.engine.trigger import Held, TriggerState
 def earlier_at_work(trigger: TriggerState, key: str) -> str | None:
     """The first partition with the same other segments that is ready or unfinished, if it is earlier."""
     timeline = trigger.plan.timeline
-    if not trigger.lines or timeline is None or (start := timeline.start_of(key)) is None:
+    if not trigger.links.lines or timeline is None or (start := timeline.start_of(key)) is None:
         return None
-    line = trigger.lines.get(timeline.line_of(key))
+    line = trigger.links.lines.get(timeline.line_of(key))
     return line[0][1] if line and line[0][0] < start else None
 
 
@@ -25,5 +25,5 @@ class EarlierPartitions:
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
         if not partition.ready_order or (earlier := earlier_at_work(trigger, partition.key)) is None:
             return None
-        doing = "has an unfinished run" if earlier in trigger.running else "is ready"
+        doing = "has an unfinished run" if earlier in trigger.links.running else "is ready"
         return Held("earlier_partition", None, lambda: f"it builds on earlier partitions, and {earlier} {doing}")

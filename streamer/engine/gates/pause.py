@@ -18,6 +18,8 @@ class Pause:
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
         if (since := trigger.paused_at) is None:
             return None
-        if trigger.set_aside:
-            return Held("set_aside", None, lambda: f"set aside since {times.iso(trigger.failed_at[-1])}: {SET_ASIDE}")
+        if trigger.faults.set_aside:
+            return Held(
+                "set_aside", None, lambda: f"set aside since {times.iso(trigger.faults.failed_at[-1])}: {SET_ASIDE}"
+            )
         return Held("paused", None, lambda: f"paused since {times.iso(since)}{trigger.paused_by or ''}")

@@ -32,7 +32,7 @@ class UpstreamPartitions:
         return plan.wait_for_upstream
 
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
-        blockers = trigger.blockers.get(partition.key)
+        blockers = trigger.links.blockers.get(partition.key)
         return _held(trigger, partition, blockers) if blockers and partition.ready_order else None
 
 
@@ -45,5 +45,9 @@ class UpstreamAsWhole:
         return plan.wait_for_upstream
 
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
-        first, blockers = first_in_queue(trigger), trigger.blockers.get(None, ())
-        return _held(trigger, first, blockers) if first and (blockers or first.ready_order > trigger.probed) else None
+        first, blockers = first_in_queue(trigger), trigger.links.blockers.get(None, ())
+        return (
+            _held(trigger, first, blockers)
+            if first and (blockers or first.ready_order > trigger.links.probed)
+            else None
+        )

@@ -14,7 +14,7 @@ from streamer.definitions.plan import Operand
 from streamer.definitions.where import MISSING, find_field
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
-from streamer.engine.partition import arrive, set_version, settle, take, take_back, touch
+from streamer.engine.partition.transitions import arrive, set_version, settle, take, take_back, touch
 from streamer.engine.readiness import is_closed, missing
 from streamer.engine.state import UNPARTITIONED, Arrival, MatchedArrival, Partition
 from streamer.engine.trigger import Draft, Standing, TriggerState
@@ -193,8 +193,8 @@ class EventInput:
 
     def _note_counted(self, trigger: TriggerState) -> None:
         trigger.context.journal.outcomes[trigger.name, "counted"] += 1
-        if trigger.streaks:
-            trigger.streaks.pop(self.name, None)
+        if trigger.ignored.streaks:
+            trigger.ignored.streaks.pop(self.name, None)
 
     def _admits(
         self, trigger: TriggerState, event: AnyEvent, own_asset: str, partition: Partition, target: Target
@@ -227,8 +227,8 @@ class EventInput:
         self._ignore(trigger, event, "rejected", why)
 
     def _ignore(self, trigger: TriggerState, event: AnyEvent, reason: str, detail: str) -> None:
-        earlier = trigger.ignored.get(reason)
-        trigger.ignored[reason] = {
+        earlier = trigger.ignored.reasons.get(reason)
+        trigger.ignored.reasons[reason] = {
             "reason": reason,
             "count": earlier["count"] + 1 if earlier else 1,
             "at": trigger.context.now,

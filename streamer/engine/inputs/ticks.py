@@ -10,7 +10,7 @@ from streamer.definitions.schedules.base import Schedule, Tick
 from streamer.engine.gates.debounce import quiet_at
 from streamer.engine.inputs.events import WHOLE, EventInput, no_room
 from streamer.engine.inputs.members import MemberInput
-from streamer.engine.partition import arrive, mark_overdue, settle, take
+from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take
 from streamer.engine.readiness import is_closed, missing
 from streamer.engine.state import UNPARTITIONED, Arrival, Partition
 from streamer.engine.trigger import Draft, TriggerState
@@ -60,7 +60,7 @@ class TickMemberInput(TickInput, MemberInput):
 def _tick_to_fire(trigger: TriggerState, schedule: Schedule, partition: Partition) -> int:
     """Without `catchup`, a tick that was held until later ones fell due gives way to the last of them."""
     now, tick = trigger.context.now, partition.waiting[SCHEDULE][0]
-    if partition.key or schedule.catchup or trigger.next_tick is None or trigger.next_tick > now:
+    if partition.key or schedule.catchup or trigger.ticks.next_at is None or trigger.ticks.next_at > now:
         return tick.time
     # A debounce only waits for this tick's data to settle, so it alone does not make the tick stale.
     if quiet_at(trigger.plan, partition) >= now and trigger.resumed_at <= tick.at:
@@ -82,7 +82,7 @@ def _report_skipped(trigger: TriggerState, first: int, latest: int) -> None:
 
 def go_on_after(trigger: TriggerState, instant: int) -> None:
     schedule = trigger.plan.schedule
-    trigger.next_tick, trigger.tick_chosen = schedule.tick_after(instant) if schedule else None, False
+    trigger.ticks.next_at, trigger.ticks.is_chosen = schedule.tick_after(instant) if schedule else None, False
 
 
 def start_ticking(trigger: TriggerState) -> None:
@@ -90,7 +90,7 @@ def start_ticking(trigger: TriggerState) -> None:
         now = trigger.context.now
         first = schedule.first_tick(now)
         is_past = first is not None and first < now
-        trigger.next_tick = schedule.latest_tick(now) if is_past and not schedule.catchup else first
+        trigger.ticks.next_at = schedule.latest_tick(now) if is_past and not schedule.catchup else first
 
 
 def follow_schedule(trigger: TriggerState, old: Plan) -> bool:
@@ -101,25 +101,25 @@ def follow_schedule(trigger: TriggerState, old: Plan) -> bool:
         return False
     # The end date and the excluded dates may have moved either way.
     if (overdue := overdue_tick(trigger)) is not None:
-        trigger.next_tick = schedule.tick_after(overdue - 1)
-    elif trigger.next_tick in (None, old.schedule.tick_after(now)):
-        trigger.next_tick = schedule.tick_after(now)
+        trigger.ticks.next_at = schedule.tick_after(overdue - 1)
+    elif trigger.ticks.next_at in (None, old.schedule.tick_after(now)):
+        trigger.ticks.next_at = schedule.tick_after(now)
     else:  # Its first interval has yet to begin.
-        trigger.next_tick = schedule.first_tick(now)
+        trigger.ticks.next_at = schedule.first_tick(now)
     return True
 
 
 def recheck_next_tick(trigger: TriggerState) -> None:
     """A stored next tick may come from a release that read the cron as having fewer. Past ticks stay as they were."""
     schedule, now = trigger.plan.schedule, trigger.context.now
-    if schedule is None or trigger.tick_chosen:
+    if schedule is None or trigger.ticks.is_chosen:
         return
     coming, first = schedule.tick_after(now), schedule.first_tick(now)
     if coming is None or first is None:
         return
     coming = max(coming, first)  # An interval that began before now may also have begun before the trigger.
-    if trigger.next_tick is None or coming < trigger.next_tick:
-        trigger.next_tick = coming
+    if trigger.ticks.next_at is None or coming < trigger.ticks.next_at:
+        trigger.ticks.next_at = coming
         trigger.changed()
 
 
@@ -132,26 +132,30 @@ def ticks_wait(trigger: TriggerState) -> bool:
 
 
 def overdue_tick(trigger: TriggerState) -> int | None:
-    return trigger.next_tick if trigger.next_tick is not None and trigger.next_tick <= trigger.context.now else None
+    return (
+        trigger.ticks.next_at
+        if trigger.ticks.next_at is not None and trigger.ticks.next_at <= trigger.context.now
+        else None
+    )
 
 
 def tick_due(trigger: TriggerState) -> int | None:
-    if trigger.next_tick is None or trigger.plan.schedule is None or ticks_wait(trigger):
+    if trigger.ticks.next_at is None or trigger.plan.schedule is None or ticks_wait(trigger):
         return None
-    catches_up = trigger.next_tick < trigger.context.now and trigger.plan.schedule.catchup
-    return trigger.paced_until if catches_up else trigger.next_tick
+    catches_up = trigger.ticks.next_at < trigger.context.now and trigger.plan.schedule.catchup
+    return trigger.paced_until if catches_up else trigger.ticks.next_at
 
 
 def take_tick(trigger: TriggerState) -> None:
-    schedule, context, at = trigger.plan.schedule, trigger.context, trigger.next_tick
+    schedule, context, at = trigger.plan.schedule, trigger.context, trigger.ticks.next_at
     assert schedule is not None and at is not None
     trigger.changed()
-    after_outage = context.routed_at - context.now > OUTAGE and not trigger.tick_chosen
+    after_outage = context.routed_at - context.now > OUTAGE and not trigger.ticks.is_chosen
     horizon = context.routed_at if after_outage else context.now
     latest = None if schedule.catchup or horizon == at else schedule.latest_tick(horizon)
     if latest is not None and latest > at:
         _report_skipped(trigger, at, latest)
-        trigger.next_tick, trigger.tick_chosen = latest, True
+        trigger.ticks.next_at, trigger.ticks.is_chosen = latest, True
         return
     go_on_after(trigger, at)
     tick = schedule.tick(at)

@@ -70,7 +70,7 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
         progress = partition.rollups.get(place) or partition.rollups.setdefault(place, Progress())
         progress.period = target.period
         progress.add(target.members)
-    trigger.context.journal.keep(trigger.name, partition.key, arrival)
+    trigger.context.journal.keep(trigger.id, partition.key, arrival)
     trigger.changed(partition)
     if arrivals := partition.waiting.get(arrival.operand):
         arrivals.append(arrival)
@@ -88,14 +88,14 @@ def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> Non
     is_needed = progress is not None and any(progress.waiting[member] == 1 for member in unlisted.members)
     if unlisted is oldest or is_needed or trigger.plan.operands[operand].expire_after is not None:
         unlisted.id, unlisted.source, unlisted.extra = "", None, ""
-        journal.keep(trigger.name, partition.key, unlisted)
+        journal.keep(trigger.id, partition.key, unlisted)
         return
     del arrivals[-limits.RUN_EVENTS - 1]
     if progress is not None:
         progress.remove(unlisted.members, remembers=False)
     oldest.count, oldest.last_at = oldest.count + unlisted.count, unlisted.last_at
-    journal.drop(trigger.name, partition.key, unlisted)
-    journal.keep(trigger.name, partition.key, oldest)
+    journal.drop(trigger.id, partition.key, unlisted)
+    journal.keep(trigger.id, partition.key, oldest)
 
 
 def touch(trigger: TriggerState, partition: Partition) -> None:
@@ -145,7 +145,7 @@ def take(trigger: TriggerState, partition: Partition, operand: str, count: int |
 def _taken(trigger: TriggerState, partition: Partition, taken: list[Arrival]) -> list[Arrival]:
     journal = trigger.context.journal
     for arrival in taken:
-        journal.drop(trigger.name, partition.key, arrival)
+        journal.drop(trigger.id, partition.key, arrival)
     if not partition.waiting:
         partition.waiting.clear()  # An emptied dict keeps its table.
         trigger.idle[partition.key] = trigger.waiting.pop(partition.key)
@@ -190,7 +190,7 @@ def rename_operands(trigger: TriggerState, partition: Partition, new_names: Mapp
     for operand in partition.waiting.keys() & new_names.keys():
         for arrival in partition.waiting[operand]:
             arrival.operand = new_names[operand]
-            trigger.context.journal.keep(trigger.name, partition.key, arrival)
+            trigger.context.journal.keep(trigger.id, partition.key, arrival)
     partition.waiting = {new_names.get(name, name): each for name, each in partition.waiting.items()}
     partition.consumed = _in_order(frozenset(new_names.get(name, name) for name in partition.consumed))
     rollups = (partition.rollups or {}).items()
@@ -220,7 +220,7 @@ def forget(trigger: TriggerState, partition: Partition) -> None:
     if partition.history:
         forget_history(trigger, partition.key, partition.history)
     trigger.changed()
-    trigger.context.journal.partitions[trigger.name, partition.key] = None
+    trigger.context.journal.partitions[trigger.id, partition.key] = None
 
 
 def recount(trigger: TriggerState, partition: Partition) -> None:
@@ -251,8 +251,8 @@ def _leave(trigger: TriggerState, partition: Partition, cause: str) -> None:
         trigger.queued -= 1
     partition.state = TRANSITIONS[cause][partition.state]
     partition.ready_at = partition.ready_order = 0
-    if trigger.stirred is not None:
-        trigger.stirred.add(partition.key)
+    if trigger.links.stirred is not None:
+        trigger.links.stirred.add(partition.key)
     if trigger.ahead:
         trigger.ahead.discard(partition.key)
     if partition.overdue and cause != "unmet":
@@ -275,8 +275,8 @@ def settle(trigger: TriggerState, partition: Partition, *, at_once: bool = False
             partition.ready_at, partition.ready_order = context.now, context.next_number()
             if not at_once:  # Otherwise an arrival has just changed it.
                 trigger.changed(partition)
-            if trigger.stirred is not None:
-                trigger.stirred.add(partition.key)
+            if trigger.links.stirred is not None:
+                trigger.links.stirred.add(partition.key)
         is_first = at_once and trigger.fires_at_once and not trigger.queued
         is_free = is_first and not (trigger.partition_gates and readiness.own_holds(trigger, partition))
         if is_free and readiness.opens_at(trigger) == context.now:
@@ -303,7 +303,7 @@ def index(trigger: TriggerState, partition: Partition) -> None:
         _note_if_ahead(trigger, partition)
     if dues := readiness.dues(trigger, partition):
         at, phase = min(dues) if dues[1:] else dues[0]
-        partition.timer = trigger.context.timers.set(partition.timer, (at, phase, trigger.name, partition.key))
+        partition.timer = trigger.context.timers.set(partition.timer, (at, phase, trigger.id, partition.key))
 
 
 def _queue(trigger: TriggerState, partition: Partition) -> None:
@@ -340,7 +340,10 @@ def _note_if_ahead(trigger: TriggerState, partition: Partition) -> None:
 def fire(trigger: TriggerState, partition: Partition) -> None:
     """Emit the run, and consume what it is for. The caller then calls `settle`."""
     emit_run(trigger, _consume(trigger, partition))
-    trigger.unfinished[trigger.runs], trigger.pending[trigger.runs] = (partition.key,), trigger.context.now
+    trigger.runs.unfinished[trigger.runs.count], trigger.runs.pending[trigger.runs.count] = (
+        (partition.key,),
+        trigger.context.now,
+    )
     partition.history = partition.history or PastRuns()  # As `launch` does, but this is the hot path.
     note_run(trigger, partition.key, partition.history)
     if partition.waiting:
@@ -352,7 +355,9 @@ def fire_queue(trigger: TriggerState) -> None:
     partitions, drafts = list[Partition](), list[Draft]()
     while len(drafts) < (trigger.plan.max_partitions or 1) and has_room(drafts):
         partition = readiness.first_in_queue(trigger)
-        if partition is None or (drafts and trigger.plan.wait_for_upstream and partition.ready_order > trigger.probed):
+        if partition is None or (
+            drafts and trigger.plan.wait_for_upstream and partition.ready_order > trigger.links.probed
+        ):
             break
         partitions.append(partition)
         drafts.append(_consume(trigger, partition))
@@ -366,7 +371,10 @@ def launch(trigger: TriggerState, run: Draft) -> str:
     """Emit a run, and follow it in the history of each of its partitions."""
     run_id, keys = emit_run(trigger, run), run.keys or (run.key or UNPARTITIONED,)
     if bool(keys[0]) == trigger.plan.partitioned:  # One that was fired by hand may be for none.
-        trigger.unfinished[trigger.runs], trigger.pending[trigger.runs] = keys, trigger.context.now
+        trigger.runs.unfinished[trigger.runs.count], trigger.runs.pending[trigger.runs.count] = (
+            keys,
+            trigger.context.now,
+        )
         for key in keys:
             note_run(trigger, key, history_of(trigger, key)[1])
     return run_id
@@ -463,5 +471,5 @@ def restore_readiness(trigger: TriggerState, partition: Partition, was_queued: b
     elif readiness.own_holds(trigger, partition):
         index(trigger, partition)
     else:
-        timer = (trigger.context.now, Phase.OPEN, trigger.name, partition.key)
+        timer = (trigger.context.now, Phase.OPEN, trigger.id, partition.key)
         partition.timer = trigger.context.timers.set(None, timer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,10 @@ from streamer import times
 from streamer.definitions.loading import load_definitions
 from streamer.definitions.plan import Plan
 from streamer.definitions.values import did_you_mean, shown
+from streamer.engine import asset_commands
 from streamer.engine.driver import Driver
 from streamer.engine.journal import is_notice
-from streamer.engine.retractions import retraction_commands
+from streamer.engine.missing import select_missing
 from streamer.engine.revisions import changes_between, check_pools, records_of
 from streamer.engine.selecting import backfill_range, read_time, select_keys, select_range
 from streamer.errors import InputError
@@ -39,9 +40,12 @@ _OPTIONS = {
     "pause": (),
     "resume": ("drop",),
     "fire": ("partition_key", "logical_date"),
-    "backfill": ("from", "to", "from_partition", "to_partition", "partition_keys", "newest_first"),
+    "backfill": ("from", "to", "from_partition", "to_partition", "partition_keys", "newest_first", "missing"),
     "rerun": (),
-    "retract": ("partition_key",),
+    "retract": ("partition_key", "downstream"),
+    "mark": ("partition_key", "from_partition", "to_partition"),
+    "skip": ("partition_key", "from_partition", "to_partition"),
+    "done": ("partition_key", "skipped"),
     "clear": ("partition_key",),
     "finish": ("failed",),
     "apply": (),
@@ -82,8 +86,8 @@ class _Simulation:
         for at, where, step in steps:
             if at > last:
                 break
-            # Which run is the oldest depends on all that came before, and so do the notes that are still to route.
-            if step.keys() & {"finish", "apply"} or self._router.has_links:
+            # What a command does may depend on all that came before, and so do the notes that are still to route.
+            if "asset" not in step or self._router.has_links:
                 yield from self._advance(at)
             try:
                 if at < first:
@@ -91,6 +95,8 @@ class _Simulation:
                 self._take(step, at)
             except InputError as error:
                 raise type(error)(f"{where}: {error}") from None
+            if step.keys() & {"apply", "retract"}:  # These leave notes, whatever the definitions.
+                yield from self._advance(at)
         yield from self._advance(last)
         self._warn_of_undeclared()
 
@@ -108,14 +114,14 @@ class _Simulation:
             return
         if unknown := sorted(step.keys() - {action, *_OPTIONS[action]}):
             raise InputError(f"a {action} step takes no {unknown[0]!r}")
-        for flag in ("drop", "failed", "newest_first"):
+        for flag in ("drop", "failed", "newest_first", "missing", "downstream", "skipped"):
             if not isinstance(step.get(flag, False), bool):
                 raise InputError(f"{flag} must be true or false")
         if action == "apply":
             self._apply(records_of(load_definitions(step["apply"], needs_jobs=False)), at)
             return
-        if action == "retract":
-            for command in retraction_commands(self._router.catalogue, str(step[action]), step.get("partition_key")):
+        if action in ("retract", "mark", "skip"):
+            for command in self._retraction(step) if action == "retract" else self._marking(action, step):
                 self._command(at, **command)
             return
         name = self._router.catalogue.trigger(str(step[action]))["name"]
@@ -123,16 +129,40 @@ class _Simulation:
             self._finish(name, step.get("failed", False), at)
             return
         if action == "rerun":
-            for run in self._failed.pop(name, {}).values():
+            for run in self._failed.pop(self._id(name), {}).values():
                 self._command(at, action, name, run=RUN.encode(run), only_failed=True)
             return
-        arguments: dict[str, Any] = {key: step[key] for key in ("partition_key", "drop", "newest_first") if key in step}
+        arguments: dict[str, Any] = {key: step[key] for key in ("partition_key", "drop", "newest_first", "skipped") if key in step}
         plan = self._router.catalogue.plan(name)
         if step.get("logical_date") is not None:
             arguments["logical_date"] = read_time(plan, step["logical_date"], "logical_date")
-        if action == "backfill":
-            arguments |= _selection(plan, step)
-        self._command(at, action, name, **arguments)
+        selections = [_selection(plan, step) if action == "backfill" else {}]
+        if step.get("missing"):
+            selections = select_missing(self._driver.shard.triggers[self._id(name)], selections[0])[0]
+        for selection in selections:
+            self._command(at, action, name, **arguments, **selection)
+
+    def _marking(self, action: str, step: Mapping[str, Any]) -> Iterator[asset_commands.Arguments]:
+        asset = asset_commands.declared_asset(self._router.catalogue, str(step[action]))
+        key, first, last = (_text(step.get(name)) for name in _OPTIONS[action])
+        keys = asset_commands.selected_keys([] if key is None else [key], first, last)
+        if action == "skip":
+            keys = asset_commands.skippable(keys, self._driver.entries([asset])[asset])
+        return asset_commands.marking_commands(action, asset, keys)
+
+    def _retraction(self, step: Mapping[str, Any]) -> list[asset_commands.Arguments]:
+        def unfinished(trigger: str, keys: Collection[str] | None) -> Iterator[RunRecord]:
+            runs = (*self._active[self._id(trigger)].values(), *self._failed[self._id(trigger)].values())
+            return (run for run in runs if keys is None or any(key in keys for key in keys_of(run) or [""]))
+
+        catalogue, key = self._router.catalogue, _text(step.get("partition_key"))
+        asset, downstream = str(step["retract"]), step.get("downstream", False)
+        retracted = asset_commands.retracted_keys(catalogue, self._driver.entries, asset, key, downstream)
+        return asset_commands.retraction_commands(catalogue, retracted, key, unfinished)
+
+    def _id(self, trigger: str) -> str:
+        """Runs are kept under it, since they outlast a rename."""
+        return self._router.catalogue.id_of(trigger)
 
     def _command(self, at: int, action: str, trigger: str, **arguments: Any) -> None:
         self._commands += 1
@@ -154,25 +184,34 @@ class _Simulation:
             self._undeclared[event["asset"]] += 1
 
     def _finish(self, name: str, failed: bool, at: int) -> None:
-        if not self._active[name]:
+        if not (active := self._active[self._id(name)]):
             raise InputError(f"{name} has no active run to finish at {times.iso(at)}")
-        run = self._active[name].pop(next(iter(self._active[name])))
+        run = active.pop(next(iter(active)))
         for outlet in () if failed else run["outlets"]:
             for id, key in outlet_ids(run["run_id"], keys_of(run)):
                 self._publish({"asset": outlet, "id": id, "partition_key": key}, at)
         if failed:
-            self._failed[name][run["run_id"]] = run
+            self._failed[self._id(name)][run["run_id"]] = run
         self._router.control(new_status(run["run_id"], name, "failed" if failed else "succeeded", at), at)
 
     def _advance(self, until: int) -> Iterator[Run | Notice]:
         for output in self._driver.advance(until):
+            id = self._id(output["trigger"])
             if is_notice(output):
-                if timed_out := self._active[output["trigger"]].pop(output["run_id"] or "", None):
-                    self._failed[output["trigger"]][timed_out["run_id"]] = timed_out
+                if timed_out := self._active[id].pop(output["run_id"] or "", None):
+                    self._failed[id][timed_out["run_id"]] = timed_out
                 yield notice_from_record(output)
             else:
-                self._active[output["trigger"]][output["run_id"]] = output
+                self._active[id][output["run_id"]] = output
                 yield run_from_record(output)
+        while self._driver.cancelled:
+            status = self._driver.cancelled.pop()
+            self._active[self._id(status["trigger"])].pop(status["run_id"], None)
+
+
+def _text(value: object) -> str | None:
+    """YAML and Python give a key that looks like a date or a number as one."""
+    return None if value is None else str(value)
 
 
 def _selection(plan: Plan, step: Mapping[str, Any]) -> dict[str, Any]:
@@ -181,6 +220,8 @@ def _selection(plan: Plan, step: Mapping[str, Any]) -> dict[str, Any]:
     ]
     if len(ways) > 1:
         raise InputError(f"a backfill step takes either {ways[0][0]!r} or {ways[1][0]!r}, not both")
+    if not ways and step.get("missing"):
+        return {}
     if "partition_keys" in step:
         if not isinstance(step["partition_keys"], list | tuple):
             raise InputError("partition_keys must be a list")

@@ -176,7 +176,7 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
     records = records_of(request.definitions) if request.definitions else {}
     projects = request.definitions.projects if request.definitions else ()
     changes = changes_between(catalogue, records, projects if request.prune else ())
-    check_changes(catalogue, changes)
+    check_changes(catalogue, changes, projects)
     for name, trigger in catalogue.triggers.items() if added else ():
         topic = json.loads(trigger["document"]).get("topic")
         if topic in added and f"{keys.APPLIED_TRIGGER}/{name}" not in changes:

@@ -191,7 +191,12 @@ class View(Closing):
         definition = f"{keys.DEFINITION}/{name}"
         records = dict(stored.own)
         if definition not in records:
-            fresh: TriggerDefinition = {**self.catalogue.definition_of(applied), "incarnation": "", "first_names": {}}
+            fresh: TriggerDefinition = {
+                **self.catalogue.definition_of(applied),
+                "incarnation": "",
+                "first_names": {},
+                "former_names": [],
+            }
             records = {definition: keys.DEFINITION.codec.encode(fresh)}
         if checkpoint := self._checkpoints.get(shard_of(name, self.shards)):
             records[keys.SHARD] = checkpoint
@@ -228,7 +233,15 @@ class View(Closing):
             _put(self._checkpoints, message.partition() or 0, value)
         elif kind == keys.RESHARD:
             self._marks[message.topic(), message.partition()] = value
-        elif kind not in (keys.RECEIPT, keys.EMITTED):
+        elif kind not in (
+            keys.RECEIPT,
+            keys.EMITTED,
+            keys.SEEN_IDS,
+            keys.SETTLED,
+            keys.LEDGER,
+            keys.LEDGER_ASSET,
+            keys.RECALL,
+        ):
             keys.format_of(key)  # raises if a newer release wrote it
             if self._is_at_home(name, message):
                 _put(self.stored[name].own, key, value)

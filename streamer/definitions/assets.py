@@ -68,7 +68,7 @@ class AssetRef(AssetExpression):
 class Asset(AssetExpression):
     """A named piece of data. Give a name, a URI or both; a URI alone is also the name."""
 
-    __slots__ = ("description", "extra", "formerly", "group", "match", "name", "uri", "watch")
+    __slots__ = ("description", "extra", "formerly", "group", "match", "name", "remember", "uri", "watch")
 
     def __init__(
         self,
@@ -81,6 +81,7 @@ class Asset(AssetExpression):
         match: str | None = None,
         formerly: str | None = None,
         watch: Mapping[str, object] | None = None,
+        remember: bool = True,
     ) -> None:
         texts = {"name": name, "uri": uri, "group": group, "description": description}
         for what, value in (texts | {"match": match, "formerly": formerly}).items():
@@ -104,6 +105,9 @@ class Asset(AssetExpression):
         self.match = without_secrets(scheme[0].lower() + match[scheme.end() :]) if match and scheme else match
         self.formerly = formerly and without_secrets(formerly)
         self.watch = watch
+        if not isinstance(remember, bool):
+            raise Invalid(f"an asset's remember must be True or False, not {type(remember).__name__}")
+        self.remember = remember
 
     @staticmethod
     def ref(*, name: str | None = None, uri: str | None = None) -> AssetRef:

@@ -22,7 +22,7 @@ _CANNOT_GO_WITH = {
 
 def check_feasible(plan: Plan) -> None:
     with Problems() as problems:
-        for rule in (_sizes, _ticks, _operands, _own_outlets, _batches):
+        for rule in (_sizes, _ticks, _operands, _own_outlets, _batches, _former_name):
             for problem in rule(plan):
                 problems.add(problem)
 
@@ -104,6 +104,11 @@ def _own_outlets(plan: Plan) -> Iterator[Invalid]:
     if plan.max_partitions:
         message = "max_partitions cannot work when each partition builds on an earlier one; remove it"
         yield Invalid(message, "max_partitions")
+
+
+def _former_name(plan: Plan) -> Iterator[Invalid]:
+    if plan.formerly == plan.name:
+        yield Invalid("`formerly` is its own name; to move it to another project, apply both together", "formerly")
 
 
 def _batches(plan: Plan) -> Iterator[Invalid]:

@@ -28,6 +28,7 @@ class AssetSettings:
     extra: Mapping[str, object] | None = setting(Form(read_json_object, {"type": "object"}), "JSON about the asset.")
     match: str | None = setting(ASSET_NAME, "It stands for every asset whose name or URI fits this pattern of * and ?.")
     formerly: str | None = setting(ASSET_NAME, "Its earlier name. What waits is kept, and events may still use it.")
+    remember: bool = setting(forms.FLAG, "Whether the ledger keeps its keys. Turn it off for keys such as ids.", True)
     watch: Mapping[str, object] | None = setting(WATCH, "Where `streamer run` looks for updates. It is never stored.")
 
 
@@ -109,7 +110,7 @@ def _check(asset: Asset) -> None:
     if asset.name.isspace():
         raise Invalid("an asset's name is blank")
     settings = settings_of(AssetSettings)
-    written = {key: value for key in settings.keys if (value := getattr(asset, key))}
+    written = {key: value for key in settings.keys if (value := getattr(asset, key)) and key != "remember"}
     if written or asset.uri is not None or asset.watch is not None:
         written |= {"uri": asset.uri, "watch": asset.watch}
         settings.read_mapping(written, "an asset", f"the {{}} of asset {shown(asset.name)}")
@@ -136,4 +137,5 @@ def _merged(earlier: Asset, later: Asset) -> Asset:
         if None not in (both := (getattr(earlier, key), getattr(later, key))) and both[0] != both[1]:
             raise Invalid(f"asset {shown(earlier.name)} is declared twice, each time with another `{key}`; keep one")
     merged = {key: getattr(earlier, key) or getattr(later, key) for key in settings_of(AssetSettings).keys}
+    merged["remember"] = earlier.remember and later.remember
     return Asset(earlier.name, **merged)

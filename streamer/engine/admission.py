@@ -14,11 +14,13 @@ from streamer.errors import InputError
 from streamer.messages import keys
 from streamer.messages.fields import check_extra, check_text
 from streamer.messages.records import RoutedDefinition
-from streamer.messages.stored import AppliedAsset, AppliedPool, AppliedTrigger, Revision, TriggerRecord
+from streamer.messages.stored import AppliedAsset, AppliedName, AppliedPool, AppliedTrigger, Revision, TriggerRecord
 
 _NAME = re.compile(NAME_PATTERN)
 _TOPIC = re.compile(TOPIC_PATTERN)
 _FRAMING_BYTES = 4
+ID_SUFFIX = "~"
+"""Before a number in the id of a trigger whose name is another's id. No name has this character."""
 
 
 def admit(key: str, value: bytes) -> Any:
@@ -38,7 +40,13 @@ def admit(key: str, value: bytes) -> Any:
 
 def routed_size(definition: RoutedDefinition) -> int:
     """About how many bytes a trigger's definition takes on its way to its shard."""
-    pairs = [*definition["sources"].items(), *definition["renames"].items()]
+    # Its operands may be listed once more, as those that have history.
+    pairs = [
+        *definition["sources"].items(),
+        *((each, "") for each in definition["sources"]),
+        *definition["renames"].items(),
+        *definition["makes"].items(),
+    ]
     return len("".join([definition["document"], *map("".join, pairs)]).encode()) + _FRAMING_BYTES * len(pairs)
 
 
@@ -53,6 +61,7 @@ def applied_trigger(plan: Plan) -> AppliedTrigger:
         "builds_on": sorted(plan.builds_on),
         "pool": plan.pool,
         "upstream_wait": plan.run_timeout if plan.wait_for_upstream else 0,
+        "formerly": plan.formerly,
     }
 
 
@@ -98,6 +107,12 @@ def _check_pool(place: str, pool: AppliedPool) -> None:
     _require(0 < pool["slots"] <= limits.POOL_SLOTS, "its size is out of range")
 
 
+def _check_name(place: str, named: AppliedName) -> None:
+    _require(place == named["name"], "its key names another trigger")
+    names = (place, named["id"].partition(ID_SUFFIX)[0], *named["former_names"])
+    _require(all(map(_NAME.fullmatch, names)) and "/" not in named["id"], "one of its names is not legal")
+
+
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
         raise InputError(otherwise)
@@ -106,6 +121,7 @@ def _require(holds: object, otherwise: str) -> None:
 _CHECKS: dict[str, Any] = {
     keys.REVISION: _check_revision,
     keys.APPLIED_ASSET: _check_asset,
+    keys.APPLIED_NAME: _check_name,
     keys.APPLIED_POOL: _check_pool,
     keys.APPLIED_TRIGGER: _check_trigger,
 }

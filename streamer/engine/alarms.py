@@ -8,7 +8,9 @@ from streamer.engine.inputs.latest import expire_latest, expiry_due
 from streamer.engine.inputs.ticks import take_tick, tick_due
 from streamer.engine.lateness import sla_due
 from streamer.engine.links import converse
-from streamer.engine.partition.transitions import fire_queue, forget, index, mark_overdue, settle, withdraw_oldest
+from streamer.engine.partition.knowledge import expire_history
+from streamer.engine.partition.settling import put_away
+from streamer.engine.partition.transitions import fire_queue, index, mark_overdue, settle, withdraw_oldest
 from streamer.engine.reports import time_out, time_out_due
 from streamer.engine.requests import can_fire_by_hand, has_request_ready, step_by_hand, step_request
 from streamer.engine.sla import check_sla
@@ -26,7 +28,7 @@ def ring_partition(trigger: TriggerState, partition: Partition, phase: Phase) ->
         index(trigger, partition)
         return partition.state != before
     if phase is Phase.FORGET:
-        _forget(trigger, partition)
+        put_away(trigger, partition)
     else:
         (_expire if phase is Phase.EXPIRE else _miss_deadline)(trigger, partition)
         settle(trigger, partition)
@@ -59,7 +61,7 @@ def _trigger_due(trigger: TriggerState) -> Due | None:
     dues: list[tuple[int | None, Phase]] = [(time_out_due(trigger), Phase.TIME_OUT)] if trigger.runs.active else []
     if trigger.ticks.next_at is not None:
         dues.append((tick_due(trigger), Phase.TICK))
-    if trigger.sla.since is not None:
+    if trigger.sla.since is not None and trigger.recall is None:  # Its history may show that a period is skipped.
         dues.append((sla_due(trigger), Phase.LATE))
     if trigger.shelves:
         dues += [
@@ -78,18 +80,15 @@ def _trigger_due(trigger: TriggerState) -> Due | None:
     return first
 
 
-def _forget(trigger: TriggerState, partition: Partition) -> None:
-    timeline = trigger.plan.timeline
-    if partition.revision and timeline and (start := timeline.start_of(partition.key)) is not None:
-        trigger.forgotten = start if trigger.forgotten is None else max(start, trigger.forgotten)
-    forget(trigger, partition)
-
-
 def _expire(trigger: TriggerState, partition: Partition) -> None:
+    if partition.known:
+        expire_history(trigger, partition)
     expiry = readiness.next_expiry(trigger, partition)
-    assert expiry is not None
-    operand = expiry[1]
-    what = trigger.inputs[operand].describe(withdraw_oldest(trigger, partition, operand))
+    if expiry is None or expiry[0] > trigger.context.now:
+        return
+    arrival = withdraw_oldest(trigger, partition, operand := expiry[1])
+    trigger.inputs[operand].note_expired(trigger, partition, arrival)
+    what = trigger.inputs[operand].describe(arrival)
     lifetime = times.format_duration(trigger.plan.operands[operand].expire_after or 0)
     trigger.notify("expired", partition.key, f"{what} expired after waiting for {lifetime}")
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from streamer import limits, times
 from streamer.definitions.mappers.targets import KeyRefused
+from streamer.engine.missing import is_missing
 from streamer.engine.partition.transitions import launch
 from streamer.engine.runs import has_room, merged
 from streamer.engine.selecting import draft_for, keys_at, new_backfill, stops
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages.records import Instruction
-from streamer.messages.stored import BackfillRecord
+from streamer.messages.stored import BackfillRecord, Doubt
 from streamer.wording import counted
 
 # They share one record.
@@ -43,9 +44,28 @@ def _refusal(trigger: TriggerState, backfill: BackfillRecord) -> str | None:
     return None
 
 
+def current(trigger: TriggerState) -> BackfillRecord | None:
+    """The oldest that has not stopped. A later one may be the repair of the failure that an earlier one waits for."""
+    return next((each for each in trigger.backfills if not stopped_by(trigger, each)), None)
+
+
+def stopped_by(trigger: TriggerState, backfill: BackfillRecord) -> Doubt | None:
+    """In a chain, a partition is not built on an earlier one that has failed."""
+    key = _next_key(trigger, backfill) if trigger.plan.builds_on else None
+    partition = None if key is None else trigger.find(key)
+    doubts = (
+        (each for name in trigger.plan.builds_on for each in partition.doubts_of(name).values()) if partition else ()
+    )
+    return next((each[-1] for each in doubts), None)
+
+
 def next_key(trigger: TriggerState) -> str | None:
-    """That of the oldest backfill's next run, if its next step fires one."""
-    backfill = trigger.backfills[0]
+    """That of the current backfill's next run, if its next step fires one."""
+    backfill = current(trigger)
+    return backfill and _next_key(trigger, backfill)
+
+
+def _next_key(trigger: TriggerState, backfill: BackfillRecord) -> str | None:
     with suppress(KeyRefused):
         if (stop := next(stops(trigger.plan, backfill), None)) is not None:
             return next(iter(keys_at(trigger.plan, backfill, stop)[backfill["position"] :]), None)
@@ -53,8 +73,9 @@ def next_key(trigger: TriggerState) -> str | None:
 
 
 def step_backfill(trigger: TriggerState) -> None:
-    """Fire the oldest backfill's next run."""
-    backfill, drafts = trigger.backfills[0], list[Draft]()
+    """Fire the current backfill's next run."""
+    backfill, drafts = current(trigger), list[Draft]()
+    assert backfill is not None
     trigger.changed()
     has_more = True
     for _ in range(trigger.plan.max_partitions or 1):
@@ -67,7 +88,7 @@ def step_backfill(trigger: TriggerState) -> None:
         launch(trigger, run)
         backfill.update({"fired": backfill["fired"] + 1, "last_run": trigger.runs.count})
     if not has_more:
-        del trigger.backfills[0]
+        trigger.backfills = [each for each in trigger.backfills if each is not backfill]
         trigger.acknowledge(backfill["id"], f"Backfilled {trigger.name}: {counted(backfill['fired'], 'run')}.")
 
 
@@ -83,7 +104,8 @@ def _move_on(trigger: TriggerState, backfill: BackfillRecord, take: Callable[[Dr
         key, keys = trigger.plan.schedule.tick(stop).key, []
         trigger.notify("rejected", key, f"The tick of {times.iso(stop)} was rejected: {refusal}")
     if keys:
-        if not _has_followed(trigger, backfill, keys[0]):
+        is_wanted = not backfill["only_missing"] or is_missing(trigger, keys[0])
+        if is_wanted and not _has_followed(trigger, backfill, keys[0]):
             take(draft_for(trigger.plan, backfill, stop, keys[0]))
         backfill.update({"last_key": keys[0], "done": backfill["done"] + 1, "position": backfill["position"] + 1})
     if len(keys) > 1:

@@ -17,11 +17,13 @@ from streamer.errors import InputError, NotFound
 from streamer.messages import keys
 from streamer.messages.formats import UnknownFormat
 from streamer.messages.records import RoutedDefinition
-from streamer.messages.stored import Applied, AppliedAsset, AppliedPool, AppliedTrigger, Revision
+from streamer.messages.stored import Applied, AppliedAsset, AppliedName, AppliedPool, AppliedTrigger, Revision
 from streamer.redact import without_secrets
 
-FORMAT_VERSION = 2
-_DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/", f"{keys.APPLIED_POOL}/")
+FORMAT_VERSION = 3
+_DECLARATIONS = tuple(
+    f"{word}/" for word in (keys.APPLIED_TRIGGER, keys.APPLIED_ASSET, keys.APPLIED_POOL, keys.APPLIED_NAME)
+)
 
 
 def undeclared_name(name: str) -> str:
@@ -30,7 +32,7 @@ def undeclared_name(name: str) -> str:
 
 
 def shard_of(trigger: str, shards: int) -> int:
-    """Part of the stored format: state lives in the partition that this gives."""
+    """Of a trigger's id. It is part of the stored format: state lives in the partition that this gives."""
     return crc32(trigger.encode()) % shards
 
 
@@ -51,6 +53,8 @@ class Catalogue:
         self.patterns = Patterns({})
         self.removed: set[str] = set()
         """Triggers that were removed, and have not been made again."""
+        self._names: dict[str, AppliedName] = {}
+        self._successors: dict[str, str] = {}
         self._pending: dict[str, Applied | None] = {}
 
     def take(self, key: str | None, value: bytes | None) -> bool:
@@ -95,6 +99,8 @@ class Catalogue:
         self.triggers = {record["name"]: record for record in self.records.values() if "document" in record}
         named = {key.partition("/")[2] for key in changes if key.startswith(f"{keys.APPLIED_TRIGGER}/")}
         self.removed = (self.removed | named) - self.triggers.keys()
+        self._names = {record["name"]: record for record in self.records.values() if "former_names" in record}
+        self._successors = {former: name for name, each in self._names.items() for former in each["former_names"]}
         self.pools = {record["name"]: record for record in self.records.values() if "slots" in record}
         declarations = [record for record in self.records.values() if "uri" in record]
         declarations.sort(key=lambda asset: (asset["name"], asset["project"]))
@@ -118,6 +124,18 @@ class Catalogue:
             {self.canonical[each["name"]]: each["match"] for each in declarations if each["match"]}
         )
 
+    def current_name(self, trigger: str) -> str:
+        """Runs and their statuses go on bearing the name that their trigger had."""
+        return trigger if trigger in self.triggers else self._successors.get(trigger, trigger)
+
+    def former_names(self, trigger: str) -> list[str]:
+        return self._names[trigger]["former_names"] if trigger in self._names else []
+
+    def id_of(self, trigger: str) -> str:
+        """The name under which its state is stored. It is the first that it had, unless that was taken."""
+        named = self._names.get(self.current_name(trigger))
+        return named["id"] if named else trigger
+
     def patterns_of(self, name: str, as_written: str | None = None) -> list[str]:
         """The assets with a `match` that stands for this one, which goes by the name that it is listed under."""
         if not self.patterns:
@@ -140,6 +158,8 @@ class Catalogue:
             "renames": {name: self.formerly[name] for name in trigger["operands"] if name in self.formerly},
             "watched_for": 0,
             "lineage": "",
+            "name": trigger["name"],
+            "makes": {name: self.listed_as(name) for name in (*trigger["outlets"], *trigger["produces"])},
         }
 
     def resolve(self, name: str) -> str | None:
@@ -157,6 +177,7 @@ class Catalogue:
         if name not in self.triggers:
             meant = closest(name, self.triggers)
             hint = f"Did you mean {meant}?" if meant else "`streamer triggers list` shows them."
+            hint = f"It is now {self._successors[name]}." if name in self._successors else hint
             raise NotFound(f"No trigger is called {name:.200}. {hint}")
         return self.triggers[name]
 

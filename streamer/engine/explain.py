@@ -9,7 +9,9 @@ from itertools import islice
 from streamer.definitions.conditions import SCHEDULE, Condition, Leaf
 from streamer.definitions.plan import written
 from streamer.engine import readiness
-from streamer.engine.explanation import Branch, Hold, LatestRun, Members, Operand, Readiness, Timer, TriggerFacts
+from streamer.engine.backfills import stopped_by
+from streamer.engine.explanation import Branch, Doubt, Hold, LatestRun, Members, Operand, Readiness, Timer, TriggerFacts
+from streamer.engine.inputs.latest import kept
 from streamer.engine.inputs.ticks import overdue_tick, ticks_wait
 from streamer.engine.lateness import sla_due
 from streamer.engine.state import Partition, PastRuns
@@ -35,14 +37,16 @@ _SHOWN_OF_TRIGGER = (
     "max_partitions",
     "produces",
     "tags",
+    "retention",
+    "formerly",
 )
-_SHOWN_OF_OPERAND = ("offsets", "latest", "key_from", "count", "changed")
+_SHOWN_OF_OPERAND = ("offsets", "latest", "key_from", "count", "changed", "first_partition", "use_after_failure")
 _TIMERS = {Phase.OPEN: "period_end", Phase.FORGET: "forget", Phase.EXPIRE: "expiry", Phase.DEADLINE: "deadline"}
 
 
 def state_of(partition: Partition) -> str:
     if partition.state == "idle":
-        return "fired" if partition.fired_at else "idle"
+        return "fired" if partition.fired_at or partition.revision else "idle"
     return "held" if partition.ready_order else "overdue" if partition.overdue else "waiting"
 
 
@@ -66,7 +70,7 @@ def whole_status(partition: Partition, is_waiting: bool, is_trigger_late: bool) 
         return "late"
     if is_waiting:
         return "waiting"
-    return history.status or ("fired" if partition.fired_at else "idle")
+    return history.status or ("fired" if partition.fired_at or partition.revision else "idle")
 
 
 def latest_run(trigger: TriggerState, partition: Partition) -> LatestRun | None:
@@ -118,7 +122,13 @@ def explain_trigger(trigger: TriggerState) -> TriggerFacts:
             for id, run in islice(trigger.runs.active.items(), _LISTED_RUNS if plan.waits_for_runs else 0)
         ],
         "backfills": [
-            {"from": iso(each["start"]), "to": iso(each["end"]), "fired": each["fired"]} for each in trigger.backfills
+            {
+                "from": iso(each["start"]),
+                "to": iso(each["end"]),
+                "fired": each["fired"],
+                "stopped_by": doubt["run_id"] if (doubt := stopped_by(trigger, each)) else None,
+            }
+            for each in trigger.backfills
         ],
         "ignored": [{**each, "at": iso(each["at"])} for each in trigger.ignored.reasons.values()],
     }
@@ -164,7 +174,8 @@ def _timers(trigger: TriggerState, partition: Partition) -> list[Timer]:
         shared = [] if readiness.opens_at(trigger) is None else readiness.trigger_holds(trigger)
         timers += [(held.until, held.kind) for held in readiness.own_holds(trigger, partition) + shared]
     elif partition.waiting or partition.revision:
-        timers += [(at, _TIMERS[phase]) for at, phase in readiness.dues(trigger, partition)]
+        dues, forgets = readiness.dues(trigger, partition), readiness.will_forget(trigger, partition)
+        timers += [(at, _TIMERS[phase]) for at, phase in dues if forgets or phase is not Phase.FORGET]
     if not partition.key and not ticks_wait(trigger):
         timers.append((trigger.ticks.next_at, "tick"))
     known = sorted(((at, kind) for at, kind in timers if at is not None), key=lambda timer: timer[0])
@@ -181,6 +192,12 @@ def _summary(trigger: TriggerState, partition: Partition, condition: Branch | Op
         return f"before first_partition, {plan.first_partition}, so it never opens"
     if partition.key in trigger.ahead:
         return f"its period has not ended; it will need {_needs(condition)}"
+    if state == "idle" and partition.history and partition.history.status == "skipped":
+        return "skipped: there is nothing new for it"
+    if state == "idle" and partition.history and partition.history.by_hand and partition.history.by_hand.is_done:
+        return partition.history.message or "done by hand"
+    if state == "idle" and partition.known and condition["met"]:
+        return "its inputs exist, but none is news; a new event runs it, and so does `triggers backfill --missing`"
     if state == "fired" and (plan.partitioned or trigger.remembers):
         again = {
             "refire": "a new event runs it again" if condition["met"] else f"it runs again after {_needs(condition)}",
@@ -188,20 +205,19 @@ def _summary(trigger: TriggerState, partition: Partition, condition: Branch | Op
             "ignore": "later events are ignored",
         }
         revision = f" (revision {partition.revision})" if partition.revision else ""
-        return f"fired at {iso(partition.fired_at)}{revision}; {again[plan.on_repeat]}"
+        when = f"at {iso(partition.fired_at)}" if partition.fired_at else "over 30 days ago"
+        return f"fired {when}{revision}; {again['refire' if plan.on_repeat == 'ignore' and not readiness.is_closed(trigger, partition) else plan.on_repeat]}"
     if ticks_wait(trigger) and (tick := overdue_tick(trigger)) is not None:
         return f"paused, so the tick of {iso(tick)} waits"
+    if condition["met"] and partition.doubts:
+        return f"all its news is in doubt: {', '.join(name for name in partition.waiting)}"
     return f"{'overdue, still waiting' if state == 'overdue' else 'waiting'} for {_needs(condition)}"
 
 
 def _needs(node: Branch | Operand, nested: bool = False) -> str:
     if "operand" in node:
-        members = node["members"]
-        if members and members["present"]:
-            return f"{members['needed'] - members['present']:,} more of {node['operand']}"
-        if node["events"] and node["needed_events"]:
-            return f"{node['needed_events'] - node['events']:,} more of {node['operand']}"
-        return "the schedule's tick" if node["operand"] == SCHEDULE else node["operand"]
+        run_id = next((each["run_id"] for each in node["doubts"]), None)
+        return _amount(node) + (f" (in doubt: {run_id or 'a run'} did not succeed)" if node["doubts"] else "")
     unmet = [child for child in node["children"] if not child["met"]]
     parts = [_needs(child, nested or len(unmet) > 1) for child in unmet[:_LISTED_NEEDS]]
     if len(unmet) > len(parts):
@@ -213,11 +229,35 @@ def _needs(node: Branch | Operand, nested: bool = False) -> str:
     return f"({text})" if nested and len(parts) > 1 else text
 
 
+def _amount(node: Operand) -> str:
+    members = node["members"]
+    if members and members["present"]:
+        return f"{members['needed'] - members['present']:,} more of {node['operand']}"
+    if node["needed_events"] and 0 < node["events"] < node["needed_events"]:
+        return f"{node['needed_events'] - node['events']:,} more of {node['operand']}"
+    return "the schedule's tick" if node["operand"] == SCHEDULE else node["operand"]
+
+
 def _node(trigger: TriggerState, partition: Partition, node: Condition, met: Container[str]) -> Branch | Operand:
     if isinstance(node, Leaf):
         return _leaf(trigger, partition, node.operand, node.holds(met))
     children = [_node(trigger, partition, child, met) for child in node.children]
     return {"operator": node.operator, "needed": node.needed, "met": node.holds(met), "children": children}
+
+
+def _met_by(trigger: TriggerState, partition: Partition, name: str) -> str:
+    if name in partition.waiting:
+        return "news"
+    return "skipped" if partition.known_of(name) and trigger.inputs[name].is_skipped(trigger, partition) else "history"
+
+
+def _doubts(trigger: TriggerState, partition: Partition, name: str) -> list[Doubt]:
+    stored = [kept(trigger, name)["doubts"], *(each for _, each in sorted(partition.doubts_of(name).items()))]
+    distinct = {each["id"]: each for doubts in stored for each in doubts}.values()
+    return [
+        {"run_id": each["run_id"] or None, "partition_key": each["partition_key"] or None, "since": iso(each["at"])}
+        for each in islice(distinct, _LISTED_RUNS)
+    ]
 
 
 def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) -> Operand:
@@ -230,6 +270,8 @@ def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) 
         spare = 0 if is_met else sum(max(len(present & part) - needed, 0) for part, needed in period.parts)
         members = {
             "present": len(present),
+            "skipped": sum(each.is_skipped for member, each in partition.known_of(name).items() if member in present),
+            "in_doubt": len(period.members.intersection(partition.doubts_of(name))),
             "needed": period.needed + spare,
             "total": len(period.members),
             "missing": missing,
@@ -237,9 +279,11 @@ def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) 
     return {
         "operand": name,
         "met": is_met,
+        "met_by": _met_by(trigger, partition, name) if is_met else None,
+        "doubts": _doubts(trigger, partition, name),
         # An operand that an earlier run consumed has been met since that run, at the latest.
         "since": iso_or_none((partition.fired_at or None) if since is None else since) if is_met else None,
-        "consumed": is_met and since is None and partition.fired_at > 0,
+        "consumed": is_met and since is None and bool(partition.fired_at or partition.revision),
         "needed_events": operand.count,
         "settings": _in_words(operand, _SHOWN_OF_OPERAND),
         "events": sum(arrival.count for arrival in arrivals),

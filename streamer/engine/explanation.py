@@ -9,16 +9,32 @@ from streamer.times import Time
 
 
 class Members(TypedDict):
+    """`present` counts those that are `skipped`, and not those `in_doubt`."""
+
     present: int
+    skipped: int
+    in_doubt: int
     needed: int
     total: int
     missing: list[str]
 
 
+class Doubt(TypedDict):
+    """The run that failed, and the key that it would have published. Neither is named beyond the first hundred."""
+
+    run_id: str | None
+    partition_key: str | None
+    since: Time
+
+
 @final
 class Operand(TypedDict):
+    """`met_by` is news, history or skipped, if it is met. `doubts` has the first few that keep it from counting."""
+
     operand: str
     met: bool
+    met_by: str | None
+    doubts: list[Doubt]
     since: Time | None
     consumed: bool
     needed_events: int | None
@@ -62,7 +78,7 @@ class LatestRun(TypedDict):
 
 class Readiness(TypedDict):
     """`state` is about its condition alone. `status` is the whole: a status of its latest run; or held, retracted,
-    late, waiting or idle; or fired, if 0.1.0 fired it last."""
+    late, waiting, skipped or idle; or fired, if no runner said how its last run went."""
 
     partition_key: str | None
     state: str
@@ -94,7 +110,7 @@ class ActiveRun(TypedDict):
     times_out_at: Time
 
 
-Backfill = TypedDict("Backfill", {"from": Time, "to": Time, "fired": int})
+Backfill = TypedDict("Backfill", {"from": Time, "to": Time, "fired": int, "stopped_by": str | None})
 
 
 class Ignored(TypedDict):

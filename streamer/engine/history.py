@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from struct import Struct
 
 from streamer import limits
-from streamer.engine.state import PastRuns
+from streamer.engine.doubts import expect_outputs, lift_doubts
+from streamer.engine.state import EarlierRun, PastRuns
 from streamer.engine.trigger import TriggerState
 from streamer.messages.control import FAILURES, FINAL_STATUSES
 from streamer.wording import shortened
@@ -23,6 +25,10 @@ def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
         unfinished = unfinished[: -_ENTRY.size]
     if history.status in FAILURES:
         trigger.runs.failing -= 1
+    if history.status and history.status != "pending":
+        history.earlier = EarlierRun(history.run, history.fired_at, history.status, history.message)
+    if history.outputs:
+        expect_outputs(history)
     history.unfinished = unfinished + _ENTRY.pack(number, now)
     history.run, history.fired_at, history.status = number, now, "pending"
     history.message, history.retracted = "", False
@@ -30,21 +36,52 @@ def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
 
 def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int, status: str, message: str) -> None:
     """For a run that is unfinished. One that has timed out still is: its runner may yet report."""
-    if number == history.run and (status, history.status) != ("started", "timed_out"):
-        trigger.runs.failing += (status in FAILURES) - (history.status in FAILURES)
-        history.status, history.message = status, shortened(message, limits.REASON_LENGTH)
-    if status == "succeeded":
-        note_success(trigger, history)
-    kept = []
-    for other, fired_at in _ENTRY.iter_unpack(history.unfinished):
+    unfinished, message = dict(_ENTRY.iter_unpack(history.unfinished)), shortened(message, limits.REASON_LENGTH)
+    fired_at, history.reported_at = unfinished[number], trigger.context.now
+    never_ran = status == "cancelled" and fired_at > 0
+    for other, waiting_since in list(unfinished.items()):
         # A partition's runs are taken in order, so an earlier one that has not started was passed over.
-        is_passed = other < number and fired_at and status in ("started", "succeeded", "failed")
+        is_passed = other < number and waiting_since and status in ("started", "succeeded", "failed")
         if is_passed or (other == number and status in FINAL_STATUSES):
             _let_go(trigger, key, other)
-        else:
-            kept.append(_ENTRY.pack(other, 0 if other == number else fired_at))
-    history.unfinished = b"".join(kept)
+            del unfinished[other]
+        elif other == number:
+            unfinished[other] = 0
+    history.unfinished = b"".join(_ENTRY.pack(*each) for each in unfinished.items())
     trigger.runs.pending.pop(number, None)
+    if status == "succeeded":
+        note_success(trigger, history)
+    if number != history.run:
+        earlier = history.earlier
+        if history.status == "pending" and not never_ran and not (earlier and earlier.run > number):
+            history.earlier = EarlierRun(number, fired_at or (earlier.fired_at if earlier else 0), status, message)
+    elif never_ran and (before := _run_before(history, unfinished)):
+        history.earlier = history.earlier if before.status == "pending" else None
+        history.run, history.fired_at = before.run, before.fired_at
+        set_status(trigger, history, before.status, before.message)
+    elif (status, history.status) != ("started", "timed_out"):
+        history.earlier = None
+        set_status(trigger, history, status, message)
+
+
+def _run_before(history: PastRuns, unfinished: Mapping[int, int]) -> EarlierRun | None:
+    """The one that is the latest again, now that the latest was cancelled before it started."""
+    pending = [number for number, fired_at in unfinished.items() if fired_at]
+    return EarlierRun(pending[-1], unfinished[pending[-1]], "pending", "") if pending else history.earlier
+
+
+def set_status(trigger: TriggerState, history: PastRuns, status: str, message: str = "") -> None:
+    trigger.runs.failing += (status in FAILURES) - (history.status in FAILURES)
+    history.status, history.message = status, message
+
+
+def unfinished_runs(history: PastRuns) -> list[int]:
+    return [number for number, _ in _ENTRY.iter_unpack(history.unfinished)]
+
+
+def has_started(history: PastRuns, number: int) -> bool:
+    """Of a run that is unfinished."""
+    return (number, 0) in _ENTRY.iter_unpack(history.unfinished)
 
 
 def note_success(trigger: TriggerState, history: PastRuns) -> None:
@@ -58,6 +95,7 @@ def mark_late(trigger: TriggerState, history: PastRuns, late: bool) -> None:
 
 
 def forget_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
+    lift_doubts(trigger, key, history)
     trigger.runs.failing -= history.status in FAILURES
     trigger.runs.late -= history.late
     for number, _ in _ENTRY.iter_unpack(history.unfinished):

@@ -9,8 +9,16 @@ from typing import NamedTuple
 from typing_extensions import TypeIs
 
 from streamer.engine.state import Arrival, Partition
-from streamer.messages.records import AnyEvent, CommandRecord, Instruction, NoticeRecord, Receipt, RunRecord
-from streamer.messages.stored import ActiveRunRecord, Shelved
+from streamer.messages.records import (
+    AnyEvent,
+    CommandRecord,
+    Instruction,
+    NoticeRecord,
+    Receipt,
+    RunRecord,
+    RunStatusRecord,
+)
+from streamer.messages.stored import ActiveRunRecord, SettledBlock, Shelved
 
 BYTES_A_WEIGHT = 400
 _WAITING_WEIGHT = 4  # Its records cost nothing if it is consumed before they are written.
@@ -31,6 +39,8 @@ class Journal:
     batching: set[str] = field(default_factory=set)
     """Triggers whose runs may have several keys. All of their runs stay in order, so that those of each key do."""
     notes: list[CommandRecord] = field(default_factory=list)
+    statuses: list[RunStatusRecord] = field(default_factory=list)
+    """Of the runs that a trigger has cancelled. Like notes, they go to the control topic."""
     receipts: list[Receipt] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     outcomes: defaultdict[tuple[str, str], int] = field(default_factory=lambda: defaultdict(int))
@@ -43,6 +53,10 @@ class Journal:
     """By trigger and number: triggers that a reshard has brought together may have the same numbers."""
     active: dict[tuple[str, str], ActiveRunRecord | None] = field(default_factory=dict)
 
+    unstored: set[tuple[str, str]] = field(default_factory=set)
+    """Partitions that have no record. One that settles before it is written needs no deletion."""
+    blocks: dict[tuple[str, str], SettledBlock | None] = field(default_factory=dict)
+    ids: dict[tuple[str, int, str], bytes | None] = field(default_factory=dict)
     shelved: dict[tuple[str, str, str], Shelved | None] = field(default_factory=dict)
     weight: int = 0
     """Roughly how much work this is. One weight stands for no more than about `BYTES_A_WEIGHT` to write."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 
 from streamer import limits
-from streamer.definitions.mappers import KeyRefused
 from streamer.definitions.plan import Plan
 from streamer.engine.catalogue import Catalogue
+from streamer.engine.mapping import targets_for
 from streamer.engine.state import UNPARTITIONED
 
 Keys = set[str] | None
@@ -48,6 +47,16 @@ class Lineage:
             pending += new
         return found - {name}
 
+    def readers_below(self, name: str) -> set[str]:
+        """Those that read what it makes, over any number of hops."""
+        found, pending = set[str](), [name]
+        while pending:
+            made = self._catalogue.made_by(self._catalogue.triggers[pending.pop()])
+            new = {reader for asset in made for reader, _ in self.readers_of(asset)} - found
+            found |= new
+            pending += new
+        return found
+
     def downstream_of(self, name: str, keys: Iterable[str], within: Collection[str] | None = None) -> dict[str, Keys]:
         """The partitions that runs for these lead to, over any number of hops, but not those of the same trigger."""
         reached: dict[str, Keys] = {}
@@ -83,9 +92,8 @@ def _counted_for(plan: Plan, name: str, keys: Keys) -> Keys:
     if keys is None or operand.keys is None or operand.key_from:
         return None
     found: set[str] = set()
-    for key in filter(None, keys):
-        with suppress(KeyRefused):
-            found.update(target.key for target in operand.keys.map(key) if not plan.is_before_first(target.key))
+    for key in keys:
+        found.update(target.key for target in targets_for(plan, name, key or None))
         if len(found) > limits.FAN_OUT_KEYS:
             return None
     return found

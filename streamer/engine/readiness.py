@@ -7,22 +7,36 @@ from collections.abc import Container
 
 from streamer.definitions.offsets import Span
 from streamer.engine.lateness import deadline_due, sla_due_for
-from streamer.engine.state import UNPARTITIONED, Partition
+from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Partition
 from streamer.engine.timers import Due, Phase
 from streamer.engine.trigger import Held, TriggerState
-from streamer.times import SECOND
+from streamer.messages.control import FAILURES
+from streamer.times import DAY, SECOND
 
+QUIET = 30 * DAY
+"""How long nothing must happen to a partition before it is settled."""
 _ANY_PARTITION = Partition(UNPARTITIONED)
 
 
 def met(trigger: TriggerState, partition: Partition) -> Container[str]:
     remembered = partition.consumed if trigger.remembers else ()
-    if not (remembered or trigger.particular_inputs):
+    if not (remembered or trigger.particular_inputs or partition.known or partition.doubts):
         return partition.waiting
-    operands = {*partition.waiting, *remembered}
+    operands = {*partition.waiting, *remembered, *(partition.known or ())}
+    if partition.doubts:
+        operands.difference_update(partition.doubts)
     for each in trigger.particular_inputs:
         (operands.add if each.is_met(trigger, partition) else operands.discard)(each.name)
     return operands
+
+
+def has_sound_news(partition: Partition) -> bool:
+    """News that is itself in doubt starts no run, even if the rest of the condition would do."""
+    return any(
+        not doubted or any(member not in doubted for each in arrivals for member in each.members or NO_MEMBERS)
+        for operand, arrivals in partition.waiting.items()
+        for doubted in [partition.doubts_of(operand)]
+    )
 
 
 def missing(trigger: TriggerState, partition: Partition) -> list[str]:
@@ -31,8 +45,11 @@ def missing(trigger: TriggerState, partition: Partition) -> list[str]:
 
 
 def is_closed(trigger: TriggerState, partition: Partition) -> bool:
-    """It has fired, and never will again."""
-    return partition.revision > 0 and trigger.plan.on_repeat == "ignore"
+    """It has fired, and will not again unless what it used is retracted."""
+    history = partition.history
+    if trigger.plan.on_repeat != "ignore" or (history and history.retracted):
+        return False
+    return partition.revision > 0 or bool(history and history.by_hand and history.by_hand.is_done)
 
 
 def trigger_holds(trigger: TriggerState) -> list[Held]:
@@ -66,7 +83,11 @@ def deadline_start(trigger: TriggerState, partition: Partition) -> int | None:
         start = trigger.inputs[name].deadline_from(trigger, partition)
         if start is not None and (first is None or start < first):
             first = start
-    return first
+    by_hand = partition.history and partition.history.by_hand
+    if first is None or not by_hand or first > by_hand.excused_at:
+        return first
+    arrivals = (each for waiting in partition.waiting.values() for each in waiting)
+    return min((each.at for each in arrivals if each.at > by_hand.excused_at), default=None)
 
 
 def next_expiry(trigger: TriggerState, partition: Partition) -> tuple[int, str] | None:
@@ -79,22 +100,38 @@ def next_expiry(trigger: TriggerState, partition: Partition) -> tuple[int, str] 
     return soonest
 
 
+def history_expiry(trigger: TriggerState, partition: Partition) -> int | None:
+    """When the oldest of its history passes its operand's `expire_after`."""
+    ends = (
+        each.at + lifetime
+        for name, known in (partition.known or {}).items()
+        if (lifetime := trigger.plan.operands[name].expire_after)
+        for each in known.values()
+        if each.at
+    )
+    return min(ends, default=None)
+
+
 def dues(trigger: TriggerState, partition: Partition) -> list[Due]:
     """All that will happen to it if nothing arrives. What is past is due now."""
     plan, now = trigger.plan, trigger.context.now
     if partition.state == "idle":
-        return _forgetting(trigger, partition, partition.touched_at) if partition.key else []
+        if partition.known and (end := history_expiry(trigger, partition)) is not None:
+            return [(max(end, now), Phase.EXPIRE)]
+        return _settling(trigger, partition) if partition.key else []
     if partition.state == "queued":
         return []
     if partition.state == "ready":  # What is ready neither expires nor misses its deadline.
         return [(held.until, Phase.OPEN) for held in own_holds(trigger, partition) if held.until is not None]
     coming = []
-    if trigger.has_offsets and (end := early_until(trigger, partition)) is not None:
-        coming += [(end, Phase.OPEN)] if end > now else _forgetting(trigger, partition, max(end, partition.touched_at))
+    if trigger.has_offsets and (end := early_until(trigger, partition)) is not None and end > now:
+        coming.append((end, Phase.OPEN))
+    if partition.known and (end := history_expiry(trigger, partition)) is not None:
+        coming.append((max(end, now), Phase.EXPIRE))
     if expiry := next_expiry(trigger, partition):
         coming.append((max(expiry[0], now), Phase.EXPIRE))
-    # A pause stops the deadline, which starts afresh on resuming.
-    if plan.deadline and not partition.overdue and trigger.paused_at is None:
+    # A pause stops the deadline, which starts afresh on resuming. What seems late may be in the history still to come.
+    if plan.deadline and not partition.overdue and trigger.paused_at is None and trigger.recall is None:
         start = deadline_start(trigger, partition)
         if start is not None:
             passes_at = deadline_due(plan, partition.key, max(start, trigger.resumed_at))
@@ -102,11 +139,20 @@ def dues(trigger: TriggerState, partition: Partition) -> list[Due]:
     return coming
 
 
-def _forgetting(trigger: TriggerState, partition: Partition, since: int) -> list[Due]:
-    plan = trigger.plan
-    if plan.retention is None:
+def will_forget(trigger: TriggerState, partition: Partition) -> bool:
+    """Under `retention`, unless it has not fired and still needs its history. Otherwise it is only packed."""
+    return trigger.plan.retention is not None and bool(partition.revision or not partition.known)
+
+
+def _settling(trigger: TriggerState, partition: Partition) -> list[Due]:
+    """A failure and a doubt stay as they are, for whoever comes to repair them."""
+    plan, history, at = trigger.plan, partition.history, partition.touched_at
+    if partition.doubts or (history and (history.status in FAILURES or (history.outputs and history.outputs.doubted))):
         return []
-    at = since + plan.retention
+    quiet_at = (max(at, history.fired_at, history.reported_at) if history else at) + QUIET
+    if plan.retention is None or not will_forget(trigger, partition):
+        return [(max(quiet_at, trigger.context.now), Phase.FORGET)]
+    at = max(at + plan.retention, quiet_at if history and history.unfinished else 0)
     if plan.sla and (checked_at := sla_due_for(plan, partition.key)) is not None:
         at = max(at, checked_at + 1)  # Its success is still to be checked.
     return [(max(at, trigger.context.now), Phase.FORGET)]

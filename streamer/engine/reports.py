@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 from streamer import times
-from streamer.engine.history import note_status
+from streamer.engine.doubts import cast_doubts, expect_outputs, lift_doubts
+from streamer.engine.history import has_started, note_status
+from streamer.engine.partition.transitions import index, settle
 from streamer.engine.runs import end_run
 from streamer.engine.sla import note_succeeded
 from streamer.engine.trigger import TriggerState
+from streamer.messages.control import FAILURES, new_status
 from streamer.messages.records import Instruction
 
 
 def take_report(trigger: TriggerState, report: Instruction) -> None:
-    """The first final status counts. A router of 0.1.0 sent only those, and did not say which."""
-    run_id, status = report["id"], report["status"] or "succeeded"
+    """A router of 0.1.0 sent only final statuses, and did not say which."""
+    take_status(trigger, report["id"], report["status"] or "succeeded", report["reason"] or "")
+
+
+def take_status(trigger: TriggerState, run_id: str, status: str, message: str) -> None:
+    """The first final status counts."""
     if status != "started":
         end_run(trigger, run_id)
     if (number := trigger.number_of(run_id)) is None:
         return
     keys = trigger.runs.unfinished.get(number, ())
-    _note(trigger, number, status, report["reason"] or "")
+    _note(trigger, number, status, message)
     if status == "succeeded" and trigger.plan.sla:
         note_succeeded(trigger, sorted(keys))
+
+
+def cancel_run(trigger: TriggerState, number: int, why: str) -> None:
+    """Runners hear of it as of any cancellation."""
+    run_id, keys = trigger.run_id(number), trigger.runs.unfinished.get(number, ())
+    status = new_status(run_id, trigger.name, "cancelled", trigger.context.now, message=why)
+    trigger.context.journal.statuses.append(status | {"partition_key": keys[0] or None if len(keys) == 1 else None})
+    take_status(trigger, run_id, "cancelled", why)
 
 
 def time_out_due(trigger: TriggerState) -> int | None:
@@ -41,8 +56,25 @@ def time_out(trigger: TriggerState) -> None:
 
 
 def _note(trigger: TriggerState, number: int, status: str, message: str) -> None:
-    for key in trigger.runs.unfinished.get(number, ()):
+    for key in sorted(trigger.runs.unfinished.get(number, ())):
         partition = trigger.find(key)
         assert partition is not None and partition.history is not None
-        note_status(trigger, key, partition.history, number, status, message)
+        history = partition.history
+        # A run that was cancelled before it started has touched no data.
+        has_run = status != "cancelled" or has_started(history, number)
+        is_latest, fired_at = number == history.run, history.fired_at
+        note_status(trigger, key, history, number, status, message)
         trigger.changed(partition)
+        if status == "started":
+            continue
+        if status == "succeeded" and (is_latest or (history.outputs and history.outputs.doubted_by <= number)):
+            lift_doubts(trigger, key, history)
+        if has_run and number < history.run:
+            expect_outputs(history)
+        if history.status in FAILURES or (history.status == "cancelled" and is_latest and has_run):
+            cast_doubts(trigger, key, history)
+        if status == "succeeded" and history.by_hand and history.by_hand.fired == number:
+            history.by_hand.excused_at = fired_at if is_latest else trigger.context.now
+            settle(trigger, partition)
+        else:
+            index(trigger, partition)  # It may settle sooner now, or not at all.

@@ -6,8 +6,9 @@ from streamer import limits
 from streamer.definitions.schedules.base import Tick
 from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
-from streamer.engine.partition.transitions import launch
-from streamer.engine.state import UNPARTITIONED, Arrival
+from streamer.engine.giving_back import operands_of
+from streamer.engine.partition.transitions import history_of, launch, peek
+from streamer.engine.state import UNPARTITIONED, Arrival, ByHand, Partition
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages import keys
 from streamer.messages.control import FAILURES
@@ -44,6 +45,10 @@ def _fire(trigger: TriggerState, id: str, request: RunRequest) -> None:
     draft = Draft("manual", key, [], trigger.plan.logical_date_of(key) if key and date is None else date)
     draft.asker = Asker(id, request["by"], request["reason"])
     run_id = launch(trigger, draft)
+    if trigger.runs.count in trigger.runs.unfinished:
+        history = history_of(trigger, key or UNPARTITIONED)[1]
+        history.by_hand = history.by_hand or ByHand()
+        history.by_hand.fired = trigger.runs.count
     trigger.acknowledge(id, f"Fired {run_id}.", run_id=run_id)
 
 
@@ -53,7 +58,7 @@ def queue_rerun(trigger: TriggerState, command: Instruction) -> None:
     place = run["run_id"]
     if place in queued:
         trigger.acknowledge(command["id"], f"A rerun of {run['run_id']} is queued already.", done=False)
-    elif refusal := _is_repaired(trigger, request, run):
+    elif refusal := _refusal(trigger, request, run):
         trigger.acknowledge(command["id"], refusal, done=False)
     elif len(queued) >= limits.QUEUED_RERUNS:
         trigger.acknowledge(command["id"], f"{trigger.name} has {len(queued):,} reruns queued.", done=False)
@@ -68,14 +73,34 @@ def queue_rerun(trigger: TriggerState, command: Instruction) -> None:
         trigger.shelve(keys.RERUN, place, request)
 
 
-def _is_repaired(trigger: TriggerState, request: RunRequest, run: RunRecord) -> str | None:
-    """For `--failed`. A partition that is forgotten, or was last run by 0.1.0, has nothing to say against it."""
-    partitions = filter(None, map(trigger.find, keys_of(run) or [UNPARTITIONED])) if request["only_failed"] else ()
-    histories = [each.history for each in partitions if each.history and each.history.run]
-    number = trigger.number_of(run["run_id"])
-    if histories and not any(each.run == number and each.status in FAILURES for each in histories):
-        return f"{run['run_id']} is no longer a failure that is its partition's latest run."
+def _refusal(trigger: TriggerState, request: RunRequest, run: RunRecord) -> str | None:
+    run_id = run["run_id"]
+    if run["trigger"] not in (trigger.name, *(each["name"] for each in trigger.former_names)):
+        return f"{run_id} is no run of {trigger.name}."
+    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
+    if any(_uses_retracted(trigger, partition, run) for partition in partitions):
+        return f"{run_id} used data that has been retracted. Its partition runs when that data comes again."
+    # A partition that is forgotten, or was last run by 0.1.0, has nothing to say against it.
+    histories = [each.history for each in partitions if each and each.history and each.history.status]
+    number = trigger.number_of(run_id)
+    if (
+        request["only_failed"]
+        and histories
+        and not any(each.run == number and each.status in FAILURES for each in histories)
+    ):
+        return f"{run_id} is no longer a failure that is its partition's latest run."
     return None
+
+
+def _uses_retracted(trigger: TriggerState, partition: Partition | None, run: RunRecord) -> bool:
+    """A run need not list all that it uses, so a partition that still lacks what was taken back is enough."""
+    if partition and partition.history and partition.history.retracted and partition.key:
+        return True
+    return any(
+        trigger.inputs[name].is_retracted(trigger, partition, event)
+        for event in run["events"]
+        for name in operands_of(trigger, event)
+    )
 
 
 def has_request_ready(trigger: TriggerState) -> bool:
@@ -85,6 +110,8 @@ def has_request_ready(trigger: TriggerState) -> bool:
         return False
     if not trigger.plan.builds_on:
         return True
+    if not reruns and backfills.current(trigger) is None:
+        return False
     key = next(iter(reruns.values()))["partition_key"] if reruns else backfills.next_key(trigger)
     return key is None or earlier_at_work(trigger, key) is None
 
@@ -96,7 +123,7 @@ def step_request(trigger: TriggerState) -> None:
     place, request = next(iter(reruns.items()))
     trigger.shelve(keys.RERUN, place, None)
     run = RUN.decode(request["run"] or b"")
-    refusal = _is_repaired(trigger, request, run)
+    refusal = _refusal(trigger, request, run)
     run_id = None if refusal else launch(trigger, _repeat(run, Asker(request["id"], request["by"], request["reason"])))
     if not request["acknowledged"]:
         message = refusal or f"Fired {run_id}, a rerun of {run['run_id']}."

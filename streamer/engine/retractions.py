@@ -1,44 +1,71 @@
-"""Taking back what an asset said for one key."""
+"""A trigger takes back what an asset said for some keys."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
 
-from streamer.definitions.values import did_you_mean, shown
-from streamer.engine.catalogue import Catalogue
-from streamer.engine.lineage import Lineage
-from streamer.engine.partition.transitions import mark_retracted, settle
+from streamer.definitions.time_keys import is_within
+from streamer.engine.giving_back import give_back, operands_of
+from streamer.engine.history import unfinished_runs
+from streamer.engine.partition.knowledge import unskip
+from streamer.engine.partition.transitions import history_of, settle
+from streamer.engine.reports import cancel_run
 from streamer.engine.trigger import Asker, TriggerState
-from streamer.errors import InputError
-from streamer.messages.records import Instruction
+from streamer.messages.formats import RUN
+from streamer.messages.records import Instruction, RoutedEvent
 from streamer.wording import counted
 
 
-def retraction_commands(catalogue: Catalogue, asset: str, key: str | None) -> list[dict[str, Any]]:
-    """The arguments of a command for each trigger that waits for the asset."""
-    name, operands = catalogue.listed_as(asset), dict[str, list[str]]()
-    for trigger, operand in Lineage(catalogue).readers_of(name):
-        operands.setdefault(trigger, []).append(operand)
-    if not operands and name not in catalogue.assets:
-        raise InputError(f"No asset is called {shown(asset)}{did_you_mean(asset, catalogue.canonical) or '.'}")
-    shared = {"action": "retract", "asset": name, "partition_key": key}
-    return [{**shared, "trigger": trigger, "operands": names} for trigger, names in operands.items()]
-
-
 def retract(trigger: TriggerState, command: Instruction) -> None:
-    asset, key = command["asset"] or "", command["partition_key"]
-    dropped: dict[str, int] = {}
+    """`partition_key` is what was asked for. `partition_keys` are the `total` keys in it that the ledger has."""
+    asset, asked = command["asset"] or "", command["partition_key"]
     operands = [name for name in command["operands"] if name in trigger.sources]
+    keys = dict.fromkeys([asked], False) | dict.fromkeys(command["partition_keys"], True)
+    dropped: Counter[str] = Counter()
+    used: set[int] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
-        for touched, arrivals in trigger.inputs[name].retract(trigger, own_asset, key).items():
-            dropped[touched] = dropped.get(touched, 0) + sum(each.count for each in arrivals)
-    what = Asker.of(command).said(f"{asset}{f' [{key}]' if key else ''} was retracted")
+        for key, is_known in keys.items():
+            for touched, taken in trigger.inputs[name].retract(trigger, own_asset, key, is_known).items():
+                dropped[touched] += sum(each.count for each in taken.dropped)
+                partition = trigger.find(touched)
+                if touched and taken.was_used and partition and partition.history:
+                    used.update(unfinished_runs(partition.history))
+    what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
     for touched, events in dropped.items():
         lost = f"{counted(events, 'event')} dropped" if events else "what was used of it no longer counts"
         trigger.notify("retracted", touched, f"{what}; {lost}", operands)
         if partition := trigger.find(touched):
-            mark_retracted(trigger, partition)
+            history_of(trigger, touched)[1].retracted = True
+            unskip(trigger, partition)
             settle(trigger, partition)
-    effect = f"{counted(len(dropped), 'partition')}, dropping {counted(sum(dropped.values()), 'event')}"
-    trigger.acknowledge(command["id"], f"Retracted from {trigger.name}: {effect if dropped else 'it had nothing'}.")
+    cancelled = _cancel_runs(trigger, command, operands, used, what)
+    effect = f"{counted(len(dropped), 'partition')}, dropping {counted(dropped.total(), 'event')}"
+    effect += f" and cancelling {counted(cancelled, 'run')}" if cancelled else ""
+    is_done = bool(dropped or cancelled or command["total"])
+    message = f"Retracted from {trigger.name}: {effect if dropped or cancelled else 'it had nothing'}."
+    trigger.acknowledge(command["id"], message, done=is_done)
+
+
+def _cancel_runs(trigger: TriggerState, command: Instruction, operands: Sequence[str], used: set[int], why: str) -> int:
+    """A shard does not keep what its runs have consumed, so the command brings the runs that may be concerned."""
+
+    def is_meant(event: RoutedEvent) -> bool:
+        sources = {trigger.sources[name] for name in operands_of(trigger, event) if name in operands}
+        is_of_asset = event["asset"] == command["asset"] or command["asset"] in sources
+        key = event["partition_key"]
+        return is_of_asset and (is_within(key, command["partition_key"]) or key in command["partition_keys"])
+
+    runs = {trigger.number_of(run["run_id"]): run for run in map(RUN.decode, command["runs"])}
+    listing = {number for number, run in runs.items() if any(map(is_meant, run["events"]))}
+    numbers = sorted(number for number in used | listing if number in trigger.runs.unfinished and number is not None)
+    partitions = {number: trigger.runs.unfinished[number] for number in numbers}
+    # Latest first, so that each one that never started gives its partition back the status from before it.
+    for number in reversed(numbers):
+        cancel_run(trigger, number, why)
+    for number in numbers:
+        run = runs.get(number)
+        for key in partitions[number]:
+            give_back(trigger, key, run, [each for each in run["events"] if not is_meant(each)] if run else [])
+    return len(numbers)

@@ -11,6 +11,7 @@ from streamer.definitions.model import Definitions
 from streamer.definitions.values import did_you_mean
 from streamer.engine.admission import applied_trigger, routed_size, too_large_to_route
 from streamer.engine.catalogue import FORMAT_VERSION, Catalogue
+from streamer.engine.renaming import check_move, name_changes
 from streamer.errors import DefinitionError
 from streamer.messages import keys
 from streamer.messages.stored import Applied, AppliedAsset, Revision
@@ -31,6 +32,7 @@ def records_of(definitions: Definitions) -> dict[str, Applied]:
                 "match": asset.match,
                 "formerly": asset.formerly,
                 "extra": canonical_json(read_json_object(asset.extra, "extra")) if asset.extra else None,
+                "remember": asset.remember,
             }
     for name, plan in definitions.plans.items():
         records[f"{keys.APPLIED_TRIGGER}/{name}"] = applied_trigger(plan)
@@ -47,19 +49,21 @@ def changes_between(catalogue: Catalogue, records: dict[str, Applied], pruned_pr
         if "uri" in each and each["formerly"]
     }
     for key, applied in catalogue.records.items():
-        if key not in records and (applied["project"] in pruned_projects or key in replaced):
+        is_dropped = applied["project"] in pruned_projects or key in replaced
+        if key not in records and is_dropped and "former_names" not in applied:
             changes[key] = None
-    return changes
+    return changes | name_changes(catalogue, records, changes)
 
 
-def check_changes(catalogue: Catalogue, changes: Changes) -> None:
-    """Refuse what is wrong only beside the other projects' definitions."""
+def check_changes(catalogue: Catalogue, changes: Changes, projects: Collection[str] = ()) -> None:
+    """Refuse what is wrong only beside the other projects' definitions. `projects` are those that were given."""
     for key, record in changes.items():
         applied = catalogue.records.get(key)
-        if record and applied and applied["project"] != record["project"]:
-            kind, name = "pool" if "slots" in record else "trigger", record["name"]
+        if record and "document" in record:
+            check_move(catalogue, changes, record, projects)
+        elif record and applied and "slots" in record and applied["project"] != record["project"]:
             raise DefinitionError(
-                f"The {kind} {name} belongs to the project {applied['project']}, not {record['project']}. "
+                f"The pool {record['name']} belongs to the project {applied['project']}, not {record['project']}. "
                 "Give yours another name, or have that project remove it with `apply --prune`."
             )
     result = Catalogue()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from streamer.definitions.mappers.targets import Period
@@ -18,9 +19,18 @@ class Progress:
     """The period's members that count now."""
     period: Period | None = None
 
-    def restart(self, period: Period, remembers: bool) -> None:
-        self.period, self.waiting = period, {}
-        self.present = self.consumed & period.members if remembers else set()
+    def restart(self, period: Period) -> None:
+        self.period, self.waiting, self.present = period, {}, set()
+
+    def refresh(self, members: Iterable[int], remembers: bool, known: Container[int], doubted: Container[int]) -> None:
+        """Work out again whether these count."""
+        assert self.period is not None
+        for member in members:
+            is_there = member in self.waiting or member in known or (remembers and member in self.consumed)
+            if is_there and member in self.period.members and member not in doubted:
+                self.present.add(member)
+            else:
+                self.present.discard(member)
 
     def add(self, members: tuple[int, ...]) -> None:
         assert self.period is not None
@@ -29,13 +39,12 @@ class Progress:
             if member in self.period.members:
                 self.present.add(member)
 
-    def remove(self, members: tuple[int, ...], remembers: bool) -> None:
+    def remove(self, members: tuple[int, ...]) -> None:
+        """The caller calls `refresh`, unless other arrivals wait for each of them."""
         for member in members:
             self.waiting[member] -= 1
             if not self.waiting[member]:
                 del self.waiting[member]
-                if not (remembers and member in self.consumed):
-                    self.present.discard(member)
 
     @property
     def complete(self) -> bool:

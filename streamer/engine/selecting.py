@@ -118,6 +118,7 @@ def new_backfill(command: CommandRecord | Instruction) -> BackfillRecord:
         "total": command["total"],
         "by": command["by"],
         "reason": command["reason"],
+        "only_missing": command["only_missing"],
         "after": None,
         "position": 0,
         "last_key": None,

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from hashlib import blake2b
 from itertools import islice
 
 from streamer.definitions.building import build_plan
 from streamer.definitions.plan import Plan
 from streamer.engine.alarms import index_trigger, ring_partition, ring_trigger
+from streamer.engine.defining import assemble, redefine
 from streamer.engine.faults import SET_ASIDE, note_failure
 from streamer.engine.inputs.ticks import start_ticking
 from streamer.engine.journal import BYTES_A_WEIGHT, Failure, Journal
 from streamer.engine.links import converse, free_tickets, rebuild_links
+from streamer.engine.operand_changes import operand_changes
+from streamer.engine.outputs import OutputListener
+from streamer.engine.recalling import start_recall, take_recalled
 from streamer.engine.sla import follow_sla
 from streamer.engine.state import Partition
-from streamer.engine.steering import assemble, obey, redefine
+from streamer.engine.steering import obey
 from streamer.engine.timers import PARTITION_PHASES, Timer, Timers
-from streamer.engine.trigger import Context, Input, TriggerState
+from streamer.engine.trigger import Context, Listener, TriggerState
 from streamer.errors import StreamerError
-from streamer.messages.control import ACTIONS, new_note
-from streamer.messages.records import AnyEvent, Instruction, RoutedDefinition, Signals
+from streamer.messages.control import ACTIONS, NO_TRIGGER, new_note
+from streamer.messages.records import AnyEvent, Fact, Instruction, RoutedDefinition, Signals
 from streamer.messages.stored import ShardCheckpoint
+
+_MADE = "\0"
+"""Sets what a trigger makes apart from its operands. No name has this character."""
 
 
 class Fault(Exception):
@@ -46,7 +53,7 @@ class Shard:
         self.delivered = 0
         """How many listeners have had the next input. One event may be more work than a transaction has time for."""
         self._skipped = skipped
-        self._listeners: dict[str, dict[tuple[str, str], tuple[TriggerState, Input]]] = {}
+        self._listeners: dict[str, dict[tuple[str, str], tuple[TriggerState, Listener]]] = {}
         self._unsorted: set[str] = set()
 
     def feed(self, signals: Signals, budget: int = sys.maxsize) -> bool:
@@ -64,6 +71,8 @@ class Shard:
             context.now = max(at, context.now)
             if "action" in item:
                 self._instruct(item)
+            elif item.get("recall"):
+                self._recall(item)
             elif not self._deliver(item, budget):
                 return False
             self.inputs += 1
@@ -90,19 +99,20 @@ class Shard:
     def adopt(self, trigger: TriggerState) -> None:
         assemble(trigger)
         self.triggers[trigger.id] = trigger
-        for operand, asset in trigger.sources.items():
-            self._listeners.setdefault(asset, {})[trigger.id, operand] = (trigger, trigger.inputs[operand])
+        for name, asset in _heard_by(trigger):
+            listener = trigger.inputs.get(name) or OutputListener(name.removeprefix(_MADE))
+            self._listeners.setdefault(asset, {})[trigger.id, name] = (trigger, listener)
             self._unsorted.add(asset)
 
     def _disown(self, trigger: TriggerState) -> None:
         del self.triggers[trigger.id]
-        for operand, asset in trigger.sources.items():
-            del self._listeners[asset][trigger.id, operand]
+        for name, asset in _heard_by(trigger):
+            del self._listeners[asset][trigger.id, name]
             if not self._listeners[asset]:
                 del self._listeners[asset]
         self.context.journal.definitions.add(trigger.id)
 
-    def _deliver(self, event: AnyEvent, budget: int) -> bool:
+    def _deliver(self, event: AnyEvent | Fact, budget: int) -> bool:
         asset = event["asset"]
         if asset not in self._listeners:
             return True
@@ -115,14 +125,19 @@ class Shard:
                 self.delivered = done
                 return False
             done += 1
-            if trigger.faults.set_aside:
+            if trigger.faults.set_aside and "kind" not in event and not isinstance(input, OutputListener):
                 journal.failures.append(Failure(trigger.name, event, f"The trigger is set aside: {SET_ASIDE}."))
                 journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
+                continue
+            if trigger.sweep and trigger.faults.set_aside:  # Its partitions may not fit its plan.
                 continue
             if self._skipped and self._skip((self.inputs, trigger.id), trigger.id, event):
                 continue
             try:
-                input.accept(trigger, event)
+                if "kind" in event:
+                    input.take_fact(trigger, event)
+                else:
+                    input.accept(trigger, event)
                 if trigger.is_linked:
                     converse(trigger)
                 index_trigger(trigger)
@@ -131,6 +146,18 @@ class Shard:
         self.delivered = 0
         return True
 
+    def _recall(self, fact: Fact) -> None:
+        name = fact["trigger"]
+        self.context.journal.weight += 1
+        if name in self.triggers and not self.triggers[name].sweep and not self._skip((self.inputs, name), name, fact):
+            try:
+                take_recalled(trigger := self.triggers[name], fact)
+                if trigger.is_linked:
+                    converse(trigger)
+                index_trigger(trigger)
+            except Exception as error:
+                raise Fault((self.inputs, name), error) from error
+
     def _instruct(self, instruction: Instruction) -> None:
         name, action, journal = instruction["trigger"], instruction["action"], self.context.journal
         journal.weight += 1
@@ -138,7 +165,7 @@ class Shard:
             return
         try:
             if definition := instruction["definition"]:
-                self._define(name, definition, instruction["id"])
+                self._define(name, definition, instruction)
             elif name in self.triggers and action != "probe":
                 obey(self.triggers[name], instruction)
             else:
@@ -159,23 +186,32 @@ class Shard:
             )
         elif action == "grant":
             journal.notes.append(new_note("free", name, id=id))
+        elif action == "answer":
+            journal.receipts.append({"id": id, "done": True, "message": instruction["reason"] or "", "run_id": None})
+        elif action == "retract" and name == NO_TRIGGER:
+            is_known, asset = instruction["total"] > 0, instruction["asset"]
+            message = f"Retracted from {asset}, which no trigger reads." if is_known else f"{asset} has no such key."
+            journal.receipts.append({"id": id, "done": is_known, "message": message, "run_id": None})
         elif action in ACTIONS:
             journal.receipts.append(
                 {"id": id, "done": False, "message": f"No trigger is called {name}.", "run_id": None}
             )
 
-    def _define(self, name: str, definition: RoutedDefinition, revision_id: str) -> None:
-        plan = build_plan(name, definition["project"], definition["document"])
+    def _define(self, name: str, definition: RoutedDefinition, instruction: Instruction) -> None:
+        revision_id = instruction["id"]
+        plan = build_plan(definition["name"] or name, definition["project"], definition["document"])
         if trigger := self.triggers.get(name):
             self._disown(trigger)
-            redefine(trigger, plan, definition, revision_id)
+            changes = redefine(trigger, plan, definition, revision_id)
         else:
             incarnation = blake2b(f"{revision_id}/{name}".encode(), digest_size=5).hexdigest()
             trigger = new_trigger(self.context, name, plan, definition, incarnation)
+            changes = operand_changes(None, plan, {})
             start_ticking(trigger)
             follow_sla(trigger)
         self.adopt(trigger)
         rebuild_links(trigger)
+        start_recall(trigger, changes, instruction["operands"])
         self.context.journal.definitions.add(name)
         trigger.changed()
 
@@ -212,10 +248,12 @@ class Shard:
         except Exception as error:
             raise Fault(timer, error) from error
 
-    def _skip(self, step: Hashable, name: str, item: AnyEvent | Instruction | None, is_stuck: bool = False) -> bool:
+    def _skip(
+        self, step: Hashable, name: str, item: AnyEvent | Instruction | Fact | None, is_stuck: bool = False
+    ) -> bool:
         if (reason := self._skipped.get(step)) is None:
             return False
-        self.context.journal.failures.append(Failure(name, item, reason))
+        self.context.journal.failures.append(Failure(name, None if item is None or "kind" in item else item, reason))
         if name in self.triggers:
             note_failure(self.triggers[name], reason, is_stuck)
             if self.triggers[name].faults.set_aside:
@@ -236,4 +274,11 @@ def new_trigger(
 ) -> TriggerState:
     trigger = TriggerState(context, name, plan.name, plan, definition["sources"], incarnation, definition["renames"])
     trigger.watched_for, trigger.lineage = definition["watched_for"], definition["lineage"]
+    trigger.makes = definition["makes"]
     return trigger
+
+
+def _heard_by(trigger: TriggerState) -> Iterator[tuple[str, str]]:
+    """The name of each of its listeners, and that of the asset."""
+    yield from trigger.sources.items()
+    yield from ((_MADE + name, asset) for name, asset in trigger.makes.items())

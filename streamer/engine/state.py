@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from streamer.definitions.conditions import SCHEDULE
 from streamer.engine.rollups import Progress
+from streamer.engine.seen_ids import EarlierIds
 from streamer.engine.timers import Timer
+from streamer.messages.stored import Doubt
 
 UNPARTITIONED = ""
 """The key of an unpartitioned trigger's only partition."""
+
+_NOTHING: Mapping[int, Any] = {}
 
 State = Literal["idle", "waiting", "ready", "queued"]
 
@@ -42,6 +47,48 @@ class MatchedArrival(Arrival):
     __slots__ = ("asset",)
 
 
+class Known(NamedTuple):
+    """History: an operand or member is met by data that is no news."""
+
+    is_skipped: bool
+    at: int
+    """When it came about, or 0 if it does not expire."""
+
+
+PRESENT, SKIPPED = Known(False, 0), Known(True, 0)
+NO_MEMBERS = (0,)
+"""What stands for the members of an operand that has none."""
+
+
+class EarlierRun(NamedTuple):
+    run: int
+    fired_at: int
+    status: str
+    message: str
+
+
+@dataclass(slots=True, eq=False)
+class Outputs:
+    """The assets that a partition makes. Only `doubts` and `outputs` change it."""
+
+    published: tuple[str, ...] = ()
+    """Those that have had an event since its latest run fired."""
+    doubted: tuple[str, ...] = ()
+    doubted_by: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class ByHand:
+    """What people have done in place of the condition."""
+
+    fired: int = 0
+    """The number of its last run from `fire`."""
+    excused_at: int = 0
+    """What had arrived by then starts no deadline."""
+    is_done: bool = False
+    is_reopened: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class PastRuns:
     """What became of a partition's runs. Only `history` changes it."""
@@ -57,6 +104,11 @@ class PastRuns:
     late: bool = False
     retracted: bool = False
     """Since its latest run."""
+    reported_at: int = 0
+    earlier: EarlierRun | None = None
+    """While the latest is pending, the last run that was heard of. It is the latest again if that one never starts."""
+    outputs: Outputs | None = None
+    by_hand: ByHand | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -65,7 +117,7 @@ class Partition:
     waiting: dict[str, list[Arrival] | deque[Arrival]] = field(default_factory=dict)
     """By operand, oldest first. None is empty. A list is smaller, so it stays one until only its oldest are taken."""
     seen: bytes = b""
-    """Digests of the latest events' ids, end to end."""
+    """Like `ids`, of the events that 0.2.0 or earlier counted. These digests leave the key out."""
     last_event_at: int = 0
     touched_at: int = 0
     revision: int = 0
@@ -81,8 +133,29 @@ class Partition:
     versions: dict[int, int] | None = None
     """Digests of the values that `changed` compares with, and of what was retracted."""
     history: PastRuns | None = None
+    ids: bytes = b""
+    """Digests of the latest events' ids and keys, end to end."""
+    known: dict[str, dict[int, Known]] | None = None
+    """By operand and member. As in `doubts`, none of the dicts is empty."""
+    doubts: dict[str, dict[int, tuple[Doubt, ...]]] | None = None
+    earlier_ids: EarlierIds | None = None
     state: State = "idle"
     timer: Timer | None = None
+
+    def known_of(self, operand: str) -> Mapping[int, Known]:
+        return self.known.get(operand, _NOTHING) if self.known else _NOTHING
+
+    def doubts_of(self, operand: str) -> Mapping[int, tuple[Doubt, ...]]:
+        return self.doubts.get(operand, _NOTHING) if self.doubts else _NOTHING
+
+    def has_seen(self, digest: bytes) -> bool:
+        return digest in self.ids or (self.earlier_ids is not None and digest in self.earlier_ids)
+
+    @property
+    def has_run(self) -> bool:
+        """Or was done by hand."""
+        history = self.history
+        return bool(self.revision or self.fired_at or (history and (history.run or history.succeeded)))
 
     def waiting_since(self) -> int:
         return min(arrivals[0].at for arrivals in self.waiting.values())

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
-from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
@@ -15,15 +13,20 @@ from streamer.engine.history import restore_history
 from streamer.engine.inputs.ticks import recheck_next_tick
 from streamer.engine.journal import Journal
 from streamer.engine.links import rebuild_links
-from streamer.engine.partition.transitions import index, recount, restore_arrival, restore_order, restore_readiness
-from streamer.engine.rollups import Progress
+from streamer.engine.partition.restoring import restore_arrival, restore_ids, restore_order, restore_readiness
+from streamer.engine.partition.transitions import index, recount
+from streamer.engine.partition_records import (
+    arrival_from,
+    encode_arrival,
+    encode_partition,
+    encode_queued,
+    partition_from,
+)
 from streamer.engine.shard import Shard, new_trigger
-from streamer.engine.state import Arrival, MatchedArrival, Partition, PastRuns
+from streamer.engine.state import Partition
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
-from streamer.messages.fields import NO_EXTRA
-from streamer.messages.records import Row
 
 Change = tuple[str, bytes | None, bool]
 """A key, its value (None deletes it), and whether it belongs to a partition rather than to its whole trigger."""
@@ -31,7 +34,7 @@ Change = tuple[str, bytes | None, bool]
 _Stored = TypeVar("_Stored", bound=Mapping[str, object])
 _STATUS_FIELDS = {
     **{name: name for name in ("paused_at", "paused_by", "resumed_at", "commands", "backfills", "paced_until")},
-    **{name: name for name in ("forgotten", "sweep")},
+    **{name: name for name in ("forgotten", "is_forgetting", "sweep", "recall")},
     **{name: f"links.{name}" for name in ("probing", "echoes", "probed")},
     **{name: f"faults.{name}" for name in ("failed_at", "set_aside")},
     **{"runs": "runs.count", "last_run": "runs.last", "sla_from": "sla.since", "is_late": "sla.is_late"},
@@ -41,27 +44,6 @@ _STATUS_FIELDS = {
 _RECORDS_A_PULSE = 10_000
 
 
-def _rollups(partition: Partition) -> list[Row]:
-    """Periods that only wait follow from their arrivals. A coarse `output_format` gives one key any number of them."""
-    periods = (each for each in (partition.rollups or {}).items() if each[1].consumed or not each[1].waiting)
-    return [
-        {"operand": operand, "anchor": anchor, "consumed": sorted(progress.consumed)}
-        for (operand, anchor), progress in sorted(periods)
-    ]
-
-
-def _partition_encoder(queued: bool) -> Callable[[Partition], bytes]:
-    return keys.READINESS.codec.object_encoder(
-        rollups=lambda each: each.rollups and _rollups(each),
-        versions=lambda each: each.versions and list(chain.from_iterable(each.versions.items())),
-        queued=lambda each: queued,
-    )
-
-
-_encode_partition, _encode_queued = _partition_encoder(False), _partition_encoder(True)
-_encode_arrival = keys.ARRIVAL.codec.object_encoder(
-    partition_key=lambda arrival: arrival.partition_key or "", source=lambda arrival: arrival.source or ""
-)
 _encode_definition = keys.DEFINITION.codec.object_encoder(
     project=attrgetter("plan.project"), document=attrgetter("plan.document")
 )
@@ -82,10 +64,14 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
     """What must be written for the journal's work to last. `offset` is that of the first unfinished signals."""
     for (name, key), partition in journal.partitions.items():
         is_queued = partition and partition.state == "queued" and shard.triggers[name].is_linked
-        value = (_encode_queued if is_queued else _encode_partition)(partition) if partition else None
+        value = (encode_queued if is_queued else encode_partition)(partition) if partition else None
         yield f"{keys.READINESS}/{name}/{key}", value, bool(key)
     for (name, sequence), (key, arrival) in journal.arrivals.items():
-        yield f"{keys.ARRIVAL}/{name}/{sequence}/{key}", _encode_arrival(arrival) if arrival else None, bool(key)
+        yield f"{keys.ARRIVAL}/{name}/{sequence}/{key}", encode_arrival(arrival) if arrival else None, bool(key)
+    for (name, lowest), block in journal.blocks.items():
+        yield *keys.SETTLED.entry(block, name, lowest), True
+    for (name, number, key), digests in journal.ids.items():
+        yield *keys.SEEN_IDS.entry(None if digests is None else {"digests": digests}, name, str(number), key), bool(key)
     for name in journal.definitions:
         yield (
             f"{keys.DEFINITION}/{name}",
@@ -136,9 +122,9 @@ def restore(
         offset, shard.inputs, shard.delivered = checkpoint["offset"], checkpoint["inputs"], checkpoint["delivered"]
         shard.context.now, shard.context.sequence = checkpoint["clock"], checkpoint["sequence"]
     for (_, name), definition in records(keys.DEFINITION, 1):
-        plan = build_plan(name, definition["project"], definition["document"])
+        plan = build_plan(definition["name"] or name, definition["project"], definition["document"])
         trigger = new_trigger(shard.context, name, plan, definition, definition["incarnation"])
-        trigger.first_names = definition["first_names"]
+        trigger.first_names, trigger.former_names = definition["first_names"], definition["former_names"]
         shard.adopt(trigger)
     for (_, name), status in records(keys.STATUS, 1):
         trigger = shard.triggers[name]
@@ -162,11 +148,15 @@ def restore(
         shard.triggers[name].idle[partition.key] = partition
         if record["queued"]:
             queued.add(partition)
+    for (_, name, lowest), block in records(keys.SETTLED, 2):
+        shard.triggers[name].settled.load(lowest, block)
+    for (_, name, number, key), chunk in sorted(records(keys.SEEN_IDS, 3), key=lambda each: int(each[0][2])):
+        restore_ids(shard.triggers[name].idle[key], int(number), chunk["digests"])
     # Arrivals come in the order they were first written, so the longest-waiting partitions stay first.
     for (_, name, sequence, key), arrival in records(keys.ARRIVAL, 3):
         trigger = shard.triggers[name]
         partition = trigger.waiting.get(key) or trigger.idle[key]
-        restore_arrival(trigger, partition, _arrival(int(sequence), arrival, partition.touched_at, texts))
+        restore_arrival(trigger, partition, arrival_from(int(sequence), arrival, partition.touched_at, texts))
     for trigger in shard.triggers.values():
         _rebuild_indexes(trigger, queued)
     # Rebuilding has changed no record, but a period may have ended at this very instant.
@@ -194,46 +184,3 @@ def _rebuild_indexes(trigger: TriggerState, queued: Container[Partition]) -> Non
             index(trigger, partition)
     trigger.runs.pending = dict(sorted(trigger.runs.pending.items()))
     index_trigger(trigger)
-
-
-def partition_from(key: str, record: Row) -> Partition:
-    last_event_at, touched_at, rollups = record["last_event_at"], record["touched_at"], record["rollups"]
-    return Partition(
-        key,
-        {},
-        record["seen"],
-        last_event_at,
-        last_event_at if touched_at == last_event_at else touched_at,
-        record["revision"],
-        record["fired_at"],
-        record["logical_date"],
-        tuple(map(sys.intern, record["consumed"])) if record["consumed"] else (),
-        {(each["operand"], each["anchor"]): Progress(set(each["consumed"])) for each in rollups} if rollups else None,
-        record["ready_at"],
-        record["ready_order"],
-        record["overdue"],
-        dict(zip(versions[::2], versions[1::2], strict=True)) if (versions := record["versions"]) else None,
-        PastRuns(**history | {"status": sys.intern(history["status"])}) if (history := record["history"]) else None,
-    )
-
-
-def _arrival(sequence: int, record: Row, touched_at: int, texts: dict[str, str]) -> Arrival:
-    at = touched_at if record["at"] == touched_at else record["at"]
-    arrival = (MatchedArrival if record["asset"] else Arrival)(
-        sequence,
-        sys.intern(record["operand"]),
-        at,
-        record["id"],
-        at if record["time"] == at else record["time"],
-        texts.setdefault(record["partition_key"], record["partition_key"]) or None,
-        record["source"] or None,
-        NO_EXTRA if record["extra"] == NO_EXTRA else record["extra"],
-        at if record["last_at"] == at else record["last_at"],
-        record["count"],
-        record["anchor"],
-        tuple(record["members"]),
-        True,
-    )
-    if type(arrival) is MatchedArrival:
-        arrival.asset = record["asset"]
-    return arrival

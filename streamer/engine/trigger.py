@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from streamer import limits, times
-from streamer.definitions.mappers.targets import Period
+from streamer.definitions.mappers.targets import Period, Target
 from streamer.definitions.plan import Plan
 from streamer.definitions.schedules.base import Tick
 from streamer.engine.journal import BYTES_A_WEIGHT, Journal
+from streamer.engine.settled import Changed, Settled
 from streamer.engine.state import Arrival, Partition
 from streamer.engine.timers import Timer, Timers
 from streamer.engine.trigger_parts import FaultState, IgnoredState, LinkState, RunState, SlaState, TickState
 from streamer.messages.control import new_note
 from streamer.messages.keys import TICKET, Word
-from streamer.messages.records import AnyEvent, Instruction, NoticeRecord, RunRecord
-from streamer.messages.stored import BackfillRecord, Shelved, Sweep
+from streamer.messages.records import AnyEvent, Fact, Instruction, NoticeRecord, RoutedEvent, RunRecord
+from streamer.messages.stored import BackfillRecord, FormerName, Recall, Shelved, Sweep
 from streamer.wording import shortened
 
 _Shelved = TypeVar("_Shelved", bound=Shelved)
@@ -69,7 +70,25 @@ class Standing(NamedTuple):
     present: frozenset[int] = frozenset()
 
 
-class Input(Protocol):
+class TakenBack(NamedTuple):
+    """What a retraction did to one operand of a partition."""
+
+    dropped: Sequence[Arrival]
+    was_used: bool
+    """It was met by more than what waited."""
+
+
+class Listener(Protocol):
+    """What a shard tells of an asset."""
+
+    def accept(self, trigger: TriggerState, event: AnyEvent) -> None:
+        """Count an event in each partition that it is for, or say why not."""
+
+    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
+        """Take history, a doubt or the end of one, wherever an event with that key would go."""
+
+
+class Input(Listener, Protocol):
     """One operand of the condition. Its kinds are in `inputs`."""
 
     name: str
@@ -78,8 +97,14 @@ class Input(Protocol):
     is_plain: bool
     """Any arrival meets it, and a run takes them all. The hot path then does not ask it `is_met`."""
 
-    def accept(self, trigger: TriggerState, event: AnyEvent) -> None:
-        """Count an event of its asset in each partition that it is for, or say why not."""
+    def targets_of(self, trigger: TriggerState, key: str | None) -> Sequence[Target]:
+        """Where an event with this key would count. Nowhere, if the mapper refuses it."""
+
+    def digest(self, id: str, own_asset: str, key: str | None) -> bytes:
+        """What an event is known by, if it is sent again."""
+
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        """Whether it is met by skips alone, or has no say in that."""
 
     def is_met(self, trigger: TriggerState, partition: Partition) -> bool: ...
 
@@ -88,11 +113,17 @@ class Input(Protocol):
     def consume(self, trigger: TriggerState, partition: Partition, run: Draft) -> None:
         """Take what the run is for, and put it in. Nothing of this input need be waiting."""
 
-    def retract(self, trigger: TriggerState, own_asset: str, key: str | None) -> dict[str, list[Arrival]]:
+    def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
         """Take back the events with this key: under `match`, only those of `own_asset`.
 
-        Returns what was dropped, for each partition in which it changed anything. The caller settles those.
+        Unless it `is_known` to the ledger, a key takes back only what is plainly its own. The caller settles the
+        partitions in which it changed anything, which are those returned.
         """
+
+    def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
+        """Whether an event that a run of the partition lists has been taken back since."""
+
+    def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None: ...
 
     def deadline_from(self, trigger: TriggerState, partition: Partition) -> int | None:
         """When its waiting arrivals started the deadline, if they did."""
@@ -149,6 +180,8 @@ class TriggerState:
     first_names: Mapping[str, str] = field(default_factory=dict)
     watched_for: int = 0
     lineage: str = ""
+    makes: Mapping[str, str] = field(default_factory=dict)
+    former_names: Sequence[FormerName] = ()
 
     ticks: TickState = field(default_factory=TickState)
     sla: SlaState = field(default_factory=SlaState)
@@ -171,6 +204,7 @@ class TriggerState:
     waiting: dict[str, Partition] = field(default_factory=dict)
     """Those that have arrivals, in the order they began to wait."""
     idle: dict[str, Partition] = field(default_factory=dict)
+    settled: Settled = field(default_factory=Settled)
     overdue: int = 0
     queue: list[tuple[int, str]] = field(default_factory=list)
     """A heap of the order and key of each queued partition, and of some that no longer are."""
@@ -178,6 +212,9 @@ class TriggerState:
     ahead: set[str] = field(default_factory=set)
     """Those that have only events of earlier periods, and whose own has not ended. They are not shown as waiting."""
     forgotten: int | None = None
+    is_forgetting: bool = False
+    recall: Recall | None = None
+    """History that is still coming."""
     sweep: Sweep | None = None
     unswept: list[str] | None = None
     removed: bool = False
@@ -200,6 +237,7 @@ class TriggerState:
     has_offsets: bool = False
 
     def find(self, key: str) -> Partition | None:
+        """Not one that is settled: `wake` finds those too."""
         return self.waiting.get(key) or self.idle.get(key)
 
     def partitions(self) -> Iterator[Partition]:
@@ -211,6 +249,16 @@ class TriggerState:
         journal.triggers.add(self.id)
         if partition is not None:
             journal.partitions[self.id, partition.key] = partition
+
+    def store_blocks(self, changed: Changed) -> None:
+        journal = self.context.journal
+        journal.triggers.add(self.id)
+        for lowest, block in changed.items():
+            if (self.id, lowest) not in journal.blocks:
+                journal.weight += (
+                    1 + (len(block["keys"]) + sum(map(len, block["shapes"])) if block else 0) // BYTES_A_WEIGHT
+                )
+            journal.blocks[self.id, lowest] = block
 
     def pace(self, steps: int) -> None:
         """Let the clock move on, or millions of past ticks would keep the shard from every input, even a `clear`."""
@@ -263,7 +311,12 @@ class TriggerState:
         return next((id for id, ticket in self.shelf(TICKET).items() if ticket["granted"]), None)
 
     def run_id(self, number: int) -> str:
-        return f"{self.name}-{self.incarnation}-{number}"
+        name = (
+            next((each["name"] for each in self.former_names if number <= each["runs"]), self.name)
+            if self.former_names
+            else self.name
+        )
+        return f"{name}-{self.incarnation}-{number}"
 
     def number_of(self, run_id: str) -> int | None:
         """None unless it is one of this trigger's runs, since it was last created."""

@@ -38,7 +38,7 @@ class Watching:
 
     def held_by(self, name: str, key: str) -> Iterator[tuple[str, list[str]]]:
         """Each waiter that this partition leads to, and its partitions: none stands for all."""
-        if self._lineage and name in self.watchers:
+        if self._lineage and (name := self._catalogue.current_name(name)) in self.watchers:
             reached = self._lineage.downstream_of(name, [key], self._on_a_path)
             yield from ((each, sorted(reached[each] or ())) for each in self.watchers[name] if each in reached)
 

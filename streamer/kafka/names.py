@@ -30,6 +30,7 @@ class Names:
         self.conditions = f"{prefix}.state.conditions"
         self.partitions = f"{prefix}.state.partitions"
         self.assets = f"{prefix}.state.assets"
+        self.ledger = f"{prefix}.state.ledger"
         self.lineage = f"{prefix}.state.lineage"
         self.watches = f"{prefix}.state.watches"
 

@@ -71,6 +71,7 @@ def _layouts(names: Names, shards: int, event_topics: Iterable[str], run_topics:
         names.conditions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.partitions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.assets: Layout(1, True, _COMPACT, _SMALL_SEGMENTS),
+        names.ledger: Layout(1, True, _COMPACT, _SMALL_SEGMENTS),
         names.lineage: Layout(1, False, {}, _DELETE | _kept(7)),
         names.watches: Layout(WATCH_PARTITIONS, False, _COMPACT, _SMALL_SEGMENTS),
     }

@@ -14,15 +14,20 @@ from streamer.messages.formats import RUN
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import CommandRecord, RunStatusRecord
 
-ACTIONS = ("pause", "resume", "fire", "backfill", "cancel_backfill", "clear", "rerun", "retract")
+ACTIONS = ("pause", "resume", "fire", "backfill", "cancel_backfill", "clear", "rerun", "retract", "done")
+ASSET_ACTIONS = ("mark", "skip")
+NO_TRIGGER = "-"
+"""In a command that is about an asset alone. No trigger can have this name."""
 NOTES = ("ask", "free", "busy", "idle", "probe", "echo")
 """What a trigger tells the router, about its pool or for `wait_for_upstream`."""
+DATA_NOTES = ("doubt", "lift", "skipped", "publish", "recall")
+"""What a trigger tells the router of the assets that it makes, or asks of those that it reads."""
 FINAL_STATUSES = ("succeeded", "failed", "cancelled")
 FAILURES = ("failed", "timed_out")
 NO_ARGUMENTS: Mapping[str, object] = {
     **dict.fromkeys(("partition_key", "logical_date", "start", "end", "run", "asset", "target", "by", "reason")),
-    **dict.fromkeys(("drop", "newest_first", "only_failed"), False),
-    **{"partition_keys": [], "operands": [], "selects": "tick", "total": 0},
+    **dict.fromkeys(("drop", "newest_first", "only_failed", "only_missing", "skipped"), False),
+    **{"partition_keys": [], "operands": [], "runs": [], "selects": "tick", "total": 0},
 }
 
 
@@ -57,8 +62,8 @@ def new_status(
 def check_command(command: CommandRecord) -> None:
     check_text(command["id"], "id", limits.KEY_LENGTH)
     check_text(command["trigger"], "trigger", limits.KEY_LENGTH)
-    if command["action"] not in (*ACTIONS, *NOTES):
-        raise InputError(f"{command['action']!r:.80} is not one of the actions {', '.join(ACTIONS)}")
+    if command["action"] not in (*ACTIONS, *ASSET_ACTIONS, *NOTES, *DATA_NOTES):
+        raise InputError(f"{command['action']!r:.80} is not one of the actions {', '.join((*ACTIONS, *ASSET_ACTIONS))}")
     if command["partition_key"] is not None:
         check_text(command["partition_key"], "the partition key", limits.KEY_LENGTH)
     for name in ("logical_date", "start", "end"):
@@ -70,10 +75,10 @@ def check_command(command: CommandRecord) -> None:
     _check_keys(command["partition_keys"])
     if command["action"] == "backfill":
         _check_backfill(command)
-    if command["action"] == "retract":
+    if command["action"] in ("retract", *ASSET_ACTIONS, *DATA_NOTES):
         check_text(command["asset"], "the asset", limits.NAME_LENGTH)
-    if command["action"] == "rerun":
-        _check_rerun(command)
+    if runs := [command["run"] or b""] if command["action"] == "rerun" else command["runs"]:
+        _check_runs(runs)
 
 
 def _check_keys(keys: Sequence[str]) -> None:
@@ -95,16 +100,15 @@ def _check_backfill(command: CommandRecord) -> None:
         raise InputError("the backfill ends before it starts")
 
 
-def _check_rerun(command: CommandRecord) -> None:
-    if len(command["run"] or b"") > limits.RERUN_BYTES:
+def _check_runs(runs: Sequence[bytes]) -> None:
+    if sum(map(len, runs)) > limits.RERUN_BYTES:
         raise InputError(f"the run to repeat is larger than the limit of {limits.RERUN_BYTES // limits.KIB} KiB")
-    try:
-        run = RUN.decode(command["run"] or b"")
-    except Exception:  # fastavro raises whatever the bytes lead it into
-        raise InputError("a rerun needs the run to repeat") from None
-    if run["trigger"] != command["trigger"]:
-        raise InputError(f"{run['run_id']:.250} is no run of {command['trigger']}")
-    _check_keys(keys_of(run))
+    for each in runs:
+        try:
+            run = RUN.decode(each)
+        except Exception:  # fastavro raises whatever the bytes lead it into
+            raise InputError("a rerun needs the run to repeat") from None
+        _check_keys(keys_of(run))
 
 
 def check_status(status: RunStatusRecord) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 from streamer.messages import stored
 from streamer.messages.formats import Fields, Format, UnknownFormat
-from streamer.messages.records import Receipt, Row
+from streamer.messages.records import MatchedEvent, Receipt, Row
 
 FORMATS: dict[str, Format[Any]] = {}
 
@@ -38,15 +38,26 @@ REVISION = _word("revision", "revision", stored.Revision)
 APPLIED_TRIGGER = _word("applied-trigger", "applied_trigger", stored.TriggerRecord)  # /TRIGGER
 APPLIED_ASSET = _word("applied-asset", "applied_asset", stored.AppliedAsset)  # /PROJECT/ASSET
 APPLIED_POOL = _word("applied-pool", "applied_pool", stored.AppliedPool)  # /POOL
+APPLIED_NAME = _word("applied-name", "applied_name", stored.AppliedName)  # /TRIGGER
 
 # The assets topic
 ROUTE = _word("route", "route_checkpoint", stored.RouteCheckpoint)
 ACTIVITY = _word("asset", "asset_activity", stored.AssetActivity)  # /ASSET
 SLOT = _word("slot", "slot", stored.SlotRecord)  # /TICKET
 OPEN_TRANSACTION = _word("open-transaction", "open_transaction", stored.OpenTransaction)
+LEDGER = _word("ledger", "ledger_status", stored.LedgerStatus)
+LEDGER_ASSET = _word("ledger-asset", "ledger_asset", stored.LedgerAsset)  # /ASSET
+RECALL = _word("recall", "recall_request", stored.RecallRequest)  # /TRIGGER
 RESHARD = _word("reshard", "reshard", stored.ReshardRecord)  # In each shard's partitions too, with /TOPIC
 
-# The conditions topic
+# The ledger topic. After the slash come the asset, the key and a suffix, joined by NULs.
+EVENT = _word("event", "ledger_event", MatchedEvent)
+MARK = _word("mark", "ledger_fact", stored.LedgerFact)
+SKIP = _word("skip", "ledger_fact", stored.LedgerFact)
+RETRACTION = _word("retraction", "ledger_fact", stored.LedgerFact)
+DOUBT = _word("doubt", "ledger_fact", stored.LedgerFact)  # Its suffix is the run that failed.
+
+# The conditions topic. Here and below, TRIGGER is the trigger's id.
 SHARD = _word("shard", "shard_checkpoint", stored.ShardCheckpoint)
 EMITTED = _word("emitted", "emitted", stored.Emitted)
 RECEIPT = _word("receipt", "receipt", Receipt)
@@ -59,11 +70,14 @@ TICKET = _word("ticket", "ticket", stored.Ticket)  # /TRIGGER/TICKET
 UPSTREAM = _word("upstream", "upstream_work", stored.UpstreamWork)  # /TRIGGER/OTHER_TRIGGER/PARTITION
 RERUN = _word("rerun", "request", stored.RunRequest)  # /TRIGGER/RUN_ID
 FIRE = _word("fire", "request", stored.RunRequest)  # /TRIGGER/COMMAND_ID
-SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE)
+MOVED = _word("moved", "moved_arrival", stored.MovedArrival)  # /TRIGGER/DIGEST
+SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED)
 
 # The partitions topic; with an empty PARTITION, the conditions topic. `engine.storage` types them.
 READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION
 ARRIVAL = _word("arrival", "arrival", Row)  # /TRIGGER/SEQUENCE/PARTITION
+SEEN_IDS = _word("ids", "seen_ids", stored.SeenIdsRecord)  # /TRIGGER/NUMBER/PARTITION
+SETTLED = _word("settled", "settled_block", stored.SettledBlock)  # /TRIGGER/LOWEST_KEY; always in the partitions topic
 
 # What fastavro, or code that trusts a record, raises when the record is not what it should be.
 _SYMPTOMS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, AssertionError)

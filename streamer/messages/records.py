@@ -7,7 +7,7 @@ Row = dict[str, Any]
 """JSON on its way to a person or a program."""
 
 NoticeKind = Literal[
-    "overdue", "missed", "expired", "rejected", "timed_out", "set_aside", "late", "reopened", "retracted"
+    "overdue", "missed", "expired", "rejected", "timed_out", "set_aside", "late", "reopened", "retracted", "forgetting"
 ]
 NOTICE_KINDS: tuple[str, ...] = get_args(NoticeKind)
 
@@ -120,6 +120,9 @@ class _Order(TypedDict):
     target: str | None
     by: str | None
     reason: str | None
+    only_missing: bool
+    skipped: bool
+    runs: Sequence[bytes]
 
 
 @final
@@ -134,6 +137,8 @@ class RoutedDefinition(TypedDict):
     renames: Mapping[str, str]
     watched_for: int
     lineage: str
+    name: str
+    makes: Mapping[str, str]
 
 
 @final
@@ -143,9 +148,25 @@ class Instruction(_Order):
     status: str | None
 
 
+@final
+class Fact(TypedDict):
+    kind: str
+    asset: str
+    own_asset: str
+    partition_key: str | None
+    id: str
+    time: int
+    source: str | None
+    extra: str
+    at: int
+    arrived_at: int
+    trigger: str
+    recall: str
+
+
 class Signals(TypedDict):
     sequence: int
-    inputs: list[RoutedEvent | Instruction | MatchedEvent]
+    inputs: list[RoutedEvent | Instruction | MatchedEvent | Fact]
     clock: int
     routed_at: int
 

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 from streamer.messages import keys
 from streamer.messages.encoder import array, compile_encoder, joined_array, long
+from streamer.messages.fields import NO_EXTRA
 from streamer.messages.formats import SIGNALS
+from streamer.messages.records import Fact
 
 _SCHEMA: Any = SIGNALS.schema
-_EVENT, _INSTRUCTION, _MATCHED = _SCHEMA["fields"][1]["type"]["items"]
+_EVENT, _INSTRUCTION, _MATCHED, _FACT = _SCHEMA["fields"][1]["type"]["items"]
 
 # An Avro union starts with the number of its branch.
 EVENT_BRANCH = long(0)
 encode_event = compile_encoder(_EVENT)
 encode_instruction = compile_encoder(_INSTRUCTION, header=long(1))
-encode_matched = compile_encoder(_MATCHED, header=long(2))
+MATCHED_BRANCH = long(2)
+encode_matched = compile_encoder(_MATCHED)
+NO_OWN_ASSET = long(0)
+"""What makes an encoded event a `MatchedEvent`, as the ledger keeps it."""
+encode_fact = compile_encoder(_FACT, header=long(3))
+
+
+def new_fact(kind: str, asset: str, own_asset: str, key: str | None, at: int, **others: Any) -> Fact:
+    """By default it is for every reader, and arrives as it comes about."""
+    defaults = {"id": "", "time": at, "source": None, "extra": NO_EXTRA, "arrived_at": at, "trigger": "", "recall": ""}
+    fact = {"kind": kind, "asset": asset, "own_asset": own_asset, "partition_key": key or None, "at": at}
+    return cast(Fact, {**defaults, **fact, **others})
 
 
 def pack(sequence: int, inputs: Collection[bytes], clock: int, routed_at: int) -> bytes:

@@ -25,6 +25,7 @@ class AppliedAsset(TypedDict):
     match: str | None
     formerly: str | None
     extra: str | None
+    remember: bool
 
 
 class TriggerRecord(TypedDict):
@@ -45,6 +46,7 @@ class AppliedTrigger(TriggerRecord):
     builds_on: list[str]
     pool: str | None
     upstream_wait: int
+    formerly: str | None
 
 
 @final
@@ -54,7 +56,15 @@ class AppliedPool(TypedDict):
     slots: int
 
 
-Applied = AppliedAsset | AppliedTrigger | AppliedPool
+@final
+class AppliedName(TypedDict):
+    name: str
+    project: str
+    id: str
+    former_names: list[str]
+
+
+Applied = AppliedAsset | AppliedTrigger | AppliedPool | AppliedName
 
 
 class Position(TypedDict):
@@ -102,9 +112,42 @@ class Emitted(TypedDict):
     checksum: int
 
 
+class LedgerFact(TypedDict):
+    at: int
+    own_asset: str
+    by: str | None
+    reason: str | None
+
+
+class LedgerAsset(TypedDict):
+    former_names: Mapping[str, int]
+
+
+class Stretch(Position):
+    end: int
+
+
+class LedgerStatus(TypedDict):
+    commands: bytes
+    backlog: list[Stretch]
+
+
+class RecallRequest(TypedDict):
+    id: str
+    assets: Sequence[str]
+    after: str | None
+    size: int
+
+
+class FormerName(TypedDict):
+    name: str
+    runs: int
+
+
 class TriggerDefinition(RoutedDefinition):
     incarnation: str
     first_names: Mapping[str, str]
+    former_names: Sequence[FormerName]
 
 
 class LastRunRecord(TypedDict):
@@ -130,6 +173,7 @@ class BackfillRecord(TypedDict):
     last_run: int
     by: str | None
     reason: str | None
+    only_missing: bool
 
 
 class Sweep(TypedDict):
@@ -139,6 +183,19 @@ class Sweep(TypedDict):
     after: str | None
     count: int
     renamed: Mapping[str, str]
+    remapped: list[str]
+    refiltered: list[str]
+    document: str
+    is_deep: bool
+
+
+class Recall(TypedDict):
+    id: str
+    operands: list[str]
+    only_doubts: list[str]
+    after: str | None
+    since: int
+    has_skips: bool
 
 
 class IgnoredRecord(TypedDict):
@@ -186,6 +243,8 @@ class TriggerStatus(TypedDict):
     pending_since: int | None
     failing: int
     late: int
+    recall: Recall | None
+    is_forgetting: bool
 
 
 class ActiveRunRecord(TypedDict):
@@ -223,10 +282,35 @@ class UpstreamWork(Shelved):
     partition_keys: Sequence[str]
 
 
+class Doubt(TypedDict):
+    id: int
+    at: int
+    run_id: str
+    partition_key: str
+
+
 class LatestEvent(Shelved):
     event: MatchedEvent | None
     seen: bytes
     version: int | None
+    doubts: Sequence[Doubt]
+    retracted_at: int
+
+
+class MovedArrival(Shelved):
+    arrival: bytes
+
+
+class SeenIdsRecord(TypedDict):
+    digests: bytes
+
+
+class SettledBlock(TypedDict):
+    keys: str
+    rows: str
+    shapes: list[bytes]
+    untimed: int
+    oldest: int
 
 
 class RunRequest(Shelved):

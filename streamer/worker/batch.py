@@ -11,7 +11,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.topics import own_topics
 from streamer.kafka.transactions import BY_KEY, Outgoing
-from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN
+from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS
 from streamer.messages.outputs import run_key
 from streamer.messages.records import CommandRecord, EventRecord, own_asset_of
 from streamer.worker.parking import ParkedRuns
@@ -56,6 +56,8 @@ class Batch:
         names = self._connection.names
         for note in journal.notes:  # Never through a registry: only the router reads them.
             self.records.append((names.control, COMMAND.encode(note), note["trigger"], 0))
+        for status in journal.statuses:
+            self.records.append((names.control, RUN_STATUS.encode(status), status["trigger"], 0))
         for failure in journal.failures:
             self.records.append(dead_letter(names, _as_published(failure), failure.reason, trigger=failure.trigger))
         self.failures += len(journal.failures)

@@ -203,6 +203,8 @@ class Routing(threading.Thread):
 
     def _records(self, inputs: Inputs, is_beat: bool) -> Iterator[Outgoing]:
         router, names = self._router, self._names
+        for key, value in router.take_ledger_records().items():
+            yield names.ledger, value, key, 0
         for shard, signals in router.flush(inputs.complete_until or 0, times.now(), to_all=is_beat):
             yield names.signals, signals, None, shard
         for key, value in router.take_changes():

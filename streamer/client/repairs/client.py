@@ -23,9 +23,9 @@ from streamer.definitions.assets import Asset
 from streamer.definitions.plan import Plan
 from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.definitions.values import read_moment
+from streamer.engine.asset_commands import declared_asset, retraction_commands
 from streamer.engine.explanation import Explanation, PartitionedExplanation
 from streamer.engine.lineage import Lineage
-from streamer.engine.retractions import retraction_commands
 from streamer.engine.selecting import planned_partitions, read_time
 from streamer.errors import InputError, NotFound
 from streamer.kafka.applied import read_catalogue
@@ -314,7 +314,12 @@ class Steering:
         """Takes back what the asset said for that key. Without one, its events that had none."""
         request, catalogue = self._request(reason, dry_run, request_id), read_catalogue(self._connection)
         name = asset.name if isinstance(asset, Asset) else asset
-        commands = [request.command(**each) for each in retraction_commands(catalogue, name, partition_key)]
+        commands = [
+            request.command(**each)
+            for each in retraction_commands(
+                catalogue, {declared_asset(catalogue, name): []}, partition_key, lambda *_: ()
+            )
+        ]
         name, readers = catalogue.listed_as(name), [command["trigger"] for command in commands]
         for command in commands:
             request.add(command, f"Would retract {_named(name, partition_key)} from {command['trigger']}.")

@@ -6,11 +6,12 @@ from streamer.engine.gates.debounce import Debounce
 from streamer.engine.gates.earlier import EarlierPartitions
 from streamer.engine.gates.pause import Pause
 from streamer.engine.gates.pool import Pool
+from streamer.engine.gates.recall import Recalling
 from streamer.engine.gates.upstream import UpstreamAsWhole, UpstreamPartitions
 from streamer.engine.trigger import Gate
 
 GATES: tuple[Gate, ...] = (
-    *(Pause(), ActiveRuns(), Cooldown(), UpstreamAsWhole(), Pool()),
+    *(Pause(), Recalling(), ActiveRuns(), Cooldown(), UpstreamAsWhole(), Pool()),
     *(Debounce(), EarlierPartitions(), UpstreamPartitions()),
 )
 """In the order that `explain` lists them."""

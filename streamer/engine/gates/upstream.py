@@ -9,6 +9,7 @@ from streamer.definitions.plan import Plan
 from streamer.engine.readiness import first_in_queue
 from streamer.engine.state import Partition
 from streamer.engine.trigger import Held, TriggerState
+from streamer.times import format_duration
 
 _NAMED = 3
 
@@ -23,6 +24,18 @@ def _at_work(blockers: Collection[str]) -> str:
     places = (each.partition("/") for each in islice(blockers, _NAMED))
     names = ", ".join(f"{name} [{key}]" if key else name for name, _, key in places)
     return f"upstream is still at work: {names}" + (f" and {len(blockers) - _NAMED:,} more" * (len(blockers) > _NAMED))
+
+
+def warn_if_given_up(trigger: TriggerState, partition: Partition) -> None:
+    """For a partition that is about to fire."""
+    if partition.ready_at + trigger.plan.run_timeout > trigger.context.now:
+        return
+    links = trigger.links
+    blockers = {**links.blockers.get(partition.key, {}), **links.blockers.get(None, {})}
+    if blockers or partition.ready_order > links.probed:
+        why = _at_work(blockers) if blockers else "upstream has not said what it is doing"
+        limit = format_duration(trigger.plan.run_timeout)
+        trigger.notify("overdue", partition.key, f"It has waited for {limit}, its run_timeout, and runs though {why}")
 
 
 class UpstreamPartitions:

@@ -16,6 +16,8 @@ class CountedInput(EventInput):
         return operand.count is not None
 
     def is_met(self, trigger: TriggerState, partition: Partition) -> bool:
+        if partition.doubts_of(self.name):
+            return False
         if arrivals := partition.waiting.get(self.name):  # Only the oldest can be a tally.
             return arrivals[0].count + len(arrivals) - 1 >= (self.operand.count or 1)
         return super().is_met(trigger, partition)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import takewhile
@@ -11,19 +12,23 @@ from streamer import limits
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.mappers.targets import KeyRefused, Target
 from streamer.definitions.plan import Operand
+from streamer.definitions.time_keys import is_within
 from streamer.definitions.where import MISSING, find_field
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
-from streamer.engine.partition.transitions import arrive, set_version, settle, take, take_back, touch
-from streamer.engine.readiness import is_closed, missing
-from streamer.engine.state import UNPARTITIONED, Arrival, MatchedArrival, Partition
-from streamer.engine.trigger import Draft, Standing, TriggerState
+from streamer.engine.mapping import WHOLE, key_in_extra, targets_for
+from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, take_back, unskip
+from streamer.engine.partition.transitions import arrive, set_version, settle, take, touch, wake
+from streamer.engine.readiness import is_closed
+from streamer.engine.reopening import warn_if_reopened
+from streamer.engine.seen_ids import digest_of
+from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
+from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.errors import InputError
 from streamer.messages.fields import NO_EXTRA, check_text
-from streamer.messages.records import AnyEvent, own_asset_of
+from streamer.messages.records import AnyEvent, Fact, RoutedEvent, own_asset_of
+from streamer.messages.stored import Doubt
 from streamer.wording import counted, shortened
-
-WHOLE = (Target(UNPARTITIONED),)
 
 parsed = lru_cache(maxsize=1)(json.loads)  # One event goes to many triggers in a row.
 _shared = lru_cache(maxsize=4_096)(str)  # Many assets publish the same key.
@@ -38,6 +43,18 @@ def no_room(trigger: TriggerState, key: str) -> str | None:
 def _number(*parts: object) -> int:
     """A digest that is stored as a long."""
     return int.from_bytes(blake2b(canonical_json(parts).encode(errors="replace"), digest_size=7).digest())
+
+
+def _is_named_by(target: Target, key: str | None) -> bool:
+    """Whether the key is the partition's or the member's own, and not just one of many that count for it."""
+    if target.period:
+        return target.period.describe(target.members) == [key]
+    return key is None or target.key == key
+
+
+def doubt_from(fact: Fact) -> Doubt:
+    id = _number(fact["id"], fact["partition_key"], fact["own_asset"])
+    return {"id": id, "at": fact["at"], "run_id": fact["id"], "partition_key": fact["partition_key"] or ""}
 
 
 class EventInput:
@@ -61,15 +78,15 @@ class EventInput:
             self._count(trigger, event, WHOLE[0])
         elif operand.key_from is not None:
             self._accept_by_field(trigger, event, operand.key_from)
-        elif (key := event["partition_key"]) is None:
-            self._ignore(trigger, event, "no_key", "it has no partition key, and this trigger is partitioned")
-        else:
+        elif (key := event["partition_key"]) is not None:
             self._accept_by_key(trigger, event, key)
+        elif targets := self.targets_of(trigger, None):
+            self._count(trigger, event, targets[0])
+        else:
+            self._ignore(trigger, event, "no_key", "it has no partition key, and this trigger is partitioned")
 
     def _accept_by_field(self, trigger: TriggerState, event: AnyEvent, field: str) -> None:
-        value = find_field(parsed(event["extra"]), field)
-        if type(value) is int or (type(value) is float and value.is_integer()):
-            value = str(int(value))
+        value = key_in_extra(parsed(event["extra"]), field)
         if not isinstance(value, str) or not value:
             is_absent = value in (MISSING, None, "")
             why = f"its extra has no {field}" if is_absent else f"its {field} is neither text nor a whole number"
@@ -101,8 +118,38 @@ class EventInput:
         for target in targets:
             self._count(trigger, event, target)
 
+    def targets_of(self, trigger: TriggerState, key: str | None) -> Sequence[Target]:
+        return targets_for(trigger.plan, self.name, key)
+
+    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
+        kind = fact["kind"]
+        if self.operand.key_from or not self._heeds(trigger, fact):  # A fact has no field to take a key from.
+            return
+        for target in self.targets_of(trigger, fact["partition_key"]):
+            if kind == "doubt":
+                add_doubt(trigger, self.name, target, doubt_from(fact))
+            elif kind == "lift":
+                lift_doubt(trigger, self.name, target, doubt_from(fact)["id"])
+            else:
+                known = SKIPPED if kind == "skip" else PRESENT
+                known = Known(known.is_skipped, fact["at"]) if self.operand.expire_after else known
+                learn(trigger, self.name, target, known, ends_doubts=kind == "mark" and not fact["recall"])
+
+    def _heeds(self, trigger: TriggerState, fact: Fact) -> bool:
+        operand, kind = self.operand, fact["kind"]
+        if kind in ("doubt", "lift"):
+            return not operand.use_after_failure
+        if operand.count or (operand.expire_after and fact["at"] + operand.expire_after <= trigger.context.now):
+            return False
+        return kind != "event" or operand.where is None or not operand.where.failure(parsed(fact["extra"]))
+
     def is_met(self, trigger: TriggerState, partition: Partition) -> bool:
-        return self.name in partition.waiting or (trigger.remembers and self.name in partition.consumed)
+        name = self.name
+        is_there = name in partition.waiting or (trigger.remembers and name in partition.consumed)
+        return bool((is_there or partition.known_of(name)) and not partition.doubts_of(name))
+
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        return partition.known_of(self.name).get(NO_MEMBERS[0], PRESENT).is_skipped
 
     def standing(self, trigger: TriggerState, partition: Partition) -> Standing:
         arrivals = partition.waiting.get(self.name)
@@ -116,28 +163,50 @@ class EventInput:
         elif count := len(list(takewhile(lambda each: each.sequence <= last, partition.waiting[self.name]))):
             run.events += take(trigger, partition, self.name, count)
 
-    def retract(self, trigger: TriggerState, own_asset: str, key: str | None) -> dict[str, list[Arrival]]:
-        mapper, touched = self.operand.keys, {}
-        try:
-            targets = WHOLE if mapper is None else mapper.map(key) if key else ()
-        except KeyRefused:
-            return {}
-        for target in targets:
-            if (partition := trigger.find(target.key)) is None:
+    def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
+        def is_meant(arrival: Arrival) -> bool:
+            return is_within(arrival.partition_key, key) and own_asset in ("", arrival.asset)
+
+        touched = {}
+        for target in self.targets_of(trigger, key):
+            if (partition := wake(trigger, target.key)) is None:
                 continue
-            # Its ids cannot be told from the others in `seen`, so from now on they are digested differently.
-            set_version(trigger, partition, self._retraction(own_asset, key), trigger.context.next_number())
-            set_version(trigger, partition, self._place(target), None)
-            dropped = take_back(
-                trigger,
-                partition,
-                self.name,
-                target,
-                lambda arrival: arrival.partition_key == key and own_asset in ("", arrival.asset),
-            )
-            if dropped is not None:
-                touched[target.key] = dropped
+            waiting = {each.partition_key for each in partition.waiting.get(self.name, ()) if is_meant(each)}
+            for each in sorted({key, *waiting}, key=lambda each: each or ""):
+                self._note_retraction(trigger, partition, own_asset, each)
+            if target.key == key and target.period and not self.operand.shifted:  # It is the rollup's whole period.
+                target = target._replace(members=tuple(sorted(target.period.members)))
+            elif not (is_known or waiting or _is_named_by(target, key)):
+                continue
+            for members in {target.members, *((each,) for each in target.members)} if self.operand.changed else ():
+                set_version(trigger, partition, self._place(members), None)
+            if taken := take_back(trigger, partition, self.name, target, is_meant):
+                touched[target.key] = taken
         return touched
+
+    def _note_retraction(self, trigger: TriggerState, partition: Partition, own_asset: str, key: str | None) -> None:
+        """Its ids cannot be told from the others that were seen, so from now on they are digested with this time."""
+        place = self._retraction(own_asset, key)
+        set_version(trigger, partition, place, max(trigger.context.now, (partition.versions or {}).get(place, 0) + 1))
+
+    def _retracted_at(self, partition: Partition, own_asset: str, key: str | None) -> int:
+        versions = partition.versions or {}
+        outer = [partition.key] if key != partition.key and is_within(key, partition.key) else []
+        return max(
+            versions.get(self._retraction(asset, each), 0) for asset in {"", own_asset} for each in (key, *outer)
+        )
+
+    def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
+        if partition is None or not partition.versions:
+            return False
+        own_asset = "" if event["asset"] in trigger.inputs else event["asset"]
+        return self._retracted_at(partition, own_asset, event["partition_key"]) >= event["arrived_at"]
+
+    def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None:
+        """No run has had its value, so the next event with that value is not "unchanged"."""
+        later = partition.waiting.get(self.name, ())
+        if self.operand.changed and not any(each.members == arrival.members for each in later):
+            set_version(trigger, partition, self._place(arrival.members), None)
 
     def deadline_from(self, trigger: TriggerState, partition: Partition) -> int | None:
         # Data that comes early for a tick is not late. A correction has no tick to wait for.
@@ -146,15 +215,15 @@ class EventInput:
     def describe(self, arrival: Arrival) -> str:
         return f"{f'The event {arrival.id}' if arrival.id else counted(arrival.count, 'event')} of {self.name}"
 
-    def _digest(self, id: str, own_asset: str) -> bytes:
+    def digest(self, id: str, own_asset: str, key: str | None) -> bytes:
         text = f"{self._first_name}\0{own_asset}\0{id}" if own_asset else f"{self._first_name}\0{id}"
-        return blake2b(text.encode(), digest_size=limits.ID_DIGEST_BYTES).digest()
+        return digest_of(f"{text}\0\0{key}" if key else text)
 
     def _retraction(self, own_asset: str, key: str | None) -> int:
         return _number("retracted", self._first_name, own_asset, key)
 
-    def _place(self, target: Target) -> int:
-        return _number(self._first_name, target.members)
+    def _place(self, members: tuple[int, ...]) -> int:
+        return _number(self._first_name, members)
 
     def _version(self, event: AnyEvent, own_asset: str) -> int | None:
         field = self.operand.changed
@@ -164,15 +233,14 @@ class EventInput:
     def _count(self, trigger: TriggerState, event: AnyEvent, target: Target) -> None:
         context, id, key = trigger.context, event["id"], event["partition_key"]
         context.journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
-        partition = trigger.find(target.key) or Partition(target.key)
+        partition = wake(trigger, target.key) or Partition(target.key)
         own_asset = own_asset_of(event) if "own_asset" in event else ""
-        if versions := partition.versions:
-            retracted = max(versions.get(self._retraction(each, key), 0) for each in ("", own_asset))
-            id = f"{id}\0{retracted}" if retracted else id
-        digest = self._digest(id, own_asset)
-        if digest in partition.seen:
+        if partition.versions and (retracted_at := self._retracted_at(partition, own_asset, key)):
+            id = f"{id}\0{retracted_at}"
+        digest = self.digest(id, own_asset, key)
+        if partition.has_seen(digest) or (partition.seen and self.digest(id, own_asset, None) in partition.seen):
             self._ignore(trigger, event, "duplicate", "an event with this id was counted already")
-        elif partition.revision and is_closed(trigger, partition):
+        elif (partition.revision or partition.history) and is_closed(trigger, partition):
             touch(trigger, partition)  # Or steady repeats would outlast `retention`, and fire it again.
             self._ignore(trigger, event, "already_fired", f"{target.key} has fired, and on_repeat is ignore")
         elif refusal := no_room(trigger, target.key):
@@ -186,10 +254,12 @@ class EventInput:
             if type(arrival) is MatchedArrival:
                 arrival.asset = own_asset
             arrive(trigger, partition, arrival, target, digest)
+            if partition.history:
+                unskip(trigger, partition)
             self._note_counted(trigger)
             settle(trigger, partition, at_once=True)
-            if is_new and trigger.forgotten is not None and partition.state == "waiting":
-                self._warn_if_reopened(trigger, partition)
+            if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":
+                warn_if_reopened(trigger, partition, is_new)
 
     def _note_counted(self, trigger: TriggerState) -> None:
         trigger.context.journal.outcomes[trigger.name, "counted"] += 1
@@ -204,23 +274,13 @@ class EventInput:
             self._reject(trigger, event, target.key, why)
             return False
         if self.operand.changed:
-            place, version = self._place(target), self._version(event, own_asset)
+            place, version = self._place(target.members), self._version(event, own_asset)
             if version is not None and version == (partition.versions or {}).get(place):
                 touch(trigger, partition)  # As for a repeat
                 self._ignore(trigger, event, "unchanged", f"its {self.operand.changed} is that of the event before")
                 return False
             set_version(trigger, partition, place, version)
         return True
-
-    def _warn_if_reopened(self, trigger: TriggerState, partition: Partition) -> None:
-        start = trigger.plan.timeline.start_of(partition.key) if trigger.plan.timeline else None
-        if start is not None and trigger.forgotten is not None and start <= trigger.forgotten:
-            lacking = missing(trigger, partition)
-            message = (
-                f"An event of {self.name} came for a period that `retention` has forgotten, so it waits for "
-                f"{', '.join(lacking)} afresh. `triggers fire` runs it now; a longer `retention` would have."
-            )
-            trigger.notify("reopened", partition.key, message, lacking)
 
     def _reject(self, trigger: TriggerState, event: AnyEvent, key: str | None, why: str) -> None:
         trigger.notify("rejected", key, f"The event {event['id']} of {self.name} was rejected: {why}")

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from streamer import limits, times
+from typing import cast
+
+from streamer import times
 from streamer.definitions.plan import Operand
-from streamer.engine.inputs.events import EventInput, parsed
-from streamer.engine.state import Arrival, MatchedArrival, Partition
+from streamer.definitions.time_keys import is_within
+from streamer.engine.inputs.events import EventInput, doubt_from, parsed
+from streamer.engine.partition.knowledge import with_doubt
+from streamer.engine.seen_ids import CHUNK_BYTES
+from streamer.engine.state import MatchedArrival, Partition
 from streamer.engine.sweeps import start_settling
-from streamer.engine.trigger import Draft, Standing, TriggerState
+from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.messages import keys
-from streamer.messages.records import AnyEvent, MatchedEvent, own_asset_of
+from streamer.messages.records import AnyEvent, Fact, MatchedEvent, RoutedEvent, own_asset_of
 from streamer.messages.stored import LatestEvent
 
-_SEEN_BYTES = limits.REMEMBERED_IDS * limits.ID_DIGEST_BYTES
-_NOTHING: LatestEvent = {"order": 0, "event": None, "seen": b"", "version": None}
+_SEEN_BYTES = CHUNK_BYTES  # A repeat of an older event starts no run, so one chunk will do.
+_NOTHING: LatestEvent = {"order": 0, "event": None, "seen": b"", "version": None, "doubts": (), "retracted_at": 0}
 
 
 def kept(trigger: TriggerState, operand: str) -> LatestEvent:
     return trigger.shelf(keys.LATEST).get(operand, _NOTHING)
+
+
+def _meets(latest: LatestEvent) -> bool:
+    return latest["event"] is not None and not latest["doubts"]
+
+
+def _event_of(fact: Fact) -> MatchedEvent:
+    body = {name: fact.get(name) for name in MatchedEvent.__annotations__}
+    return cast(MatchedEvent, body | {"arrived_at": fact["at"]})
 
 
 class LatestInput(EventInput):
@@ -29,7 +43,7 @@ class LatestInput(EventInput):
 
     def accept(self, trigger: TriggerState, event: AnyEvent) -> None:
         where, before, own_asset = self.operand.where, kept(trigger, self.name), own_asset_of(event)
-        digest, version = self._digest(event["id"], own_asset), self._version(event, own_asset)
+        digest, version = self.digest(event["id"], own_asset, event["partition_key"]), self._version(event, own_asset)
         trigger.context.journal.weight += 1
         if where is not None and (failure := where.failure(parsed(event["extra"]))):
             self._ignore(trigger, event, "filtered", failure)
@@ -40,13 +54,46 @@ class LatestInput(EventInput):
         else:
             body: MatchedEvent = {**event, "arrived_at": trigger.context.now, "own_asset": own_asset}
             order, seen = trigger.context.next_number(), (before["seen"] + digest)[-_SEEN_BYTES:]
-            trigger.shelve(keys.LATEST, self.name, {"order": order, "event": body, "seen": seen, "version": version})
             self._note_counted(trigger)
-            if before["event"] is None:
-                start_settling(trigger)
+            self._keep(
+                trigger, {**before, "order": order, "event": body, "seen": seen, "version": version, "doubts": ()}
+            )
+
+    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
+        before, kind = kept(trigger, self.name), fact["kind"]
+        newest = before["event"]["arrived_at"] if before["event"] else 0
+        if kind == "skip" or not self._heeds(trigger, fact):  # A skip does not say that there is any data.
+            return
+        if kind == "lift":
+            lifted = doubt_from(fact)["id"]
+            if len(doubts := [each for each in before["doubts"] if each["id"] != lifted]) < len(before["doubts"]):
+                self._keep(trigger, {**before, "doubts": doubts})
+        elif kind == "doubt":
+            if fact["at"] >= newest:  # History comes by key, and an event of any key ends the doubts before it.
+                self._keep(trigger, {**before, "doubts": with_doubt(before["doubts"], doubt_from(fact))})
+        else:
+            is_later = not fact["recall"]
+            after: LatestEvent = {
+                **before,
+                "doubts": [each for each in before["doubts"] if not is_later and each["at"] >= fact["at"]],
+            }
+            # A mark has no event for a run to list, so it takes the place of none.
+            is_listed = bool(before["event"] and before["event"]["id"])
+            if (fact["at"] >= newest or not is_listed) if kind == "event" else not is_listed and fact["at"] >= newest:
+                after.update({"order": trigger.context.next_number(), "event": _event_of(fact)})
+            self._keep(trigger, after)
+
+    def _keep(self, trigger: TriggerState, latest: LatestEvent) -> None:
+        was_met = _meets(kept(trigger, self.name))
+        trigger.shelve(keys.LATEST, self.name, latest)
+        if _meets(latest) != was_met:
+            start_settling(trigger)
 
     def is_met(self, trigger: TriggerState, partition: Partition) -> bool:
-        return kept(trigger, self.name)["event"] is not None
+        return _meets(kept(trigger, self.name))
+
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        return True
 
     def standing(self, trigger: TriggerState, partition: Partition) -> Standing:
         event = kept(trigger, self.name)["event"]
@@ -54,19 +101,22 @@ class LatestInput(EventInput):
 
     def consume(self, trigger: TriggerState, partition: Partition, run: Draft) -> None:
         latest = kept(trigger, self.name)
-        if event := latest["event"]:
+        if (event := latest["event"]) and event["id"]:
             body = (event["id"], event["time"], event["partition_key"], event["source"], event["extra"])
             arrival = MatchedArrival(latest["order"], self.name, event["arrived_at"], *body, event["arrived_at"])
             arrival.asset = event["own_asset"]
             run.events.append(arrival)
 
-    def retract(self, trigger: TriggerState, own_asset: str, key: str | None) -> dict[str, list[Arrival]]:
-        event = kept(trigger, self.name)["event"]
-        if event is None or event["partition_key"] != key or own_asset not in ("", event["own_asset"]):
+    def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
+        before = kept(trigger, self.name)
+        event = before["event"]
+        if event is None or not is_within(event["partition_key"], key) or own_asset not in ("", event["own_asset"]):
             return {}
-        trigger.shelve(keys.LATEST, self.name, None)
-        start_settling(trigger)
-        return {"": []}
+        self._keep(trigger, {**_NOTHING, "doubts": before["doubts"], "retracted_at": trigger.context.now})
+        return {"": TakenBack([], was_used=False)}
+
+    def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
+        return event["arrived_at"] <= kept(trigger, self.name)["retracted_at"]
 
 
 def _expiries(trigger: TriggerState) -> list[tuple[int, str]]:
@@ -85,7 +135,8 @@ def expire_latest(trigger: TriggerState) -> None:
     _, name = min(_expiries(trigger))
     latest, lifetime = kept(trigger, name), times.format_duration(trigger.plan.operands[name].expire_after or 0)
     assert latest["event"] is not None
-    message = f"The latest event of {name}, {latest['event']['id']}, is {lifetime} old: runs now wait for a new one"
+    what = f"event of {name}, {id}," if (id := latest["event"]["id"]) else f"mark of {name}"
+    message = f"The latest {what} is {lifetime} old: runs now wait for a new one"
     trigger.notify("expired", None, message, [name])
     # Its version goes too, or data that had not changed could never be declared fresh again.
     trigger.shelve(keys.LATEST, name, {**latest, "event": None, "version": None})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamer.definitions.plan import Operand
 from streamer.engine.inputs.events import EventInput
 from streamer.engine.rollups import Progress
-from streamer.engine.state import Partition
+from streamer.engine.state import PRESENT, Partition
 from streamer.engine.trigger import Standing, TriggerState
 
 
@@ -22,6 +22,16 @@ class MemberInput(EventInput):
                 return True
         return False
 
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        known = partition.known_of(self.name)
+        periods = (progress.period for (name, _), progress in (partition.rollups or {}).items() if name == self.name)
+        return any(
+            period
+            and len(known) >= len(period.members)
+            and all(known.get(each, PRESENT).is_skipped for each in period.members)
+            for period in periods
+        )
+
     def standing(self, trigger: TriggerState, partition: Partition) -> Standing:
         assert self.operand.keys is not None
         started = [progress for (name, _), progress in (partition.rollups or {}).items() if name == self.name]
@@ -31,6 +41,7 @@ class MemberInput(EventInput):
             return super().standing(trigger, partition)
         completed_at = None
         so_far = progress.consumed & progress.present if trigger.remembers else set()
+        so_far |= progress.present.intersection(partition.known_of(self.name))
         for arrival in partition.waiting.get(self.name, ()):
             if len(so_far) < period.needed and arrival.anchor == period.anchor:
                 so_far.update(period.members.intersection(arrival.members))

@@ -17,10 +17,16 @@ class OffsetInput(MemberInput):
         return operand.shifted is not None
 
     def is_met(self, trigger: TriggerState, partition: Partition) -> bool:
+        return self._awaits_nothing(partition) or super().is_met(trigger, partition)
+
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        return self._awaits_nothing(partition) or super().is_skipped(trigger, partition)
+
+    def _awaits_nothing(self, partition: Partition) -> bool:
+        """All its periods are before `first_partition`."""
         assert self.operand.shifted is not None
         span = self.operand.shifted.period_for(partition.key)
-        # Before `first_partition` there is nothing to wait for.
-        return (span is not None and not span.members) or super().is_met(trigger, partition)
+        return span is not None and not span.members
 
     def deadline_from(self, trigger: TriggerState, partition: Partition) -> int | None:
         """Yesterday's data being there does not make today's late."""

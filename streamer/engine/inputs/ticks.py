@@ -6,11 +6,14 @@ from streamer import times
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.mappers.targets import KeyRefused, Target
 from streamer.definitions.plan import Operand, Plan
+from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.definitions.schedules.base import Schedule, Tick
+from streamer.definitions.timelines import timeline_of_ticks
 from streamer.engine.gates.debounce import quiet_at
-from streamer.engine.inputs.events import WHOLE, EventInput, no_room
+from streamer.engine.inputs.events import EventInput, no_room
 from streamer.engine.inputs.members import MemberInput
-from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take
+from streamer.engine.mapping import WHOLE, targets_for
+from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take, wake
 from streamer.engine.readiness import is_closed, missing
 from streamer.engine.state import UNPARTITIONED, Arrival, Partition
 from streamer.engine.trigger import Draft, TriggerState
@@ -96,6 +99,9 @@ def start_ticking(trigger: TriggerState) -> None:
 def follow_schedule(trigger: TriggerState, old: Plan) -> bool:
     """After a new definition. Returns whether the old schedule's ticks still count."""
     schedule, now = trigger.plan.schedule, trigger.context.now
+    if has_same_keys(old, trigger.plan) and schedule and old.schedule and schedule.document != old.schedule.document:
+        _follow_periods(trigger, old)
+        return True
     if schedule is None or old.schedule is None or schedule.identity != old.schedule.identity:
         go_on_after(trigger, now)
         return False
@@ -107,6 +113,43 @@ def follow_schedule(trigger: TriggerState, old: Plan) -> bool:
     else:  # Its first interval has yet to begin.
         trigger.ticks.next_at = schedule.first_tick(now)
     return True
+
+
+def has_same_keys(old: Plan, new: Plan) -> bool:
+    """Whether both have a `cron_partition`, and a key means the same period in both."""
+    formats = [
+        each.key_format.pattern for each in (old.schedule, new.schedule) if isinstance(each, CronPartitionTimetable)
+    ]
+    return len(formats) == 2 and formats[0] == formats[1]
+
+
+def _follow_periods(trigger: TriggerState, old: Plan) -> None:
+    """A period is known by its key, so each ticks once, whichever way its tick has moved."""
+    schedule, now, coming = trigger.plan.schedule, trigger.context.now, trigger.ticks.next_at
+    assert isinstance(schedule, CronPartitionTimetable) and old.schedule is not None
+    trigger.ticks.next_at, trigger.ticks.is_chosen = schedule.tick_after(now), False
+    timeline = timeline_of_ticks(schedule)
+    if coming is None or timeline is None:
+        return
+    awaited = old.schedule.tick(coming).key or ""
+    start = timeline.start_of(awaited)
+    ticks = [] if start is None else timeline.periods.walk(start, [-schedule.run_offset])
+    if ticks and (at := ticks[0] * times.SECOND) <= now and schedule.latest_tick(at) == at:
+        trigger.ticks.next_at = at
+    elif coming <= now:  # It was catching up.
+        trigger.ticks.next_at = schedule.tick_after(coming - 1)
+    else:
+        while (due := trigger.ticks.next_at) is not None and _has_ticked(trigger, schedule.tick(due), awaited):
+            trigger.ticks.next_at, trigger.ticks.is_chosen = schedule.tick_after(due), True
+
+
+def _has_ticked(trigger: TriggerState, tick: Tick, awaited: str) -> bool:
+    """It is asked before the partitions fit the new plan, so it looks only at what they hold."""
+    for target in targets_for(trigger.plan, SCHEDULE, tick.key) if tick.key != awaited else ():
+        if partition := trigger.find(target.key) or trigger.settled.get(target.key):
+            has_key = any(each.partition_key == tick.key for each in partition.waiting.get(SCHEDULE, ()))
+            return has_key or (target.key == tick.key and SCHEDULE in partition.consumed)
+    return False
 
 
 def recheck_next_tick(trigger: TriggerState) -> None:
@@ -167,7 +210,7 @@ def take_tick(trigger: TriggerState) -> None:
 
 
 def _count_tick(trigger: TriggerState, tick: Tick, target: Target) -> None:
-    now, partition = trigger.context.now, trigger.find(target.key) or Partition(target.key)
+    now, partition = trigger.context.now, wake(trigger, target.key) or Partition(target.key)
     if is_closed(trigger, partition):
         return
     if refusal := no_room(trigger, target.key):

@@ -7,7 +7,7 @@
       |      empty      |  +--------------+---------------+
       +-----------------+-----------------+---------------+
 
-- idle: nothing waits. It may remember a run, until `retention` forgets it.
+- idle: no news waits. It may have history and remember runs. After 30 quiet days it settles, and is packed.
 - waiting: something has arrived, but the condition does not hold. Past the deadline it is marked `overdue`.
 - ready: the condition holds, or a deadline fires it anyway. A gate of its own, such as `debounce`, may hold it.
 - queued: only the trigger's gates, and the partitions that were ready before it, are in its way.
@@ -17,19 +17,21 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import chain, islice
 from operator import attrgetter
+from typing import TypeVar
 
-from streamer import limits
+from streamer import limits, times
 from streamer.definitions.mappers.targets import Period, Target
 from streamer.engine import readiness
+from streamer.engine.gates.upstream import warn_if_given_up
 from streamer.engine.history import forget_history, note_run
 from streamer.engine.rollups import Progress
 from streamer.engine.runs import emit_run, has_room, merged
-from streamer.engine.state import UNPARTITIONED, Arrival, Partition, PastRuns, State
-from streamer.engine.timers import Phase
+from streamer.engine.seen_ids import CHUNK_BYTES, EarlierIds
+from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, UNPARTITIONED, Arrival, Partition, PastRuns, State
 from streamer.engine.trigger import Draft, TriggerState
 from streamer.wording import counted
 
@@ -48,7 +50,8 @@ TRANSITIONS: dict[str, dict[State, State]] = {
 }
 """By cause, each state that it can happen in, and the state that follows."""
 
-_SEEN_BYTES = limits.REMEMBERED_IDS * limits.ID_DIGEST_BYTES
+_Value = TypeVar("_Value")
+_LINGER = times.MINUTE
 _REMEMBERED_PERIODS = 2  # for each operand; a repeated hour is two periods with one key
 _REMEMBERED_VERSIONS = 2 * limits.ROLLUP_MEMBERS
 _BY_SEQUENCE = attrgetter("sequence")
@@ -60,16 +63,16 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
         trigger.idle.pop(partition.key, None)
         trigger.waiting[partition.key] = partition
     partition.state = TRANSITIONS["arrive"][partition.state]
-    partition.touched_at = arrival.at
+    partition.touched_at = trigger.context.now
     if digest:
-        partition.seen, partition.last_event_at = (partition.seen + digest)[-_SEEN_BYTES:], arrival.at
+        partition.ids, partition.last_event_at = partition.ids + digest, max(arrival.at, partition.last_event_at)
+        if len(partition.ids) >= CHUNK_BYTES:
+            _shelve_ids(trigger, partition)
+    if partition.known or partition.doubts:
+        _supersede(partition, arrival.operand, target.members or NO_MEMBERS)
     if target.period is not None:
         arrival.anchor, arrival.members = target.period.anchor, target.members
-        partition.rollups = partition.rollups or {}
-        place = arrival.operand, arrival.anchor
-        progress = partition.rollups.get(place) or partition.rollups.setdefault(place, Progress())
-        progress.period = target.period
-        progress.add(target.members)
+        progress_of(partition, arrival.operand, target.period).add(target.members)
     trigger.context.journal.keep(trigger.id, partition.key, arrival)
     trigger.changed(partition)
     if arrivals := partition.waiting.get(arrival.operand):
@@ -78,6 +81,44 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
             _shed_body(trigger, partition, arrival.operand)
     else:
         partition.waiting[arrival.operand] = [arrival]  # Appending would make room for four.
+
+
+def progress_of(partition: Partition, operand: str, period: Period) -> Progress:
+    partition.rollups = partition.rollups or {}
+    place = operand, period.anchor
+    progress = partition.rollups.get(place) or partition.rollups.setdefault(place, Progress())
+    progress.period = period
+    return progress
+
+
+def _shelve_ids(trigger: TriggerState, partition: Partition) -> None:
+    """So that a busy partition's own record stays small."""
+    journal, earlier = trigger.context.journal, partition.earlier_ids or EarlierIds()
+    journal.ids[trigger.id, earlier.numbers.stop, partition.key] = partition.ids
+    if (dropped := earlier.add(partition.ids)) is not None:
+        journal.ids[trigger.id, dropped, partition.key] = None
+    partition.ids, partition.earlier_ids = b"", earlier
+
+
+def _supersede(partition: Partition, operand: str, members: Iterable[int]) -> None:
+    """An event ends the doubts where it counts, and shows that there was something after all where there was a skip."""
+    known = partition.known_of(operand)
+    partition.known = without(
+        partition.known, operand, [each for each in members if known.get(each, PRESENT).is_skipped]
+    )
+    partition.doubts = without(partition.doubts, operand, members)
+
+
+def without(
+    places: dict[str, dict[int, _Value]] | None, operand: str, members: Iterable[int]
+) -> dict[str, dict[int, _Value]] | None:
+    """A partition's `known` or `doubts`, less these. It changes them in place."""
+    if places and (by_member := places.get(operand)):
+        for member in members:
+            by_member.pop(member, None)
+        if not by_member:
+            del places[operand]
+    return places or None
 
 
 def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> None:
@@ -92,7 +133,7 @@ def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> Non
         return
     del arrivals[-limits.RUN_EVENTS - 1]
     if progress is not None:
-        progress.remove(unlisted.members, remembers=False)
+        progress.remove(unlisted.members)
     oldest.count, oldest.last_at = oldest.count + unlisted.count, unlisted.last_at
     journal.drop(trigger.id, partition.key, unlisted)
     journal.keep(trigger.id, partition.key, oldest)
@@ -115,18 +156,47 @@ def set_version(trigger: TriggerState, partition: Partition, place: int, version
     trigger.changed(partition)
 
 
+def wake(trigger: TriggerState, key: str) -> Partition | None:
+    """The partition, which is unpacked if it was settled. Unless something happens to it, it soon settles again."""
+    if (partition := trigger.find(key)) is None and trigger.settled and (partition := unpack(trigger, key)):
+        recount(trigger, partition)
+        index(trigger, partition)
+    return partition
+
+
+def unpack(trigger: TriggerState, key: str) -> Partition | None:
+    """Like `wake`, for one that may not fit the plan yet."""
+    if partition := trigger.settled.get(key):
+        trigger.store_blocks(trigger.settled.remove(key))
+        add_quiet(trigger, partition, has_members=bool(partition.rollups))
+    return partition
+
+
+def add_quiet(trigger: TriggerState, partition: Partition, has_members: bool) -> None:
+    """It is due to settle. One that has members lingers, or it would be packed and unpacked again for each of them."""
+    partition.touched_at = trigger.context.now - readiness.QUIET + (_LINGER if has_members else 0)
+    journal = trigger.context.journal
+    if (trigger.id, partition.key) not in journal.partitions:
+        journal.unstored.add((trigger.id, partition.key))
+    trigger.idle[partition.key] = partition
+    trigger.changed(partition)
+
+
+def peek(trigger: TriggerState, key: str) -> Partition | None:
+    """Like `wake`, but it changes nothing: one that is settled comes as a copy."""
+    if (partition := trigger.find(key)) is None and trigger.settled and (partition := trigger.settled.get(key)):
+        recount(trigger, partition)
+    return partition
+
+
 def history_of(trigger: TriggerState, key: str) -> tuple[Partition, PastRuns]:
     """For a caller that will change the history. A partition that nothing has arrived for is made, and is idle."""
-    if (partition := trigger.find(key)) is None:
+    if (partition := wake(trigger, key)) is None:
         partition = trigger.idle[key] = Partition(key, touched_at=trigger.context.now)
         index(trigger, partition)
     partition.history = partition.history or PastRuns()
     trigger.changed(partition)
     return partition, partition.history
-
-
-def mark_retracted(trigger: TriggerState, partition: Partition) -> None:
-    history_of(trigger, partition.key)[1].retracted = True
 
 
 def take(trigger: TriggerState, partition: Partition, operand: str, count: int | None = None) -> list[Arrival]:
@@ -159,16 +229,23 @@ def withdraw_oldest(trigger: TriggerState, partition: Partition, operand: str) -
     (arrival,) = take(trigger, partition, operand, 1)
     if arrival.members and partition.rollups:
         progress = partition.rollups[operand, arrival.anchor]
-        progress.remove(arrival.members, trigger.remembers)
-        if not (progress.waiting or progress.consumed):
+        progress.remove(arrival.members)
+        progress.refresh(arrival.members, trigger.remembers, partition.known_of(operand), partition.doubts_of(operand))
+        if not (progress.waiting or _remembers_any(partition, operand, progress)):
             del partition.rollups[operand, arrival.anchor]
     return arrival
 
 
-def take_back(
-    trigger: TriggerState, partition: Partition, operand: str, target: Target, is_meant: Callable[[Arrival], bool]
-) -> list[Arrival] | None:
-    """Drop the arrivals that are meant, and forget that a run used such. None if there was neither."""
+def _remembers_any(partition: Partition, operand: str, progress: Progress) -> bool:
+    return bool(
+        progress.consumed or (progress.period and not progress.period.members.isdisjoint(partition.known_of(operand)))
+    )
+
+
+def drop_arrivals(
+    trigger: TriggerState, partition: Partition, operand: str, is_meant: Callable[[Arrival], bool]
+) -> list[Arrival]:
+    """The rollups still count them, until `recount`."""
     arrivals = partition.waiting.get(operand, ())
     dropped = list(filter(is_meant, arrivals))
     if len(dropped) < len(arrivals):
@@ -176,42 +253,15 @@ def take_back(
         _taken(trigger, partition, dropped)
     elif dropped:
         take(trigger, partition, operand)
-    was_used = operand in partition.consumed
-    partition.consumed = tuple(each for each in partition.consumed if each != operand)
-    if target.period and (progress := (partition.rollups or {}).get((operand, target.period.anchor))):
-        was_used = not progress.consumed.isdisjoint(target.members)
-        progress.consumed.difference_update(target.members)
-        recount(trigger, partition)
-    trigger.changed(partition)
-    return dropped if dropped or was_used else None
-
-
-def rename_operands(trigger: TriggerState, partition: Partition, new_names: Mapping[str, str]) -> None:
-    for operand in partition.waiting.keys() & new_names.keys():
-        for arrival in partition.waiting[operand]:
-            arrival.operand = new_names[operand]
-            trigger.context.journal.keep(trigger.id, partition.key, arrival)
-    partition.waiting = {new_names.get(name, name): each for name, each in partition.waiting.items()}
-    partition.consumed = _in_order(frozenset(new_names.get(name, name) for name in partition.consumed))
-    rollups = (partition.rollups or {}).items()
-    partition.rollups = {(new_names.get(name, name), anchor): each for (name, anchor), each in rollups} or None
-    trigger.changed(partition)
+    return dropped
 
 
 def drop_waiting(trigger: TriggerState, partition: Partition) -> None:
     for operand in list(partition.waiting):
         take(trigger, partition, operand)
     if partition.rollups:
-        partition.rollups = {place: progress for place, progress in partition.rollups.items() if progress.consumed}
-
-
-def forget_operands(trigger: TriggerState, partition: Partition, operands: Container[str]) -> None:
-    """What its runs consumed of these no longer counts."""
-    consumed = tuple(operand for operand in partition.consumed if operand not in operands)
-    rollups = {place: progress for place, progress in (partition.rollups or {}).items() if place[0] not in operands}
-    if consumed != partition.consumed or len(rollups) != len(partition.rollups or ()):
-        partition.consumed, partition.rollups = consumed, rollups or None
-        trigger.changed(partition)
+        rollups = partition.rollups.items()
+        partition.rollups = {place: each for place, each in rollups if _remembers_any(partition, place[0], each)}
 
 
 def forget(trigger: TriggerState, partition: Partition) -> None:
@@ -219,23 +269,37 @@ def forget(trigger: TriggerState, partition: Partition) -> None:
     del trigger.idle[partition.key]
     if partition.history:
         forget_history(trigger, partition.key, partition.history)
+    journal, place = trigger.context.journal, (trigger.id, partition.key)
+    for number in partition.earlier_ids.numbers if partition.earlier_ids else ():
+        journal.ids[trigger.id, number, partition.key] = None
     trigger.changed()
-    trigger.context.journal.partitions[trigger.id, partition.key] = None
+    journal.partitions[place] = None
+    if place in journal.unstored:
+        del journal.partitions[place]
 
 
 def recount(trigger: TriggerState, partition: Partition) -> None:
-    """Work the rollups out afresh from what waits and what was consumed."""
+    """Work the rollups out afresh from its news, its history and its doubts."""
     if not partition.rollups:
         return
     for (operand, anchor), progress in partition.rollups.items():
         mapper, shifted = trigger.plan.operands[operand].mapper, trigger.plan.operands[operand].shifted
         period = shifted.period_for(partition.key) if shifted else mapper and mapper.period_at(anchor)
         assert isinstance(period, Period)
-        progress.restart(period, trigger.remembers)
+        progress.restart(period)
     for operand, arrivals in partition.waiting.items():
         for arrival in arrivals:
             if arrival.members:
                 partition.rollups[operand, arrival.anchor].add(arrival.members)
+    for (operand, _), progress in partition.rollups.items():
+        assert progress.period is not None
+        known, doubted = partition.known_of(operand), partition.doubts_of(operand)
+        if trigger.remembers:
+            progress.present |= progress.consumed & progress.period.members
+        if known:
+            progress.present |= progress.period.members.intersection(known)
+        if doubted:
+            progress.present.difference_update(doubted)
 
 
 def mark_overdue(trigger: TriggerState, partition: Partition, overdue: bool) -> None:
@@ -267,6 +331,8 @@ def settle(trigger: TriggerState, partition: Partition, *, at_once: bool = False
     """
     plan, context = trigger.plan, trigger.context
     holds = partition.state != "idle" and plan.condition.holds(readiness.met(trigger, partition))
+    if holds and partition.doubts:
+        holds = readiness.has_sound_news(partition)
     if partition.overdue and (holds or readiness.deadline_start(trigger, partition) is None):
         mark_overdue(trigger, partition, False)
     if holds or (partition.overdue and plan.deadline_fires):
@@ -296,7 +362,7 @@ def index(trigger: TriggerState, partition: Partition) -> None:
     if partition.ready_order:
         is_held = bool(readiness.own_holds(trigger, partition))
         if partition.state == "ready" and not is_held:
-            _queue(trigger, partition)
+            enqueue(trigger, partition)
         elif is_held:
             _unqueue(trigger, partition)
     if trigger.has_offsets:
@@ -306,7 +372,7 @@ def index(trigger: TriggerState, partition: Partition) -> None:
         partition.timer = trigger.context.timers.set(partition.timer, (at, phase, trigger.id, partition.key))
 
 
-def _queue(trigger: TriggerState, partition: Partition) -> None:
+def enqueue(trigger: TriggerState, partition: Partition) -> None:
     partition.state = TRANSITIONS["open"][partition.state]
     heapq.heappush(trigger.queue, (partition.ready_order, partition.key))
     trigger.queued += 1
@@ -340,10 +406,8 @@ def _note_if_ahead(trigger: TriggerState, partition: Partition) -> None:
 def fire(trigger: TriggerState, partition: Partition) -> None:
     """Emit the run, and consume what it is for. The caller then calls `settle`."""
     emit_run(trigger, _consume(trigger, partition))
-    trigger.runs.unfinished[trigger.runs.count], trigger.runs.pending[trigger.runs.count] = (
-        (partition.key,),
-        trigger.context.now,
-    )
+    runs = trigger.runs
+    runs.unfinished[runs.count], runs.pending[runs.count] = (partition.key,), trigger.context.now
     partition.history = partition.history or PastRuns()  # As `launch` does, but this is the hot path.
     note_run(trigger, partition.key, partition.history)
     if partition.waiting:
@@ -359,6 +423,8 @@ def fire_queue(trigger: TriggerState) -> None:
             drafts and trigger.plan.wait_for_upstream and partition.ready_order > trigger.links.probed
         ):
             break
+        if trigger.plan.wait_for_upstream:
+            warn_if_given_up(trigger, partition)
         partitions.append(partition)
         drafts.append(_consume(trigger, partition))
     launch(trigger, merged(drafts))
@@ -371,10 +437,8 @@ def launch(trigger: TriggerState, run: Draft) -> str:
     """Emit a run, and follow it in the history of each of its partitions."""
     run_id, keys = emit_run(trigger, run), run.keys or (run.key or UNPARTITIONED,)
     if bool(keys[0]) == trigger.plan.partitioned:  # One that was fired by hand may be for none.
-        trigger.runs.unfinished[trigger.runs.count], trigger.runs.pending[trigger.runs.count] = (
-            keys,
-            trigger.context.now,
-        )
+        runs = trigger.runs
+        runs.unfinished[runs.count], runs.pending[runs.count] = keys, trigger.context.now
         for key in keys:
             note_run(trigger, key, history_of(trigger, key)[1])
     return run_id
@@ -403,9 +467,10 @@ def _consume(trigger: TriggerState, partition: Partition) -> Draft:
     if is_overdue:
         run.reason = "deadline"
     if partition.key:
-        _remember(trigger, partition, run, arrived)
-    elif trigger.remembers and not run.leaves_events:
-        partition.consumed = _in_order(frozenset([*partition.consumed, *arrived]))
+        run.revision = partition.revision = partition.revision + 1
+        partition.logical_date = run.logical_date
+    if not run.leaves_events:
+        remember(trigger, partition, arrived)
     partition.fired_at = trigger.context.now
     if most and partition.waiting and trigger.plan.condition.holds(readiness.met(trigger, partition)):
         requeue(trigger, partition)
@@ -414,62 +479,64 @@ def _consume(trigger: TriggerState, partition: Partition) -> Draft:
     return run
 
 
+def consume_by_hand(trigger: TriggerState, partition: Partition) -> None:
+    """All that waits, as a run would, but there is none."""
+    arrived = list(partition.waiting)
+    for operand in arrived:
+        take(trigger, partition, operand)
+    remember(trigger, partition, arrived)
+    touch(trigger, partition)
+
+
 def _drop_if_closed(trigger: TriggerState, partition: Partition) -> None:
     for name in list(partition.waiting) if readiness.is_closed(trigger, partition) else ():
         left = counted(len(take(trigger, partition, name)), f"further {trigger.inputs[name].noun}")
         trigger.notify("missed", partition.key, f"{left} for this partition will not fire, because on_repeat is ignore")
 
 
-def _remember(trigger: TriggerState, partition: Partition, run: Draft, operands: Iterable[str]) -> None:
-    run.revision = partition.revision = partition.revision + 1
-    partition.logical_date = run.logical_date
-    if not partition.rollups:
-        partition.consumed = _in_order(frozenset([*partition.consumed, *operands]))
-        return
+def remember(trigger: TriggerState, partition: Partition, operands: Iterable[str]) -> None:
+    """These operands' arrivals have been consumed."""
+    if partition.key or trigger.remembers:
+        partition.consumed = in_order(frozenset([*partition.consumed, *operands]))
+    if partition.rollups:
+        _remember_members(partition)
+    if partition.known:
+        _use_history(trigger, partition)
+    if partition.rollups:
+        recount(trigger, partition)
+
+
+def _use_history(trigger: TriggerState, partition: Partition) -> None:
+    """Under `rearm` it is used up. Otherwise it no longer expires, and is not kept twice where an event was consumed."""
+    assert partition.known is not None
+    consumed: dict[str, set[int]] = {operand: {*NO_MEMBERS} for operand in partition.consumed}
+    for (operand, _), progress in (partition.rollups or {}).items():
+        consumed.setdefault(operand, set()).update(progress.consumed)
+    kept = {
+        operand: left
+        for operand, known in (partition.known.items() if trigger.remembers else ())
+        if (
+            left := {
+                member: SKIPPED if known[member].is_skipped else PRESENT
+                for member in known.keys() - consumed.get(operand, ())
+            }
+        )
+    }
+    partition.known = kept or None
+
+
+def _remember_members(partition: Partition) -> None:
+    assert partition.rollups is not None
     # A rollup remembers its members instead.
-    partition.consumed = _in_order(
-        frozenset([*partition.consumed, *operands]) - {name for name, _ in partition.rollups}
-    )
+    partition.consumed = in_order(frozenset(partition.consumed) - {name for name, _ in partition.rollups})
     kept: dict[str, int] = {}
     for (operand, anchor), progress in sorted(partition.rollups.items(), reverse=True):
         progress.consumed.update(progress.waiting)
         kept[operand] = kept.get(operand, 0) + 1
         if kept[operand] > _REMEMBERED_PERIODS:
             del partition.rollups[operand, anchor]
-    recount(trigger, partition)
 
 
 @lru_cache(maxsize=1_024)  # Most of a trigger's partitions can then share one tuple.
-def _in_order(operands: frozenset[str]) -> tuple[str, ...]:
+def in_order(operands: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(operands))
-
-
-def restore_arrival(trigger: TriggerState, partition: Partition, arrival: Arrival) -> None:
-    """Like `arrive`, for one that is stored already. They come in any order, until `restore_order`."""
-    if not partition.waiting:
-        trigger.waiting[partition.key] = trigger.idle.pop(partition.key)
-        partition.state = "ready" if partition.ready_order else "waiting"
-    if arrival.members:
-        partition.rollups = partition.rollups or {}
-        partition.rollups.setdefault((arrival.operand, arrival.anchor), Progress())
-    if arrivals := partition.waiting.get(arrival.operand):
-        arrivals.append(arrival)
-    else:
-        partition.waiting[arrival.operand] = [arrival]
-
-
-def restore_order(partition: Partition) -> None:
-    for arrivals in partition.waiting.values():
-        if len(arrivals) > 1 and isinstance(arrivals, list):
-            arrivals.sort(key=_BY_SEQUENCE)
-
-
-def restore_readiness(trigger: TriggerState, partition: Partition, was_queued: bool) -> None:
-    """For a linked trigger, opening is a step that leaves notes, so a restore must not do it unseen."""
-    if was_queued:
-        _queue(trigger, partition)
-    elif readiness.own_holds(trigger, partition):
-        index(trigger, partition)
-    else:
-        timer = (trigger.context.now, Phase.OPEN, trigger.id, partition.key)
-        partition.timer = trigger.context.timers.set(None, timer)

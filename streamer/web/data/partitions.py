@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from streamer.client.view import View
 from streamer.engine.explain import whole_status
+from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
-from streamer.engine.storage import partition_from
 from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.web.data.health import STATUSES

@@ -1,0 +1,79 @@
+"""What becomes of a partition that has been quiet for long: it is packed, or under `retention` forgotten."""
+
+from __future__ import annotations
+
+from streamer import limits
+from streamer.definitions.plan import Plan
+from streamer.definitions.time_keys import read_time_key
+from streamer.engine import readiness
+from streamer.engine.partition.transitions import forget
+from streamer.engine.state import ByHand, Partition, PastRuns
+from streamer.engine.timers import Phase
+from streamer.engine.trigger import TriggerState
+
+
+def time_of(plan: Plan, key: str) -> int | None:
+    """In seconds. Without a timeline, as under `identity`, a key is a time if it is written as one."""
+    if plan.timeline and (start := plan.timeline.start_of(key)) is not None:
+        return start
+    time = read_time_key(key)
+    return time and time.wall
+
+
+def put_away(trigger: TriggerState, partition: Partition) -> None:
+    if not readiness.will_forget(trigger, partition):
+        _pack(trigger, partition)
+        return
+    if partition.revision and (start := time_of(trigger.plan, partition.key)) is not None:
+        trigger.forgotten = start if trigger.forgotten is None else max(start, trigger.forgotten)
+    forget(trigger, partition)
+
+
+def pack_if_quiet(trigger: TriggerState, partition: Partition) -> None:
+    """For a sweep, which would otherwise have all of a trigger's partitions unpacked before any timer could run."""
+    if trigger.idle.get(partition.key) is partition and not readiness.will_forget(trigger, partition):
+        partition.touched_at = trigger.context.now - readiness.QUIET
+        if readiness.dues(trigger, partition) == [(trigger.context.now, Phase.FORGET)]:
+            _pack(trigger, partition)
+
+
+def _pack(trigger: TriggerState, partition: Partition) -> None:
+    """It keeps what a correction needs: what was met, its revision and how it ended."""
+    forget(trigger, partition)
+    history = _outcome(partition.history)
+    if not (partition.revision or partition.consumed or partition.known or partition.rollups or history):
+        return
+    kept = Partition(
+        partition.key,
+        revision=partition.revision,
+        logical_date=partition.logical_date,
+        consumed=partition.consumed,
+        rollups=partition.rollups or None,
+        versions=partition.versions,
+        history=history,
+        known=partition.known,
+    )
+    is_time = time_of(trigger.plan, partition.key) is not None
+    trigger.store_blocks(trigger.settled.add(kept, 0 if is_time else trigger.context.next_number()))
+    if trigger.settled.untimed > limits.SETTLED_KEYS:
+        _forget_oldest(trigger)
+
+
+def _outcome(history: PastRuns | None) -> PastRuns | None:
+    if history is None or not (history.status or history.succeeded or history.retracted):
+        return None
+    # A run that nobody has reported on for so long is no longer followed.
+    status = "fired" if history.status in ("pending", "started") else history.status
+    by_hand = ByHand(is_done=True) if history.by_hand and history.by_hand.is_done else None
+    return PastRuns(status=status, succeeded=history.succeeded, retracted=history.retracted, by_hand=by_hand)
+
+
+def _forget_oldest(trigger: TriggerState) -> None:
+    trigger.store_blocks(trigger.settled.remove(key := trigger.settled.oldest_untimed()))
+    if not trigger.is_forgetting:
+        trigger.is_forgetting = True
+        message = (
+            f"It remembers {limits.SETTLED_KEYS:,} settled keys that are no times, which is the limit. From now on it "
+            "forgets the oldest, and an event for one of those starts it afresh."
+        )
+        trigger.notify("forgetting", key, message)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from streamer.definitions import forms
 from streamer.definitions.problems import Invalid
@@ -13,6 +13,24 @@ from streamer.definitions.values import did_you_mean, read_each, read_items, sho
 EVERY_WEEKDAY = frozenset(range(7))
 SHORT_WEEKDAYS = tuple(name[:3].lower() for name in WEEKDAYS)
 _NUMBERS = {name.lower(): number for names in (SHORT_WEEKDAYS, WEEKDAYS) for number, name in enumerate(names)}
+
+
+def is_weekend(day: date) -> bool:
+    return day.weekday() >= _NUMBERS["sat"]
+
+
+def nearest_business_days(holidays: frozenset[date], step: int) -> dict[date, date | None]:
+    """For each holiday, the next business day, or with a `step` of -1 the one before. None beyond the calendar."""
+    found: dict[date, date | None] = {}
+    for holiday in sorted(holidays, reverse=step > 0):  # So a run of holidays is walked only once.
+        try:
+            day = holiday + timedelta(step)
+            while is_weekend(day):
+                day += timedelta(step)
+            found[holiday] = found.get(day, day)
+        except OverflowError:
+            found[holiday] = None
+    return found
 
 
 def _read_weekday(name: object, what: str) -> int:

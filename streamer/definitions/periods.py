@@ -25,7 +25,7 @@ _LONGEST_GAP = 10_000  # periods in a row that a business calendar leaves out
 
 class Periods(ABC):
     def __init__(self, zone: Zone, written: TimeFormat, series: object) -> None:
-        self._zone, self._written, self._reader = zone, written, FormatReader(written)
+        self.zone, self.written, self._reader = zone, written, FormatReader(written)
         self.identity = zone.name, written.pattern, series
         """Equal for two that have the same periods, holidays aside."""
 
@@ -57,13 +57,26 @@ class Periods(ABC):
         return sorted(found)
 
     def local(self, start: int) -> datetime:
-        return self._zone.local(start)
+        return self.zone.local(start)
 
     def name_of(self, start: int) -> str:
-        return self._written.write(self._zone.local(start))
+        return self.written.write(self.zone.local(start))
 
     def start_of(self, name: str) -> int | None:
         return _start_of(self, name)
+
+    def read(self, name: str) -> datetime:
+        """The time in a name, whether or not a period has it. Raises ValueError."""
+        return self._reader.read(name)
+
+    def first_after(self, name: str) -> int | None:
+        """The first period whose name is later than this one, which may be of another series in the same format."""
+        second = self._second_of(self.read(name))
+        near = self.containing(second)
+        start = self.step(second, 1) if near is None else near
+        while start is not None and self._second_of(self.read(self.name_of(start))) <= second:
+            start = self.step(start, 1)
+        return start
 
     def meant_by(self, text: str, *, is_last: bool = False) -> int | None:
         """The period that a person means: by its name, or by an ISO 8601 time. Of a date, its first or its last."""
@@ -85,7 +98,7 @@ class Periods(ABC):
         wall = wall_of(moment)
         if moment.tzinfo:
             return wall - whole_seconds(moment.utcoffset())
-        before, _ = self._zone.readings(wall)  # A repeated time's first pass, or a skipped one moved forward
+        before, _ = self.zone.readings(wall)  # A repeated time's first pass, or a skipped one moved forward
         return before
 
     @property
@@ -108,12 +121,13 @@ def _step(periods: Periods, start: int, direction: int) -> int | None:
 @lru_cache(maxsize=16_384)
 def _start_of(periods: Periods, name: str) -> int | None:
     try:
-        second = periods._second_of(periods._reader.read(name))
+        second = periods._second_of(periods.read(name))
         near = periods.containing(second)
         if near is None:
             near = periods.step(second, 1)
         # A name may leave out the time of day at which its period starts, or number a week in another way.
-        candidates = [] if near is None else periods.walk(near, (-1, 0, 1))
+        # The tick before may also have moved into its month.
+        candidates = [] if near is None else periods.walk(near, (-1, 0, 1, 2))
         return next((each for each in candidates if periods.name_of(each) == name), None)
     except (ValueError, OverflowError):
         return None
@@ -152,10 +166,10 @@ class GrainPeriods(Periods):
         return None
 
     def _wall(self, second: int) -> int:
-        return self._grain.floor(second + self._zone.offset_at(second))
+        return self._grain.floor(second + self.zone.offset_at(second))
 
     def _starts(self, wall: int, includes: Callable[[int], bool] | None = None) -> tuple[int, ...]:
-        starts = self._grain.starts(self._zone, wall) if (includes or self._includes)(wall) else ()
+        starts = self._grain.starts(self.zone, wall) if (includes or self._includes)(wall) else ()
         return starts[:1] if len(starts) > 1 and self.name_of(starts[0]) == self.name_of(starts[1]) else starts
 
 
@@ -165,6 +179,9 @@ class TickPeriods(Periods):
     def __init__(self, schedule: CronPartitionTimetable) -> None:
         super().__init__(schedule.timezone, schedule.key_format, [each.text for each in schedule.cron])
         self._schedule = schedule
+
+    def name_of(self, start: int) -> str:
+        return self._schedule.key_of(start)
 
     def containing(self, second: int) -> int | None:
         return self.step(second + 1, -1)

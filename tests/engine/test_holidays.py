@@ -109,3 +109,60 @@ def test_a_waiting_tick_keeps_the_logical_date_of_its_key(before, after, about):
         defined(*days, kind="cron_partition", settings=settings, when="schedule & a") for days in (before, after)
     )
     assert play(old, on(2, apply=new), on(3, asset="a", partition_key=about)) == [(3, int(about[-2:]))]
+
+
+NEXT, PREVIOUS = {"on_excluded": "next"}, {"on_excluded": "previous"}
+TUESDAYS = {"cron": "0 6 * * tue"}
+
+
+@pytest.mark.parametrize(
+    ("definitions", "runs"),
+    [
+        (defined(3, 4, settings=TUESDAYS | NEXT), [(5, 5)]),
+        (defined(9, 10, settings={"cron": "0 6 10 * *"} | PREVIOUS), [(6, 6)]),
+        (defined(3, 4, settings=NEXT), [(2, 2), (5, 5), (6, 6)]),
+        (defined(3, kind="cron_interval", settings={"cron": "0 6 * * mon,tue"} | NEXT), [(4, 2)]),
+        (
+            defined(3, kind="cron_partition", settings={"cron": "0 6 * * tue,fri", "run_offset": -1} | NEXT),
+            [(4, 27), (6, 4)],
+        ),
+    ],
+)
+def test_a_tick_moves_off_an_excluded_date(definitions, runs):
+    assert play(definitions) == runs
+
+
+def test_a_backfill_has_the_moved_ticks():
+    backfill = on(1, backfill="t", **{"from": "2026-03-09", "to": "2026-03-18"})
+    assert play(defined(13, settings={"cron": "0 6 13 * *"} | NEXT), backfill) == [(1, 16)]
+
+
+def test_adding_on_excluded_drops_no_waiting_tick():
+    before, after = (defined(4, settings={"cron": "0 6 2,4 * *"} | more, when="schedule & a") for more in ({}, NEXT))
+    assert play(before, on(2, apply=after), on(3, asset="a"), on(4, asset="a")) == [(3, 2), (5, 5)]
+
+
+def test_a_waiting_tick_keeps_the_logical_date_of_a_tick_that_had_moved():
+    settings = {"cron": "0 6 * * mon,thu", "run_offset": -1, "key_format": "%F"}
+    old = defined(2, kind="cron_partition", settings=settings | NEXT, when="schedule & a")
+    new = defined(kind="cron_partition", settings=settings, when="schedule & a")
+    assert play(old, on(5, apply=new), on(5, asset="a", partition_key="2026-03-03")) == [(5, 3)]
+
+
+@pytest.mark.parametrize(
+    ("cron", "holiday", "move", "days"),
+    [
+        ("0 6 1 * *", "2026-04-01", PREVIOUS, ["03-01", "03-31", "05-01"]),
+        ("0 6 LW * *", "2026-04-30", NEXT, ["03-31", "05-01", "05-29"]),
+    ],
+)
+def test_a_tick_that_moves_out_of_its_month_keeps_that_as_its_key(cron, holiday, move, days):
+    schedule = {"kind": "cron_partition", "cron": cron, "key_format": "%Y-%m", "exclude": [holiday], **move}
+    trigger = {"when": "schedule & b", "schedule": schedule, "first_partition": "2026-03", "outlets": ["b"]}
+    definitions = {"assets": ["b"], "triggers": {"t": trigger | {"inputs": {"b": {"offsets": -1}}}}}
+    script = [{"at": f"2026-{day}T07:00", "finish": "t"} for day in days]
+
+    runs = restarting(definitions, script, "2026-02-28T00:00", "2026-05-31T00:00")
+
+    assert [each["partition_key"] for each in runs] == ["2026-03", "2026-04", "2026-05"]
+    assert [each["fired_at"][5:10] for each in runs] == days

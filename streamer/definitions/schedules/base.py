@@ -129,10 +129,9 @@ class Schedule(Kind):
 
     @cached_property
     def identity(self) -> str:
-        """Equal for two schedules that differ only in `end_date` or `exclude`."""
-        return canonical_json(
-            {key: value for key, value in self.document.items() if key not in ("end_date", "exclude")}
-        )
+        """Equal for two schedules that differ only in `end_date` or their holidays."""
+        aside = "end_date", "exclude", "on_excluded"
+        return canonical_json({key: value for key, value in self.document.items() if key not in aside})
 
 
 SCHEDULES = Family[Schedule]("schedule")

@@ -18,6 +18,7 @@ from streamer.times import EARLIEST, SECOND
 from streamer.wording import counted
 
 MOST_EXCLUDED = 1_000
+_MOVES = {"next": 1, "previous": -1}
 
 
 class CronTimetable(Schedule):
@@ -28,19 +29,26 @@ class CronTimetable(Schedule):
         positional=True,
     )
     timezone: Zone = setting(ZONE, TIMEZONE_HELP, "UTC", positional=True)
-    exclude: frozenset[date] = setting(DATES, "Local dates that have no tick.", ())
+    exclude: frozenset[date] = setting(DATES, "Local dates that have no tick.")
+    on_excluded: str | None = setting(
+        forms.one_of(*_MOVES),
+        "Move the ticks of an excluded date to the nearest such day that is neither excluded nor at a weekend.",
+        needs=("exclude", "moves the ticks of the dates in `exclude`; add that, or remove it"),
+    )
     run_immediately: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.cron = [each for _, each in sorted({each.text: each for each in self.cron}.items())]
+        if not self.exclude:  # An empty list is not stored, so nothing that needs it may be.
+            self.exclude, self.on_excluded = frozenset(), None
         if len(self.exclude) > MOST_EXCLUDED:
             raise Invalid(
                 f"`exclude` has {len(self.exclude):,} dates; the limit is {MOST_EXCLUDED:,}, so leave days of the week "
                 "to the cron",
                 "exclude",
             )
-        self._clock = CronClock(self.cron, self.timezone, self.exclude)
+        self._clock = CronClock(self.cron, self.timezone, self.exclude, _MOVES.get(self.on_excluded or "", 0))
         if self.run_immediately is not False:
             raise Invalid("`run_immediately` can only be False; a past `start_date` fires the latest tick at once")
 
@@ -60,7 +68,8 @@ class CronTimetable(Schedule):
         crons = " and ".join(each.text for each in self.cron)
         zone = "" if self.timezone.name == "UTC" else f" in {self.timezone.name}"
         excluded = f", except on {counted(len(self.exclude), 'date')}" if self.exclude else ""
-        return f"{self.kind} {crons}{zone}{excluded}"
+        moved = f", when it moves to the {self.on_excluded} business day" if self.on_excluded else ""
+        return f"{self.kind} {crons}{zone}{excluded}{moved}"
 
 
 @lru_cache(maxsize=1024)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import pairwise
 
+from streamer.definitions.calendars import nearest_business_days
 from streamer.definitions.localtime import DAY_SECONDS, FIRST_SECOND, LAST_SECOND, ClockChange, Zone, midnight_of
-from streamer.definitions.schedules.expression import CALENDAR_CYCLE, CronExpression
+from streamer.definitions.schedules.expression import CALENDAR_CYCLE, CronExpression, MovedExpression
 
 # A day's margin, so that every tick can be shown in any zone.
 _FIRST_TICK, _LAST_TICK = FIRST_SECOND + DAY_SECONDS, LAST_SECOND - DAY_SECONDS
@@ -19,15 +20,26 @@ _CYCLE_START, _CYCLE_END = date(CALENDAR_CYCLE.start, 1, 1), date(CALENDAR_CYCLE
 
 
 class CronClock:
-    def __init__(self, expressions: list[CronExpression], zone: Zone, excluded: frozenset[date]) -> None:
-        self._expressions = expressions
+    def __init__(self, expressions: list[CronExpression], zone: Zone, excluded: frozenset[date], move: int = 0) -> None:
+        """With a `move` of 1 or -1, the ticks of excluded dates go to the business day after or before."""
+        moves = nearest_business_days(excluded, move) if move else {}
+        self._expressions = [MovedExpression(each.text, moves) if moves else each for each in expressions]
         self._zone = zone
         self._excluded = excluded
+        self._dropped = frozenset() if move else excluded
+
+        def has_ticks(day: date) -> bool:
+            return any(each.matches_day(day) for each in expressions)
+
+        self.moved_from = {
+            to: day for day, to in reversed(moves.items()) if to and has_ticks(day) and not has_ticks(to)
+        }
+        """For each day that has only moved ticks, the nearest date that they came from."""
 
     def seek(self, second: int, step: int) -> int | None:
         """The nearest tick at or after `second`, or with a `step` of -1, at or before it."""
         tick = self._seek_any_day(second, step)
-        while self._excluded and tick is not None and (day := self._zone.local(tick).date()) in self._excluded:
+        while self._dropped and tick is not None and (day := self._zone.local(tick).date()) in self._dropped:
             # A clock change at midnight gives it two readings. Going by the nearer one passes over no other day.
             if step > 0:
                 second = max(tick + 1, min(self._zone.readings(midnight_of(day) + DAY_SECONDS)))

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from calendar import monthrange
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cache, lru_cache
 
+from streamer.definitions.calendars import is_weekend
 from streamer.definitions.localtime import DAY_SECONDS, FIRST_SECOND, LAST_SECOND, date_of, midnight_of
 from streamer.definitions.problems import Invalid
 from streamer.definitions.settings import Form
@@ -22,6 +23,7 @@ CALENDAR_CYCLE = range(2024, 2052)
 """Every month starts on every weekday in these years, a leap February too."""
 
 _LONGEST_TEXT = 1_000
+_LAST_WEEKDAY = "lw"
 _PRESETS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -54,6 +56,11 @@ class CronExpression:
     def matches_day(self, day: date) -> bool:
         return day.day in self._days_of(day.year, day.month)
 
+    def on_every_day(self) -> CronExpression:
+        """The same times of day."""
+        minutes, hours, _, _, _, seconds, _ = _fields_of(self.text)
+        return _parsed(f"{minutes} {hours} * * * {seconds}")
+
     def seek(self, wall: int, step: int) -> int | None:
         """The nearest match at or beyond `wall`."""
         wall = max(wall, FIRST_SECOND) if step > 0 else min(wall, LAST_SECOND)
@@ -83,13 +90,40 @@ class CronExpression:
                 return date(year, month, found)
             month, day = month + step, 1 if step > 0 else 31
             if not 1 <= month <= 12:
-                year, month = _nearest(self._years, year + step, step), 1 if step > 0 else 12
+                year, month = self._year_beyond(year, step), 1 if step > 0 else 12
         return None
+
+    def _year_beyond(self, year: int, step: int) -> int | None:
+        return _nearest(self._years, year + step, step)
 
     def _days_of(self, year: int, month: int) -> Sequence[int]:
         if month not in self._months or year not in self._years:
             return ()
         return _matching_days(*self._day_fields, _month_shape(year, month))
+
+
+class MovedExpression(CronExpression):
+    """One whose matches on some days are on others instead, at the same times. A day that moves to None has none."""
+
+    def __init__(self, text: str, moves: Mapping[date, date | None]) -> None:
+        self._changed_months: dict[tuple[int, int], Sequence[int]] = {}
+        super().__init__(text)
+        left = {day for day in moves if self.matches_day(day)}
+        reached = {target for day in left if (target := moves[day])}
+        changed: dict[tuple[int, int], set[int]] = {}
+        for day in left | reached:
+            days = changed.setdefault((day.year, day.month), set(self._days_of(day.year, day.month)))
+            (days.add if day in reached else days.remove)(day.day)
+        self._changed_months = {month: sorted(days) for month, days in changed.items()}
+        self._moved_years = sorted({day.year for day in reached})
+
+    def _days_of(self, year: int, month: int) -> Sequence[int]:
+        days = self._changed_months.get((year, month))
+        return super()._days_of(year, month) if days is None else days
+
+    def _year_beyond(self, year: int, step: int) -> int | None:
+        years = super()._year_beyond(year, step), _nearest(self._moved_years, year + step, step)
+        return min(filter(None, years), key=lambda each: each * step, default=None)
 
 
 def _nearest(values: Sequence[int], value: int, step: int) -> int | None:
@@ -117,6 +151,11 @@ def _matching_days(day_field: str, weekday_field: str, shape: tuple[int, int]) -
 
     if day_field == weekday_field == "*":
         return range(1, shape[1] + 1)
+    if _LAST_WEEKDAY in (items := day_field.split(",")):  # croniter does not know it.
+        month = _month_of_shape()[shape]
+        last = next(day for day in range(shape[1], 0, -1) if not is_weekend(month.replace(day=day)))
+        fields = str(last), ",".join(item for item in items if item != _LAST_WEEKDAY)
+        return tuple(sorted({day for each in fields if each for day in _matching_days(each, weekday_field, shape)}))
     (_, _, days, _, weekdays), nth_weekdays = croniter.expand(f"0 0 {day_field} * {weekday_field}")
     if days == ["*"] or (weekdays == ["*"] and not nth_weekdays):
         return _croniters_days(day_field, weekday_field, shape)
@@ -156,7 +195,8 @@ def _expand(text: str, fields: list[str]) -> list[tuple[int, ...]]:
     """The numbers in each field, or none for `*`."""
     from croniter import croniter  # slow to import, and a job that only publishes never gets here
 
-    expression = " ".join(fields)
+    days = [item for item in fields[2].split(",") if item != _LAST_WEEKDAY] or ["l"]  # `_matching_days` adds it.
+    expression = " ".join([*fields[:2], ",".join(days) or fields[2], *fields[3:]])
     try:
         expanded = croniter.expand(expression)[0]
     except (ValueError, TypeError, KeyError, IndexError) as error:

@@ -15,15 +15,17 @@ from typing import Any, Literal
 
 from streamer import limits, times
 from streamer.definitions import forms
-from streamer.definitions.conditions import Condition
-from streamer.definitions.deadlines import DEADLINE, Deadline
+from streamer.definitions.conditions import SCHEDULE, Condition
+from streamer.definitions.deadlines import DEADLINE, SLA, Deadline, Sla
 from streamer.definitions.json_values import canonical_json, read_json_object
 from streamer.definitions.localtime import Zone
-from streamer.definitions.mappers import MAPPER, PartitionMapper
+from streamer.definitions.mappers import MAPPER, PartitionMapper, ProductMapper, RollupMapper
+from streamer.definitions.mappers.windows import TimeWindow
 from streamer.definitions.offsets import OFFSETS, ShiftedMapper
+from streamer.definitions.period_ticks import PeriodTicks, ticks_of
 from streamer.definitions.problems import Invalid, Problems
 from streamer.definitions.project_assets import ASSET_NAME, ProjectAssets
-from streamer.definitions.schedules import SCHEDULE_FORM, Schedule
+from streamer.definitions.schedules import SCHEDULE_FORM, CronPartitionTimetable, Schedule
 from streamer.definitions.settings import Form, setting, settings_of
 from streamer.definitions.timelines import Timeline
 from streamer.definitions.values import read_list, read_mapping, read_text, shown
@@ -64,6 +66,12 @@ class Operand:
     def keys(self) -> ShiftedMapper | PartitionMapper | None:
         """What says which partitions an event counts for."""
         return self.shifted or self.mapper
+
+    @property
+    def time_windows(self) -> list[TimeWindow]:
+        """Those that it rolls up."""
+        parts = self.mapper.mappers if isinstance(self.mapper, ProductMapper) else (self.mapper,)
+        return [part.window for part in parts if isinstance(part, RollupMapper) and isinstance(part.window, TimeWindow)]
 
     @property
     def identity(self) -> object:
@@ -179,7 +187,7 @@ class Plan:
     max_partitions: int | None = setting(
         forms.whole_number(1, limits.RUN_PARTITIONS), "So many partitions that are released together share a run."
     )
-    sla: int | None = setting(forms.DURATION, "Give a `late` notice unless a run succeeds within so long.")
+    sla: Sla | None = setting(SLA, "Give a `late` notice unless a run succeeds within so long, or by a time of day.")
     outlets: tuple[str, ...] = setting(_ASSETS, "Assets that a successful run updates.", ())
     produces: tuple[str, ...] = setting(_ASSETS, "Assets that the job publishes itself.", ())
     topic: str | None = setting(forms.TOPIC, "Where runs go, instead of the shared topic.")
@@ -215,6 +223,10 @@ class Plan:
         return self.schedule.timezone if self.schedule else None
 
     @property
+    def needs_tick(self) -> bool:
+        return self.schedule is not None and not self.condition.holds(self.operands.keys() - {SCHEDULE})
+
+    @property
     def deadline_fires(self) -> bool:
         return self.deadline is not None and self.deadline.then == "fire"
 
@@ -222,10 +234,14 @@ class Plan:
         start = self.timeline.start_of(key) if self.timeline and self.first_start is not None else None
         return start is not None and self.first_start is not None and start < self.first_start
 
+    def ticks_of(self, start: int) -> PeriodTicks | None:
+        """Those of the period that starts at this second."""
+        if self.timeline is None or not isinstance(self.schedule, CronPartitionTimetable):
+            return None
+        return ticks_of(self.schedule, self.timeline.periods, start)
+
     def logical_date_of(self, key: str) -> int | None:
         """That of a tick for this partition, if it has one."""
         start = self.timeline.start_of(key) if self.timeline else None
-        if start is None or self.schedule is None or self.timeline is None:
-            return None
-        tick, end = self.schedule.neighbour(start * times.SECOND - 1, 1), self.timeline.end_of(key)
-        return tick if tick is not None and (end is None or tick < end * times.SECOND) else None
+        ticks = None if start is None else self.ticks_of(start)
+        return ticks.first if ticks and ticks.last is not None else None

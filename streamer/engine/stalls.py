@@ -1,23 +1,26 @@
-"""Warnings of definitions that are valid, but would wait in silence."""
+"""Warnings of definitions that are valid, but would wait, or use the wrong data, in silence."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import islice, pairwise
 
 from streamer import times
 from streamer.definitions.conditions import SCHEDULE
-from streamer.definitions.mappers import PartitionMapper, ProductMapper, RollupMapper
-from streamer.definitions.mappers.windows import TimeWindow
+from streamer.definitions.key_zones import misread_zone
+from streamer.definitions.mappers import IdentityMapper
 from streamer.definitions.model import Definitions
 from streamer.definitions.plan import Operand, Plan
 from streamer.definitions.samples import mapped_samples, own_samples, refusal_of
+from streamer.definitions.timelines import Timeline
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.lineage import Lineage
 from streamer.engine.revisions import records_of
 from streamer.messages.stored import Applied
 
 _PERIODS_TRIED = 400
+_TICKS_FROM = times.parse_instant("2026-01-01", "")
 _MOST_HOPS = 8  # through triggers that pass their keys on as they are
 
 
@@ -61,8 +64,8 @@ def _needs_several(operand: Operand) -> bool:
 def _retention(plan: Plan) -> Iterator[str]:
     if plan.retention is None or plan.on_repeat == "rearm":  # A correction waits for every member anyway.
         return
-    for mapper in dict.fromkeys(each.mapper for each in plan.operands.values() if each.mapper):
-        for window in _time_windows(mapper):
+    for operand in plan.operands.values():
+        for window in operand.time_windows:
             if window.most_hours * times.HOUR >= plan.retention:
                 retention = times.format_duration(plan.retention)
                 yield (
@@ -75,7 +78,7 @@ def _retention(plan: Plan) -> Iterator[str]:
 
 def _gaps(plan: Plan) -> Iterator[str]:
     """A partition that needs a tick cannot build on a period that has none."""
-    if not (plan.builds_on and plan.schedule) or plan.condition.holds(plan.operands.keys() - {SCHEDULE}):
+    if not (plan.builds_on and plan.needs_tick):
         return
     shifted = plan.operands[plan.builds_on[0]].shifted
     if shifted is None or plan.first_start is None:
@@ -89,12 +92,29 @@ def _gaps(plan: Plan) -> Iterator[str]:
             return
 
 
-_RULES = (_deadline, _retention, _gaps)
+def _late_events(plan: Plan) -> Iterator[str]:
+    """With `then: alert` the tick goes on waiting, so a late event meets its own."""
+    if plan.partitioned or not (plan.schedule and plan.deadline_fires) or plan.condition.holds({SCHEDULE}):
+        return
+    for name, each in plan.operands.items():
+        if name == SCHEDULE or each.latest or plan.condition.holds({name}):
+            continue
+        if each.expire_after is None or _outlasts_the_gap(plan, each.expire_after):
+            yield (
+                f"an event of {name} that comes after the deadline waits, and meets the next tick, whose run then "
+                "starts on old data; use a cron_partition schedule, so that each event counts for its own key"
+            )
+            return
 
 
-def _time_windows(mapper: PartitionMapper) -> list[TimeWindow]:
-    parts = mapper.mappers if isinstance(mapper, ProductMapper) else (mapper,)
-    return [part.window for part in parts if isinstance(part, RollupMapper) and isinstance(part.window, TimeWindow)]
+def _outlasts_the_gap(plan: Plan, lifetime: int) -> bool:
+    """Whether an event that just misses a deadline can still be there at the next tick."""
+    assert plan.schedule and plan.deadline
+    ticks = islice(plan.schedule.between(_TICKS_FROM, times.LATEST), _PERIODS_TRIED)
+    return any(plan.deadline.passes_at(tick, plan.zone) + lifetime >= later for tick, later in pairwise(ticks))
+
+
+_RULES = (_deadline, _retention, _gaps, _late_events)
 
 
 class _Handovers:
@@ -102,7 +122,7 @@ class _Handovers:
 
     def __init__(self, catalogue: Catalogue, plans: Mapping[str, Plan]) -> None:
         self._catalogue, self._plans, self._lineage = catalogue, plans, Lineage(catalogue)
-        self._keys_made = cache(self._sample_keys)
+        self._keys_made, self._timeline = cache(self._sample_keys), cache(self._timeline_of_keys)
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         for asset, producers in self._lineage.producers.items():
@@ -115,6 +135,7 @@ class _Handovers:
     def _check(self, readers: list[tuple[str, str]], producers: list[str], are_all: bool) -> Iterator[tuple[str, str]]:
         has_no_keys = are_all and not any(self._plan(each).partitioned for each in producers)
         makers = {self._keys_made(each, _MOST_HOPS): each for each in producers}
+        timelines = {timeline: each for each in producers if (timeline := self._timeline(each, _MOST_HOPS))}
         for reader, name in readers:
             operand = self._plan(reader).operands[name]
             if operand.mapper is None or operand.key_from:
@@ -129,6 +150,15 @@ class _Handovers:
                 if refusal := refusal_of(operand.mapper, samples):
                     yield reader, f"its mapper refuses the keys that {producer} gives {name}: {refusal}"
                     break
+            for timeline, producer in timelines.items():
+                if zone := misread_zone(self._plan(reader), operand.mapper, timeline):
+                    warning = (
+                        f"it reads the keys of {name} in {zone.name}, but {producer} writes them in "
+                        f"{timeline.periods.zone.name} with no offset, so they are taken for other times; "
+                        f"use the same `timezone`, or add %z to the format of {producer}'s keys"
+                    )
+                    yield reader, warning
+                    break
 
     def _plan(self, name: str) -> Plan:
         return self._plans.get(name) or self._lineage.plan(name)
@@ -138,6 +168,17 @@ class _Handovers:
         triggers, listed_as = self._catalogue.triggers, self._catalogue.listed_as
         producers = self._lineage.producers.get(asset, ())
         return [each for each in producers if asset in map(listed_as, triggers[each]["outlets"])]
+
+    def _timeline_of_keys(self, name: str, hops: int) -> Timeline | None:
+        plan = self._plan(name)
+        if plan.timeline or not hops:
+            return plan.timeline
+        for operand, asset in self._catalogue.sources(self._catalogue.triggers[name]).items():
+            if isinstance(plan.operands[operand].mapper, IdentityMapper) and not plan.operands[operand].key_from:
+                for producer in self._by_outlet(asset):
+                    if timeline := self._timeline(producer, hops - 1):
+                        return timeline
+        return None
 
     def _sample_keys(self, name: str, hops: int) -> tuple[str, ...]:
         plan = self._plan(name)

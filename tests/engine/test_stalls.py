@@ -111,13 +111,78 @@ def test_a_deadline_is_warned_of_just_when_it_cannot_pass(trigger, can_pass):
 @pytest.mark.parametrize(
     ("mapper", "short", "long"),
     [
-        (rollup("start_of_month", "month"), None, "32d"),
+        (rollup("start_of_month", "month"), "30d", "32d"),
         (rollup("start_of_year", "year"), "365d", "forever"),
-        (product("identity", HOURS), "1d", None),
+        (product("identity", HOURS), "1d", "30d"),
     ],
 )
 def test_a_rollup_as_long_as_its_retention(mapper, short, long):
     (warning,) = warnings(t=reading(mapper) | {"retention": short})
-    assert f"`retention` is only {short or '30d'}" in warning
+    assert f"`retention` is only {short}" in warning
+    assert not warnings(t=reading(mapper))
     assert not warnings(t=reading(mapper) | {"retention": long})
     assert not warnings(t=reading(mapper) | {"retention": short, "on_repeat": "rearm"})
+
+
+TOKYO = {"timezone": "Asia/Tokyo"}
+TOKYO_HOURS = {"kind": "start_of_hour", **TOKYO}
+TOKYO_DAYS = {"kind": "start_of_day", **TOKYO}
+WITH_OFFSET = "%Y-%m-%dT%H:%M%z"
+
+
+@pytest.mark.parametrize(
+    ("producer", "misreading", "reading_well"),
+    [
+        (making(TOKYO_HOURS), HOURS, rollup(TOKYO_DAYS, "day")),
+        (making(TOKYO_HOURS), "start_of_day", {"kind": "start_of_day", "timezone": "+09:00"}),
+        (making(TOKYO_HOURS), {"kind": "chain", "mappers": ["identity", "start_of_day"]}, "identity"),
+        (making(product(EU, TOKYO_HOURS)), product("identity", HOURS), product("identity", TOKYO_DAYS)),
+        ({"schedule": DAILY | TOKYO, "outlets": ["b"]}, "start_of_day", TOKYO_DAYS),
+    ],
+)
+def test_a_reader_in_another_zone_than_the_keys(producer, misreading, reading_well):
+    (warning,) = warnings(load=producer, t=reading(misreading))
+    assert warning.startswith("trigger t: it reads the keys of b in UTC, but load writes them in Asia/Tokyo")
+    assert not warnings(load=producer, t=reading(reading_well))
+    assert not warnings(load=producer, t=reading(misreading, key_from="day"))
+
+
+def test_keys_with_an_offset_may_be_read_in_any_zone():
+    assert not warnings(load=making(TOKYO_HOURS | {"output_format": WITH_OFFSET}), t=reading(HOURS))
+    assert not warnings(
+        load={"schedule": DAILY | TOKYO | {"key_format": WITH_OFFSET}, "outlets": ["b"]}, t=reading(HOURS)
+    )
+
+
+def test_the_zone_of_keys_is_followed_through_a_trigger_that_passes_them_on():
+    (warning,) = warnings(load=making(TOKYO_HOURS, "c"), copy=making("identity", of="c"), t=reading(HOURS))
+    assert "copy writes them in Asia/Tokyo" in warning
+
+
+def test_ticks_that_name_an_hour_are_joined_to_keys_of_another_zone():
+    def joining(key_format):
+        return {"when": "schedule & b", "schedule": DAILY | {"key_format": key_format}}
+
+    assert "in UTC" in warnings(load=making(TOKYO_HOURS), t=joining("%Y-%m-%dT%H"))[0]
+    assert not warnings(load=making(TOKYO_DAYS), t=joining("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_stale"),
+    [
+        ({}, True),
+        ({"deadline": {"after": "3h", "then": "fire"}}, True),
+        ({"inputs": {"a": {"expire_after": "21h"}}}, True),
+        ({"inputs": {"a": {"expire_after": "12h"}}}, False),
+        ({"deadline": {"at": "09:00"}}, False),
+        ({"schedule": {"kind": "cron_partition", "cron": "0 6 * * *", "key_format": "%F"}}, False),
+    ],
+)
+def test_a_late_event_is_warned_of_just_when_it_meets_the_next_tick(changes, is_stale):
+    trigger = {"when": "schedule & a", "schedule": "0 6 * * *", "deadline": {"at": "09:00", "then": "fire"}} | changes
+    script = [{"at": "2026-03-01T09:01", "asset": "a", "partition_key": "2026-03-01"}]
+
+    messages = simulate(defined(t=trigger), script, start="2026-03-01T00:00", until="2026-03-02T07:00")
+
+    assert any(each.to_dict().get("fired_at", "").startswith("2026-03-02") for each in messages) == is_stale
+    assert ["meets the next tick" in each for each in warnings(t=trigger)] == [True] * is_stale

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.mappers.targets import Target
-from streamer.engine.missing import firing_tick
+from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.engine.partition.adapting import arrive_late
 from streamer.engine.partition.transitions import settle
 from streamer.engine.state import Arrival, MatchedArrival, Partition
@@ -61,7 +61,8 @@ def _tick(trigger: TriggerState, partition: Partition, run: RunRecord) -> _News:
     schedule, date = trigger.plan.schedule, run["logical_date"]
     if schedule is None or date is None or run["reason"] != "schedule" or SCHEDULE in partition.waiting:
         return
-    tick, now = schedule.tick(run["data_interval_end"] or firing_tick(schedule, date)), trigger.context.now
+    at = schedule.firing_tick(date) if isinstance(schedule, CronPartitionTimetable) else run["data_interval_end"]
+    tick, now = schedule.tick(at or date), trigger.context.now
     for target in trigger.inputs[SCHEDULE].targets_of(trigger, tick.key):
         if target.key == partition.key and len(keys_of(run)) < 2:
             yield Arrival(0, SCHEDULE, now, "", tick.at, tick.key, None, "", now), target

@@ -26,19 +26,12 @@ def is_missing(trigger: TriggerState, key: str) -> bool:
         return False
     met = readiness.met(trigger, partition)
     # A tick from before the trigger never came, but its time has.
-    schedule, date = trigger.plan.schedule, trigger.plan.logical_date_of(key)
-    has_tick = schedule is not None and date is not None and firing_tick(schedule, date) <= trigger.context.now
+    timeline = trigger.plan.timeline
+    ticks = timeline and (start := timeline.start_of(key)) is not None and trigger.plan.ticks_of(start)
+    has_tick = bool(ticks and ticks.last is not None and ticks.last_fires_at <= trigger.context.now)
     return trigger.plan.condition.holds(
         {name for name in trigger.inputs if name in met or (name == SCHEDULE and has_tick)}
     )
-
-
-def firing_tick(schedule: Schedule, logical_date: int) -> int:
-    """The tick whose partition has this logical date."""
-    tick = logical_date
-    for _ in range(abs(offset := getattr(schedule, "run_offset", 0))):
-        tick = schedule.neighbour(tick, -1 if offset > 0 else 1) or tick
-    return tick
 
 
 def select_missing(trigger: TriggerState, selection: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[str]]:

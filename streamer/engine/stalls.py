@@ -140,7 +140,7 @@ class _Handovers:
             operand = self._plan(reader).operands[name]
             if operand.mapper is None or operand.key_from:
                 continue
-            if has_no_keys:
+            if has_no_keys and operand.mapper.kind != "fixed":
                 warning = (
                     f"it is partitioned, but {name} is an outlet of {producers[0]}, which is not, so those events "
                     f"have no key and are ignored; to use the newest one, set `latest: true` on the input {name}"

@@ -21,7 +21,10 @@ class SlaState:
     """`sla` changes it."""
 
     since: int | None = None
-    """The start of the next period to check. Without periods, it is the apply or the last success."""
+    """In the next period to check: as far past its start as a change has put its tick off.
+
+    Without periods, it is the apply or the last success.
+    """
     is_late: bool = False
 
 

@@ -57,9 +57,18 @@ class Launcher:
             )
 
     def run(
-        self, arguments: Sequence[str], attempt: Attempt, subject: str = "the command", input: bytes | None = None
+        self,
+        arguments: Sequence[str],
+        attempt: Attempt,
+        subject: str = "the command",
+        input: bytes | None = None,
+        *,
+        interrupt_first: bool = False,
     ) -> None:
-        """Raises JobFailed unless it exits with 0. Its standard input is the run as JSON, unless `input` is given."""
+        """Raises JobFailed unless it exits with 0. Its standard input is the run as JSON, unless `input` is given.
+
+        `interrupt_first` is for a program that cleans up only on SIGINT, which its whole group then gets first.
+        """
         run = attempt.run.to_dict()
         variables = {f"STREAMER_{name.upper()}": "" if run[name] is None else str(run[name]) for name in _VARIABLES}
         variables["STREAMER_PARAMS"] = json.dumps(run["params"], ensure_ascii=False, separators=(",", ":"))
@@ -72,8 +81,8 @@ class Launcher:
             with tempfile.TemporaryFile() as file:
                 file.write(input or f"{json.dumps(run)}\n".encode())
                 file.seek(0)
-                environment = self.environment | variables
-                code = self.processes.run(arguments, environment, self.folder, file, self.echo(attempt), attempt)
+                environment, readers = self.environment | variables, self.echo(attempt)
+                code = self.processes.run(arguments, environment, self.folder, file, readers, attempt, interrupt_first)
         except (OSError, ValueError) as error:
             raise JobFailed(f"{subject} could not start: {getattr(error, 'strerror', None) or error}") from None
         if code < 0:

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from streamer.client.running.jobs import CHECK_SECONDS, Patience
+from streamer.client.running.jobs import CHECK_SECONDS, Attempt, subject_of
+from streamer.client.running.pipes import Pipe, PipeReader
 
-PipeReader = Callable[[IO[bytes]], None]
+__all__ = ["PipeReader", "Processes"]
 
+log = logging.getLogger("streamer.runner.jobs")
+
+_SECONDS_TO_WIND_UP = 30  # The chart and the Compose file wait for this and the next, on top of the grace.
 _SECONDS_TO_TERMINATE = 5
-_SECONDS_TO_DRAIN = 1  # What the child left running in the background may hold a pipe open for ever.
+_SECONDS_TO_DRAIN = 1  # A `tee` outlives its script for a moment, and a reader may be stuck on the runner's output.
 
 
 class Processes:
@@ -36,11 +41,13 @@ class Processes:
         folder: Path | None,
         input: IO[bytes],
         readers: Sequence[PipeReader],
-        patience: Patience,
+        attempt: Attempt,
+        interrupt_first: bool = False,
     ) -> int:
-        """The exit code. The group is gone before the wait is given up.
+        """The exit code. However the attempt ends, the group is gone when this returns or raises.
 
         Two `readers` get standard output and standard error, and one gets both. With none, they are this process's.
+        With `interrupt_first`, a child that must end gets SIGINT, and time to wind up, before SIGTERM.
         """
         self._tell_watchdog("")  # It is there before the child is.
         child = subprocess.Popen(
@@ -52,21 +59,21 @@ class Processes:
             stderr=(None, subprocess.STDOUT, subprocess.PIPE)[len(readers)],
             bufsize=0,
             start_new_session=True,
+            preexec_fn=_heed_interrupts if interrupt_first and _ignores_interrupts() else None,
         )
-        pipes = filter(None, (child.stdout, child.stderr))
-        threads = [threading.Thread(target=_pump, args=each, daemon=True) for each in zip(pipes, readers, strict=True)]
+        pipes = [Pipe(*each) for each in zip(filter(None, (child.stdout, child.stderr)), readers, strict=True)]
         try:
             self._tell_watchdog(f"+{child.pid}\n")
-            for thread in threads:
-                thread.start()
-            patience.wait_for(partial(_has_exited, child))
-        except BaseException:
-            _end(child)
-            raise
+            for pipe in pipes:
+                pipe.start()
+            attempt.wait_for(partial(_has_exited, child))
+            if not _has_emptied(child, _SECONDS_TO_DRAIN):
+                log.warning("Ending the processes that the job of %s left running.", subject_of(attempt.run))
         finally:
+            _end(child, interrupt_first)
             self._tell_watchdog(f"-{child.pid}\n")
-            for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(_SECONDS_TO_DRAIN)
+            for pipe in pipes:
+                pipe.finish(_SECONDS_TO_DRAIN)
         return child.returncode
 
     def close(self) -> None:
@@ -91,9 +98,13 @@ class Processes:
                 self._watchdog.stdin.write(line.encode())
 
 
-def _pump(pipe: IO[bytes], read: PipeReader) -> None:
-    with pipe:
-        read(pipe)
+def _ignores_interrupts() -> bool:
+    """A shell starts a background command that way, and children inherit it."""
+    return sys.platform != "win32" and signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+
+
+def _heed_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _has_exited(child: subprocess.Popen[bytes], seconds: float) -> bool:
@@ -102,16 +113,54 @@ def _has_exited(child: subprocess.Popen[bytes], seconds: float) -> bool:
     return child.returncode is not None
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
+def _has_emptied(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Whether the child's group is gone within that time."""
+    deadline = time.monotonic() + seconds
+    if not _has_exited(child, seconds):
+        return False
+    while _has_members(child.pid):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(CHECK_SECONDS)
+    return True
+
+
+def _has_members(group: int) -> bool:
+    """Call once its leader has been waited for."""
+    if sys.platform == "win32":
+        return False
+    try:
+        os.killpg(group, 0)
+    except (ProcessLookupError, PermissionError):
+        return False
+    # Zombies answer a signal too, and a container's PID 1 may never reap them. Only Linux tells them apart.
+    states = _states_in(group)
+    with suppress(ChildProcessError):  # As PID 1, this process has inherited the orphans.
+        while os.waitpid(-group, os.WNOHANG)[0]:
+            pass
+    return states != {b"Z"}
+
+
+def _states_in(group: int) -> set[bytes]:
+    states = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):  # It has ended meanwhile.
+            state, _, its_group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(its_group) == group:
+                states.add(state)
+    return states
+
+
+def _end(child: subprocess.Popen[bytes], interrupt_first: bool) -> None:
     if sys.platform == "win32":
         child.kill()
     else:
-        deadline = time.monotonic() + _SECONDS_TO_TERMINATE
         with suppress(ProcessLookupError, PermissionError):  # The group is empty.
+            if interrupt_first and child.poll() is None:
+                os.killpg(child.pid, signal.SIGINT)
+                _has_exited(child, _SECONDS_TO_WIND_UP)
             os.killpg(child.pid, signal.SIGTERM)
-            while time.monotonic() < deadline:
-                time.sleep(CHECK_SECONDS)
-                child.poll()
-                os.killpg(child.pid, 0)
+            _has_emptied(child, _SECONDS_TO_TERMINATE)
             os.killpg(child.pid, signal.SIGKILL)
+            _has_emptied(child, _SECONDS_TO_DRAIN)
     child.wait()

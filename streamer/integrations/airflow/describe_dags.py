@@ -43,10 +43,17 @@ def _describe(dag: Any) -> dict[str, Any]:
             "max_active_runs": dag.max_active_runs,
             "allows_manual_runs": not run_types or "manual" in [getattr(each, "value", each) for each in run_types],
             "reads_triggering_events": _mentions(dag.fileloc, b"triggering_asset_events"),
+            "reads_run_type": _mentions(dag.fileloc, b".run_type"),
+            "latest_only_tasks": sorted(task.task_id for task in dag.tasks if _is_latest_only(task)),
         }
     except Exception as error:  # such as a timetable whose plugin is not installed here
         described["error"] = f"{type(error).__name__}: {error}"
     return described
+
+
+def _is_latest_only(task: Any) -> bool:
+    """By name, since its provider may not be installed."""
+    return any(each.__name__ == "LatestOnlyOperator" for each in type(task).__mro__)
 
 
 def _mentions(file: str, word: bytes) -> bool:

@@ -36,8 +36,19 @@ class DagTrigger:
         self.settings["job"] = self._job(url)
         if dag["reads_triggering_events"] and "when" in self.settings:
             self.notes.append("triggering_asset_events will be empty; read dag_run.conf['streamer']['events'] instead")
+        if "manual" not in self.settings:
+            self._note_run_type()
         self.plan: Plan = read_plan(self.name, assets.declared.project, self.settings, assets.declared)
         check_feasible(self.plan)
+
+    def _note_run_type(self) -> None:
+        why = "every DAG run that Streamer starts is `manual`"
+        if tasks := ", ".join(self._dag["latest_only_tasks"]):
+            self.notes.append(
+                f"LatestOnlyOperator ({tasks}) no longer skips anything, even in a backfill or a catchup: {why}"
+            )
+        if self._dag["reads_run_type"]:
+            self.notes.append(f"its file reads run_type, and {why}; read dag_run.conf['streamer']['reason'] instead")
 
     def _when(self, timetable: Encoded) -> dict[str, Any]:
         name, fields = unpack(timetable)

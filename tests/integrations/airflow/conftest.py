@@ -15,8 +15,13 @@ def airflow_programs():
 
 
 @pytest.fixture(scope="session")
-def real_url(airflow_programs, tmp_path_factory):
-    with real_airflow(airflow_programs, tmp_path_factory.mktemp("airflow")) as url:
+def real_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("airflow")
+
+
+@pytest.fixture(scope="session")
+def real_url(airflow_programs, real_home):
+    with real_airflow(airflow_programs, real_home) as url:
         yield url
 
 

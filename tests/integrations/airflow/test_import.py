@@ -49,6 +49,8 @@ CARRIED = {
     },
     "own_keys": {"manual": True, "produces": ["regions"]},
     "to_alias": {"manual": True},
+    "latest_only": {"schedule": "0 0 * * *"},
+    "latest_by_hand": {"manual": True},
     "all_of": {"when": f"sales & {ODD}"},
     "references": {"when": "sales & (elsewhere | s3://lake/clicks/)"},
     "or_time": {"when": f"schedule | sales & {ODD}", "schedule": "0 * * * *"},
@@ -101,8 +103,9 @@ def test_each_dag_is_carried_over_or_listed_with_its_reason(found):
     assert reasons.keys() == LEFT_OUT.keys()
     assert [name for name, words in LEFT_OUT.items() if words not in reasons[name]] == []
     assert {note.partition(":")[0] for note in notes[len(reasons) + 1 :]} - {"DAG and_time"} == {
-        *("DAG catching_up", "DAG every_third_day", "Alias files", "Asset elsewhere")
+        *("DAG catching_up", "DAG every_third_day", "DAG latest_only", "Alias files", "Asset elsewhere")
     }
+    assert any(note.startswith("DAG latest_only: LatestOnlyOperator (latest, newest) no longer") for note in notes)
 
 
 def test_the_printed_file_has_assets_and_jobs_and_fires(found, tmp_path):
@@ -158,8 +161,8 @@ def test_real_files_that_do_not_import(airflow_python, tmp_path):
     (tmp_path / "shared.py").write_text("NAME = 'good'\n")
     start = "from airflow.sdk import DAG\n"
     (tmp_path / "good.py").write_bytes(
-        f"\ufeff{start}import shared\nprint('triggering_asset_events')\nfrom airflow.sdk import Asset\n"
-        "dag = DAG(shared.NAME, schedule=[Asset('a')])\n".replace("\n", "\r\n").encode()
+        f"\ufeff{start}import shared\nprint('triggering_asset_events, dag_run.run_type')\n"
+        "from airflow.sdk import Asset\ndag = DAG(shared.NAME, schedule=[Asset('a')])\n".replace("\n", "\r\n").encode()
     )
     for name, text in {
         "missing": "import nothing_of_the_kind",
@@ -171,6 +174,7 @@ def test_real_files_that_do_not_import(airflow_python, tmp_path):
 
     assert list(YAML(typ="safe").load(out)["triggers"]) == ["good"]
     assert "DAG good: triggering_asset_events will be empty" in err
+    assert "DAG good: its file reads run_type, and every DAG run that Streamer starts is `manual`" in err
     assert f"{tmp_path}/missing.py:2 does not import: ModuleNotFoundError" in err
     assert f"{tmp_path}/syntax.py:2 does not import: SyntaxError" in err
     assert re.search(f"{tmp_path}/exits.py.* does not import", err)

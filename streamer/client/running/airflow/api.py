@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from http.client import HTTPException
+from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
@@ -17,45 +18,58 @@ from streamer.errors import InputError
 from streamer.wording import shortened
 
 TOKEN, USERNAME, PASSWORD = "STREAMER_AIRFLOW_TOKEN", "STREAMER_AIRFLOW_USERNAME", "STREAMER_AIRFLOW_PASSWORD"
-_HOW_TO_LOG_IN = f"set {USERNAME} and {PASSWORD}, or {TOKEN}"
+TOKEN_FILE = f"{TOKEN}_FILE"
+_HOW_TO_LOG_IN = f"set {USERNAME} and {PASSWORD}, or {TOKEN_FILE}, or {TOKEN}"
+_ONE_WORD = re.compile(r"[\x21-\x7e]+")
 _REQUEST_SECONDS = 30
 _LONGEST_DETAIL = 400
 _BUSY = (408, 425, 429)
 
 
-class AirflowAway(JobFailed):
-    """It may answer later."""
-
-
-class AirflowRefusal(JobFailed):
-    def __init__(self, message: str, status: int) -> None:
-        # A DAG that was just deployed may not have been parsed yet.
-        super().__init__(message, final=status != 404, explained=True)
+class AirflowError(JobFailed):
+    def __init__(self, message: str, status: int | None = None, *, final: bool = False) -> None:
+        super().__init__(message, final=final, explained=True)
         self.status = status
 
 
-class AirflowApi:
-    """Threads may share it: at worst, two of them log in at once."""
+class AirflowAway(AirflowError):
+    """The request did not get through to Airflow, or past its login. That says nothing of the DAG run, and may pass."""
 
-    def __init__(self, url: str, variables: Mapping[str, str]) -> None:
+
+class AirflowRefusal(AirflowError):
+    """Airflow's own answer to this request."""
+
+
+class AirflowApi:
+    """Threads may share it: at worst, two of them log in at once. A relative token file is in `folder`."""
+
+    def __init__(self, url: str, variables: Mapping[str, str], folder: Path | None = None) -> None:
         self.url = url.rstrip("/").removesuffix("/api/v2")
         self._token = variables.get(TOKEN, "").strip()
-        self._can_log_in = not self._token
+        self._token_file = (folder or Path()) / variables[TOKEN_FILE] if variables.get(TOKEN_FILE) else None
+        self._credential = TOKEN_FILE if self._token_file else TOKEN if self._token else USERNAME
         username, password = variables.get(USERNAME), variables.get(PASSWORD)
-        if not re.fullmatch(r"[\x21-\x7e]*", self._token):
+        if self._token_file:
+            try:
+                _read_token(self._token_file)
+            except AirflowAway as error:
+                raise InputError(f"{error}.") from None
+        elif self._token and not _ONE_WORD.fullmatch(self._token):
             raise InputError(f"{TOKEN} must be the token alone: one word of ASCII.")
-        if self._can_log_in and bool(username) != bool(password):
+        elif not self._token and bool(username) != bool(password):
             raise InputError(f"Only one of {USERNAME} and {PASSWORD} is set; Airflow needs both.")
         self._login = {"username": username, "password": password} if username else None
 
     def request(self, method: str, path: str, body: object = None, **query: object) -> dict[str, Any]:
         """Raises AirflowAway or AirflowRefusal."""
         path = f"/api/v2/{path}{'?' if query else ''}{urlencode(query, doseq=True)}"
+        if self._token_file:
+            return self._send(method, path, body, _read_token(self._token_file))
         if self._token:
             try:
                 return self._send(method, path, body, self._token)
-            except AirflowRefusal as refusal:
-                if refusal.status not in (401, 403) or not self._can_log_in:  # Those of an expired token
+            except AirflowError as error:
+                if error.status not in (401, 403) or self._credential != USERNAME:  # Those of an expired token
                     raise
         self._token = self._log_in()
         return self._send(method, path, body, self._token)
@@ -64,15 +78,16 @@ class AirflowApi:
         """With no credentials it asks all the same: an Airflow that is set up for development needs none."""
         try:
             answer = self._send("POST" if self._login else "GET", "/auth/token", self._login, None)
-        except AirflowRefusal as refusal:
+        except AirflowError as error:
+            if (status := error.status) is None:
+                raise
             advice = f"check {USERNAME} and {PASSWORD}" if self._login else _HOW_TO_LOG_IN
-            if refusal.status == 404 or refusal.status < 400:
+            if status == 404 or status < 400:
                 advice = "check that the url is that of Airflow 3's API server"
-            raise JobFailed(
-                f"Airflow at {self.url} answered {refusal.status} to the login; {advice}", final=True
-            ) from None
+            message = f"Airflow at {self.url} answered {status} to the login; {advice}"
+            raise AirflowAway(message, final=error.final) from None
         if not isinstance(token := answer.get("access_token"), str):
-            raise JobFailed(f"Airflow at {self.url} gave no token; {_HOW_TO_LOG_IN}", final=True)
+            raise AirflowAway(f"Airflow at {self.url} gave no token; {_HOW_TO_LOG_IN}", final=True)
         return token
 
     def _send(self, method: str, path: str, body: object, token: str | None) -> dict[str, Any]:
@@ -83,24 +98,25 @@ class AirflowApi:
         try:
             request = Request(self.url + path, data, headers, method=method)
             with build_opener(NoRedirects).open(request, timeout=_REQUEST_SECONDS) as response:
-                answer = _json_object(response.read())
+                answer = {} if response.status == 204 else _json_object(response.read())
         except HTTPError as error:
             with error:
                 raise self._failure(error) from None
         except (OSError, HTTPException, ValueError) as error:
             cause = error.reason if isinstance(error, URLError) else error
             text = str(cause) if isinstance(cause, OSError) else type(cause).__name__
-            raise AirflowAway(f"Airflow at {self.url} did not answer: {text}", explained=True) from None
+            raise AirflowAway(f"Airflow at {self.url} did not answer: {text}") from None
         if answer is None:
-            raise AirflowAway(f"{self.url} did not answer in JSON; is it Airflow 3's API server?", explained=True)
+            raise AirflowAway(f"{self.url} did not answer in JSON; is it Airflow 3's API server?")
         return answer
 
-    def _failure(self, error: HTTPError) -> JobFailed:
-        message = f"Airflow at {self.url} answered {error.code}"
-        if error.code >= 500 or error.code in _BUSY:
-            return AirflowAway(message, explained=True)
-        if error.code < 400:
-            return AirflowRefusal(f"{message}; redirects are not followed", error.code)
+    def _failure(self, error: HTTPError) -> AirflowError:
+        status = error.code
+        message = f"Airflow at {self.url} answered {status}"
+        if status >= 500 or status in _BUSY:
+            return AirflowAway(message)
+        if status < 400:
+            return AirflowAway(f"{message}; redirects are not followed", status, final=True)
         try:
             detail = (_json_object(error.read()) or {}).get("detail")
         except (OSError, HTTPException):
@@ -109,9 +125,23 @@ class AirflowApi:
             detail = "; ".join(f"{each.get('msg')}: {each.get('loc')}" for each in detail if isinstance(each, dict))
         if isinstance(detail, str):
             message += f": {shortened(detail, _LONGEST_DETAIL)}"
-        if error.code in (401, 403):
-            message += f"; check {USERNAME if self._can_log_in else TOKEN}, and that user's permissions"
-        return AirflowRefusal(message, error.code)
+        if status in (401, 403):
+            message += f"; check {self._credential}, and that user's permissions"
+        # Airflow says "Forbidden" to a user whom it knows, and names what it did not find. A proxy's 404 does not.
+        is_of_the_login = status == 401 or (status == 403 and detail != "Forbidden")
+        is_of_a_proxy = status == 404 and detail in (None, "Not Found")
+        kind = AirflowAway if is_of_the_login or is_of_a_proxy else AirflowRefusal
+        return kind(message, status, final=status != 404)  # A DAG that was just deployed may not have been parsed yet.
+
+
+def _read_token(file: Path) -> str:
+    try:
+        token = file.read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise AirflowAway(f"The file that {TOKEN_FILE} names cannot be read: {error.strerror}") from None
+    if not _ONE_WORD.fullmatch(token):
+        raise AirflowAway(f"The file that {TOKEN_FILE} names must hold the token alone: one word of ASCII")
+    return token
 
 
 def _json_object(text: bytes) -> dict[str, Any] | None:

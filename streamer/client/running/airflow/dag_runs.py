@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from streamer import times
 from streamer.client.running.airflow.api import AirflowApi, AirflowRefusal
+from streamer.client.running.airflow.notes import ADOPTED, CLEARED, ENDED, Mark, mark_in
 from streamer.client.running.execution import label
 from streamer.client.running.jobs import Attempt, JobFailed
 
@@ -16,8 +17,7 @@ log = logging.getLogger("streamer.runner.jobs")
 
 FINISHED = ("success", "failed")
 _DATES = ("logical_date", "data_interval_start", "data_interval_end")
-_NOTE_LENGTH = 1_000
-_MARK = "Cleared for Streamer's run "
+_CLOCK_SKEW = 60 * times.SECOND  # A tick's date is the worker's time, which may be ahead of the runner's.
 
 Answer = dict[str, Any]
 
@@ -40,35 +40,40 @@ class DagRun:
         return f"{self._dag}/dagRuns/{quote(self.id, safe='')}"
 
     def start(self) -> bool:
-        """False while it must wait for another DAG run of its logical date to end."""
+        """False while it must wait for a DAG run to end: another of its logical date, or its own that was stopped."""
         is_paused = self.is_paused()
         self.was_reached = True
+        self.id = self.run.run_id  # An outage may have cut a take-over short.
         found = self._find()
         if is_paused and found is None:
             raise JobFailed(f"the DAG {self.dag_id} is paused in Airflow, which would not run it", explained=True)
-        if found is None and (holder := self._create()) is not None:
-            if not self._take_over(holder):
+        if found is None and (found := self._create()) and _owner(found) != self.run.run_id:
+            if not self._take_over(found):
                 return False
-            found = holder
-        if found and found["state"] == "failed" and self._attempt.number > 1:
-            self._clear()
+        elif found and not self._resume(found):
+            return False
         self.say(f"Following {self._api.url}/{self._dag}/runs/{quote(self.id, safe='')}")
         return True
 
     def state(self) -> str:
-        return str(self._api.request("GET", self._path)["state"])
+        return _state_of(self._api.request("GET", self._path))
 
     def is_paused(self) -> bool:
         return bool(self._api.request("GET", self._dag)["is_paused"])
 
     def stop(self) -> None:
-        """Airflow has no cancelling. Marking a run as failed ends its tasks."""
+        """Airflow has no cancelling. Marking a run as failed ends its tasks, other than teardowns."""
         if (found := self._find()) and found["state"] not in FINISHED:
-            self._api.request("PATCH", self._path, {"state": "failed"})
-            self.say("Marked the DAG run as failed.")
+            after = self._api.request("PATCH", self._path, {"state": "failed", "note": self._note(ENDED, found)})
+            is_over = after["state"] == "failed"
+            self.say("Marked the DAG run as failed." if is_over else "Ended the DAG run's tasks, other than teardowns.")
 
-    def failed_tasks(self) -> list[str]:
-        answer = self._api.request("GET", f"{self._path}/taskInstances", state="failed")
+    def tasks(self, **query: object) -> list[str] | None:
+        """None if this user may not read them."""
+        try:
+            answer = self._api.request("GET", f"{self._path}/taskInstances", **query)
+        except AirflowRefusal:
+            return None
         return sorted({each["task_id"] for each in answer["task_instances"]})
 
     def warn_of_airflows_own_runs(self, since: int) -> None:
@@ -105,19 +110,26 @@ class DagRun:
         plain = {"dag_run_id": self.id, "conf": {**run["params"], "streamer": run}}
         dates = {name: run[name] for name in _DATES}
         no_dates = {"logical_date": None}
+        date = self.run.logical_date
+        is_to_come = date is not None and times.to_instant(date) > times.now() + _CLOCK_SKEW
         if self.run.partition_key is not None:
             keyed = plain | {"partition_key": self.run.partition_key}
             # A partitioned DAG's own runs have no date, so it can do without one that is taken or yet to come.
-            date = self.run.logical_date
-            is_due = date is not None and times.to_instant(date) <= times.now()
             try:
-                if not (is_due and self._post(keyed | dates)):
+                if date is None or is_to_come or not self._post(keyed | dates):
                     self._post(keyed | no_dates)
                 return None
             except AirflowRefusal as refusal:
                 # The DAG is not partitioned, or this Airflow has no partitions. The key is in `conf` too.
                 if not any(words in str(refusal) for words in ("not a partitioned", "'partition_key']")):
                     raise
+        if is_to_come:  # Without the date, tasks that read it would fail, or work on another day.
+            raise JobFailed(
+                f"the logical date {run['logical_date']} is yet to come, and Airflow would run no task until then; "
+                "only a run with a partition key can go ahead, in a DAG with schedule=PartitionedAtRuntime()",
+                final=True,
+                explained=True,
+            )
         if self._post(plain | dates):
             return None
         date_range = {"logical_date_gte": run["logical_date"], "logical_date_lte": run["logical_date"]}
@@ -136,34 +148,96 @@ class DagRun:
             return self._find() is not None
         return True
 
+    def _resume(self, found: Answer) -> bool:
+        """Goes on with a DAG run that an earlier attempt worked with."""
+        self.id = found["dag_run_id"]
+        if _was_ended(found) and found["state"] not in FINISHED:
+            self.say(f"Waiting for the teardown tasks of the DAG run {self.id}, which was ended.", logging.WARNING)
+            return False
+        if _was_ended(found) or (found["state"] == "failed" and self._attempt.number > 1):
+            self._clear(found)
+        return True
+
     def _take_over(self, holder: Answer) -> bool:
-        """A tick that Airflow has run is not run twice. A repeat clears its DAG run, as one does in Airflow."""
-        run, other, mark = self.run, holder["dag_run_id"], f"{_MARK}{self.run.run_id}."
-        key = (holder.get("conf") or {}).get("streamer", {}).get("partition_key")
+        """A tick that Airflow has run itself is not run twice. Any other run does its work anew."""
+        run, other = self.run, holder["dag_run_id"]
+        key = _run_in(holder).get("partition_key")
         if key is not None and key != run.partition_key:
             raise JobFailed(
                 f"the DAG run {other} has this logical date, for the partition {key}; only a partitioned DAG can have "
                 "several runs for one date, so give it schedule=PartitionedAtRuntime()",
                 final=True,
             )
-        notes = (holder.get("note") or "").splitlines()
-        if run.reason not in ("manual", "backfill", "rerun") and (run.revision or 1) == 1:
+        is_first = run.reason not in ("manual", "backfill", "rerun") and (run.revision or 1) == 1
+        if is_first and _owner(holder) is None:
             self.id = other
             self.say(f"Airflow has {other} for this date already. Does it still schedule the DAG?", logging.WARNING)
-        elif mark in notes:
-            self.id = other
-        elif holder["state"] not in FINISHED:
+            self._api.request("PATCH", self._path, {"note": self._note(ADOPTED, holder)})
+            return self._resume(holder)
+        if holder["state"] not in FINISHED:
             self.say(f"Waiting for the DAG run {other}, which has the same logical date.", logging.WARNING)
             return False
-        else:
-            self.id = other
-            self._clear()
-            note = "\n".join([mark, *(line for line in notes if not line.startswith(_MARK))])
-            self._api.request("PATCH", self._path, {"note": note[:_NOTE_LENGTH]})
-            holder["state"] = "queued"
+        if _inputs(holder["conf"] or {}, _run_in(holder)) != _inputs(dict(run.params), run.to_dict()):
+            self._delete(other)
+            return self._create() is None
+        self.id = other
+        self._clear(holder)
         return True
 
-    def _clear(self) -> None:
+    def _delete(self, other: str) -> None:
+        """Airflow cannot change a DAG run's `conf`, so a cleared one would work on the old inputs."""
+        why = "has this logical date, but other params or events"
+        try:
+            self._api.request("DELETE", f"{self._dag}/dagRuns/{quote(other, safe='')}")
+        except AirflowRefusal as refusal:
+            if refusal.status != 404:
+                message = f"the DAG run {other} {why}, and could not be deleted: {refusal}"
+                raise JobFailed(message, final=refusal.status == 403, explained=True) from None
+        self.say(f"Deleted the DAG run {other}, which {why}.")
+
+    def _clear(self, found: Answer) -> None:
         # Every task, since marking a run as failed skips those that had not begun.
-        self._api.request("POST", f"{self._path}/clear", {"dry_run": False, "only_failed": False})
+        body = {"dry_run": False, "only_failed": False}
+        note = {"note": self._note(CLEARED, found)}
+        newer = {"run_on_latest_version": True, **note}
+        try:
+            self._api.request("POST", f"{self._path}/clear", body | newer)
+        except AirflowRefusal as refusal:
+            if refusal.status != 422:
+                raise
+            # An older Airflow names the fields that it does not know.
+            known = {name: value for name, value in newer.items() if f"'{name}']" not in str(refusal)}
+            self._api.request("POST", f"{self._path}/clear", body | known)
+            self._api.request("PATCH", self._path, note)
         self.say(f"Cleared the DAG run {self.id}, so that it runs again.")
+
+    def _note(self, action: str, dag_run: Answer) -> str:
+        return Mark(action, self.run.run_id).added_to(dag_run["note"])
+
+
+def _was_ended(dag_run: Answer) -> bool:
+    mark = mark_in(dag_run["note"])
+    return mark is not None and mark.action == ENDED
+
+
+def _state_of(dag_run: Answer) -> str:
+    """A DAG run that is ended before its teardown has its other tasks skipped, which Airflow counts as a success."""
+    return "failed" if dag_run["state"] == "success" and _was_ended(dag_run) else str(dag_run["state"])
+
+
+def _run_in(dag_run: Answer) -> Answer:
+    """The run that started it, or nothing if Streamer did not."""
+    run = (dag_run["conf"] or {}).get("streamer")
+    return run if isinstance(run, dict) else {}
+
+
+def _owner(dag_run: Answer) -> str | None:
+    """The id of the run that last worked with it."""
+    mark = mark_in(dag_run["note"])
+    return mark.run_id if mark else _run_in(dag_run).get("run_id")
+
+
+def _inputs(params: Answer, run: Answer) -> tuple[object, ...]:
+    """What tasks work on, apart from the date."""
+    events = [(each["asset"], each["id"]) for each in run.get("events", ())]
+    return {name: value for name, value in params.items() if name != "streamer"}, events

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from streamer import times
-from streamer.client.running.airflow.api import AirflowApi, AirflowAway, AirflowRefusal
+from streamer.client.running.airflow.api import AirflowApi, AirflowAway
 from streamer.client.running.airflow.dag_runs import FINISHED, DagRun
 from streamer.client.running.commands import Launcher
 from streamer.client.running.jobs import Attempt, Cancelled, JobFailed, TimedOut, Work
@@ -21,12 +21,13 @@ from streamer.redact import Secrets
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 10.0
 LONGEST_OUTAGE_SECONDS = 600.0
+LONGEST_STOP_SECONDS = 5.0
 _UNEXPECTED_ANSWER = (KeyError, TypeError, AttributeError)  # Raised further, these would stop every other job too.
 
 
 def build(job: Job, launcher: Launcher) -> Work:
     assert job.airflow
-    dag, api = job.airflow, AirflowApi(job.airflow.url, launcher.environment)
+    dag, api = job.airflow, AirflowApi(job.airflow.url, launcher.environment, launcher.folder)
     built_at = times.now()
 
     def work(attempt: Attempt) -> None:
@@ -37,7 +38,7 @@ def build(job: Job, launcher: Launcher) -> Work:
             attempt.wait_for(progress.has_ended)
         except (Cancelled, TimedOut):
             try:
-                dag_run.stop()
+                _stop(dag_run)
             except (JobFailed, *_UNEXPECTED_ANSWER) as error:
                 dag_run.say(f"The DAG run could not be ended, and may go on: {error}", logging.WARNING)
             raise
@@ -51,8 +52,20 @@ def build(job: Job, launcher: Launcher) -> Work:
     return work
 
 
+def _stop(dag_run: DagRun) -> None:
+    """One lost request must not leave the DAG run going."""
+    deadline = time.monotonic() + LONGEST_STOP_SECONDS
+    while True:
+        try:
+            return dag_run.stop()
+        except AirflowAway:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(FIRST_POLL_SECONDS)
+
+
 class _Progress:
-    """Asks ever less often, and sits out a restart of Airflow."""
+    """Asks ever less often, and sits out a restart of Airflow or the wait for a new token."""
 
     def __init__(self, dag_run: DagRun, wants_events: bool, runner_started_at: int) -> None:
         self._runner_started_at = runner_started_at
@@ -94,19 +107,16 @@ class _Progress:
             dag_run.say(f"The DAG run is {state}, and waits because the DAG is paused.", logging.WARNING)
             return False
         dag_run.say(f"The DAG run's state is {state}.")
+        subject = f"the DAG run {dag_run.id} of {dag_run.dag_id}"
         if state == "failed":
-            self.failure = f"the DAG run {dag_run.id} of {dag_run.dag_id} failed{self._where()}"
+            tasks = dag_run.tasks(state="failed")
+            self.failure = f"{subject} failed in {', '.join(tasks)}" if tasks else f"{subject} failed"
+        elif state == "success" and dag_run.tasks(limit=1) == []:
+            self.failure = f"{subject} had no task to run; is its date outside the DAG's start_date and end_date?"
         if state in FINISHED:
             self.events = list(_to_publish(dag_run.asset_events(), dag_run.run)) if self._wants_events else []
             dag_run.warn_of_airflows_own_runs(self._runner_started_at)
         return state in FINISHED
-
-    def _where(self) -> str:
-        try:
-            tasks = self._dag_run.failed_tasks()
-        except AirflowRefusal:  # This user may not read tasks.
-            return ""
-        return f" in {', '.join(tasks)}" if tasks else ""
 
 
 def _to_publish(events: Iterable[dict[str, object]], run: Run) -> Iterator[dict[str, object]]:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pendulum
 from airflow import sdk
 from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.latest_only import LatestOnlyOperator
 from airflow.sdk import DAG, Asset, AssetAlias
 from airflow.timetables.base import Timetable
 from airflow.timetables.trigger import CronTriggerTimetable
@@ -16,6 +17,10 @@ clicks, odd = Asset("s3://lake/clicks/"), Asset("R&D 'spend'")
 
 
 class Workdays(Timetable):
+    pass
+
+
+class Newest(LatestOnlyOperator):
     pass
 
 
@@ -56,6 +61,10 @@ dag(
         partition_mapper_config={Asset.ref(uri="s3://lake/clicks"): hours},
     ),
 )
+
+for name, schedule in {"latest_only": "@daily", "latest_by_hand": None}.items():
+    with DAG(name, schedule=schedule):
+        LatestOnlyOperator(task_id="latest") >> Newest(task_id="newest") >> EmptyOperator(task_id="work")
 
 dag("once", "@once", Asset("seed"), start_date=PAST)
 dag("monthly", relativedelta(months=1), start_date=PAST)

@@ -1,6 +1,7 @@
 """The DAGs that the job's tests start. `FakeAirflow` does as these do."""
 
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -9,13 +10,17 @@ from airflow.sdk import DAG, Asset, PartitionedAtRuntime, task
 report, regions = Asset("report"), Asset("regions")
 
 
+def wait_while(file):
+    for _ in range(1_200):
+        if file.exists():
+            time.sleep(0.1)
+
+
 def work(dag_run):
     folder = Path(dag_run.conf["folder"])
     with (folder / "worked").open("a") as worked:
         print(dag_run.run_id, file=worked)
-    for _ in range(1_200):
-        if (folder / "hold").exists():
-            time.sleep(0.1)
+    wait_while(folder / "hold")
     assert not (folder / "fail").exists()
 
 
@@ -31,6 +36,23 @@ with DAG("keyed", schedule=PartitionedAtRuntime()):
         outlet_events[regions].add_partitions(["eu", "us"])
 
     by_region()
+
+with DAG("tidy", schedule=None):
+
+    @task
+    def load(dag_run):
+        (Path(dag_run.conf["folder"]) / "loaded").touch()
+
+    @task
+    def tidy_up(dag_run):
+        wait_while(Path(dag_run.conf["folder"]) / "hold-teardown")
+
+    task(work)() >> load() >> tidy_up().as_teardown()
+
+with DAG(
+    "retired", schedule=None, start_date=datetime(2000, 1, 1, tzinfo=UTC), end_date=datetime(2001, 1, 1, tzinfo=UTC)
+):
+    task(work)()
 
 with DAG("follower", schedule=[report]):
     EmptyOperator(task_id="work")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from datetime import date
@@ -22,6 +22,11 @@ RunLike = Any
 NAMES = (
     *("run", "dag_run", "run_id", "trigger", "partition_key", "partition_keys", "params", "events"),
     *("ds", "ds_nodash", "ts", "logical_date", "data_interval_start", "data_interval_end"),
+)
+RUN_FIELDS = (
+    *NAMES[2:],
+    *("reason", "fired_at", "revision", "event_count", "missing", "outlets"),
+    *("rerun_of", "request_id", "requested_by", "request_reason"),
 )
 _FROM_LOGICAL_DATE = ("ds", "ds_nodash", "ts", "logical_date", "data_interval_start", "data_interval_end")
 # What these capture or emit would not pass through `write`.
@@ -68,9 +73,9 @@ class Template:
             if write and (capture := tree.find(_CAPTURES)):  # type: ignore[arg-type]
                 raise InputError(f"line {capture.lineno}: macro, call, filter and set blocks hide values from checks")
             for name in sorted(meta.find_undeclared_variables(tree) - {*NAMES} - _assigned(tree)):
-                meant = closest(name, NAMES)
-                hint = f"did you mean {meant!r}?" if meant else f"the names are {', '.join(NAMES)}"
-                raise InputError(f"{name!r} is not defined; {hint}")
+                raise InputError(f"{name!r} is not defined; {_hint(name, NAMES)}")
+            for name in sorted(_asked_of_the_run(tree) - {*RUN_FIELDS}):
+                raise InputError(f"the run has no attribute {name!r}; {_hint(name, RUN_FIELDS)}")
             self._template = environment.from_string(tree)
 
     def render(self, run: RunLike) -> str:
@@ -110,6 +115,20 @@ def _to_json(value: object) -> str:
 
 def _assigned(tree: nodes.Template) -> set[str]:
     return {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
+
+
+def _asked_of_the_run(tree: nodes.Template) -> set[str]:
+    """Private names are left to the sandbox."""
+    runs = {"run", "dag_run"} - _assigned(tree)
+    asked = (
+        each for each in tree.find_all(nodes.Getattr) if isinstance(each.node, nodes.Name) and each.node.name in runs
+    )
+    return {each.attr for each in asked if not each.attr.startswith("_")}
+
+
+def _hint(name: str, names: Sequence[str]) -> str:
+    meant = closest(name, names)
+    return f"did you mean {meant!r}?" if meant else f"the names are {', '.join(names)}"
 
 
 def _variables(run: RunLike) -> dict[str, Any]:

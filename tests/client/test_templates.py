@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from contextlib import closing
 
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamer import times
 from streamer.errors import InputError
-from streamer.templates.jinja import Template
+from streamer.templates.jinja import RUN_FIELDS, Template
 from tests.support.runs import a_run
 
 TICK = times.parse_instant("2026-04-23T06:00:00Z", "tick")
@@ -58,6 +59,13 @@ def test_what_a_template_can_use(template, expected):
 def test_a_mistake_in_a_template_is_named(template, cause):
     with pytest.raises(InputError, match=f"^here: .*{cause}"):
         Template(template, "here").render(a_run("t", "k"))
+
+
+def test_a_wrong_field_of_the_run_is_found_before_there_is_a_run():
+    with pytest.raises(InputError, match="no attribute 'partiton_key'; did you mean 'partition_key'"):
+        Template("{{ dag_run.partiton_key }}", "here")
+    assert set(json.loads(Template("{{ run | tojson }}", "here").render(a_run()))) == set(RUN_FIELDS)
+    assert Template("{% for run in events %}{{ run.asset }}{% endfor %}", "here").render(a_run()) == "a"
 
 
 @pytest.mark.parametrize(

@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from streamer.client.running.echoes import inherited
 from streamer.client.running.jobs import Attempt, JobFailed
 from streamer.client.running.processes import PipeReader, Processes
 from streamer.errors import InputError
 from streamer.redact import Secrets
-from streamer.templates.jinja import Authored, Template, as_text
+from streamer.templates.commands import CommandTemplate
 
 _VARIABLES = (
     *("run_id", "trigger", "reason", "fired_at", "partition_key", "revision", "event_count"),
     *("logical_date", "ds", "data_interval_start", "data_interval_end", "rerun_of"),
 )
 _LONGEST_VARIABLE = 120 * 1024  # Linux starts no process with one of 128 KiB.
-_SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh", "fish")
-_INERT_IN_A_SHELL = re.compile(r"[\w.:+=@,/-]*")
-# `${#name}` is common in commands, and comments are not.
-_NO_COMMENTS = {"comment_start_string": "\0{", "comment_end_string": "}\0"}
 
 
 @dataclass(frozen=True)
@@ -97,13 +91,7 @@ class Command:
     def __init__(self, arguments: Sequence[str], launcher: Launcher) -> None:
         if "{" not in arguments[0]:
             launcher.check(arguments[0])
-        script = _shell_script(arguments)
-        self._templates = [
-            Template(
-                text, f"Argument {index} of the command", _for_shell if index == script else None, {}, **_NO_COMMENTS
-            )
-            for index, text in enumerate(arguments)
-        ]
+        self._template = CommandTemplate(arguments)
         self._launcher = launcher
 
     def __call__(self, attempt: Attempt) -> None:
@@ -111,27 +99,6 @@ class Command:
 
     def arguments(self, attempt: Attempt) -> list[str]:
         try:
-            return [template.render(attempt.run) for template in self._templates]
+            return self._template.render(attempt.run)
         except InputError as error:
             raise JobFailed(str(error), final=True) from None
-
-
-def _shell_script(arguments: Sequence[str]) -> int | None:
-    """Which argument is the script, if the command asks for a shell itself, as in `sh -c SCRIPT`."""
-    shell = takes_script = False
-    for index, argument in enumerate(arguments):
-        if takes_script and not argument.startswith("-"):
-            return index
-        takes_script = takes_script or (shell and re.fullmatch(r"-[a-z]*c[a-z]*", argument) is not None)
-        shell = shell or PurePath(argument).name in _SHELLS
-    return None
-
-
-def _for_shell(value: object) -> str:
-    text = as_text(value)
-    if isinstance(value, Authored | date) or _INERT_IN_A_SHELL.fullmatch(text):
-        return text
-    raise InputError(
-        f'the shell might read {text!r:.80} as code; use "$STREAMER_PARTITION_KEY", or pass the value after the '
-        'script and use "$1"'
-    )

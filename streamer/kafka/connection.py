@@ -22,12 +22,16 @@ from streamer.messages.wire import Wire
 if TYPE_CHECKING:
     from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
+    from streamer.kafka.registry import SchemaRegistry
+
 Client = TypeVar("Client")
 
 REACH_SECONDS = 6
 # A producer that has failed for good raises SystemError from its own error, if it has a line to log in the same call.
 CLIENT_ERRORS = (KafkaException, SystemError)
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+# A file that other programs share may have these, but each of Streamer's consumers is written for its own values.
+_NOT_THE_USERS = ("group.protocol", "group.remote.assignor", "partition.assignment.strategy", "enable.partition.eof")
 _NO_KERBEROS = (
     "sasl.mechanism is GSSAPI (Kerberos, the default), which confluent-kafka's wheels lack. Set another mechanism, or "
     "build confluent-kafka from source against a librdkafka that has it"
@@ -65,11 +69,15 @@ class Connection:
 
     @cached_property
     def wire(self) -> Wire:
+        return Wire(self.registry)
+
+    @cached_property
+    def registry(self) -> SchemaRegistry | None:
         if not self._registry_url:
-            return Wire()
+            return None
         from streamer.kafka.registry import SchemaRegistry  # an optional extra
 
-        return Wire(SchemaRegistry(self._registry_url, gather_properties(None, "STREAMER_REGISTRY_"), self.names))
+        return SchemaRegistry(self._registry_url, gather_properties(None, "STREAMER_REGISTRY_"), self.names)
 
     def producer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Producer:
         """The user's properties override `defaults`, but not `required`, on which guarantees rest."""
@@ -79,6 +87,7 @@ class Connection:
     def consumer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Consumer:
         required = {
             "group.id": self.names.reader_group,
+            "group.protocol": "classic",  # The other one lets no member choose its assignor or its time-outs.
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -154,7 +163,8 @@ class Connection:
 
     @cached_property
     def _client_properties(self) -> dict[str, Any]:
-        return with_tokens(self._properties, self.bootstrap_servers)
+        usable = {name: value for name, value in self._properties.items() if name not in _NOT_THE_USERS}
+        return with_tokens(usable, self.bootstrap_servers)
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # It follows the error that says why.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from streamer.errors import InputError, StreamerError
@@ -14,6 +14,7 @@ from streamer.kafka.names import Names
 from streamer.messages.formats import COMMAND, EVENT, RUN_STATUS, Format
 from streamer.messages.wire import SchemaId
 from streamer.messages.writers import Writer, top_record
+from streamer.redact import without_secrets
 
 try:
     from confluent_kafka import schema_registry as confluent
@@ -40,6 +41,14 @@ _INCOMPATIBLE = 409
 _REFUSED = (400, 403, 404, 422)
 _REFUSAL_SECONDS = 10
 _MOST_REFUSALS = 1_000
+_MOST_REFERENCES = 200
+
+
+class Registered(NamedTuple):
+    kind: str
+    text: str
+    references: list[str]
+    """The Avro schemas that it needs, each after those that it needs itself."""
 
 
 class SchemaRegistry:
@@ -81,6 +90,15 @@ class SchemaRegistry:
                 raise
         return self._writers[schema_id]
 
+    def foreign_schema(self, schema_id: SchemaId, topic: str) -> Registered:
+        """For a record of somebody else's topic. It has no dead letter, so InputError needs proof of its fault."""
+        try:
+            return self._registered(schema_id)
+        except Exception as error:
+            if _is_absent(error) and self._serves(topic):
+                raise InputError(f"the Schema Registry has no schema with the id {schema_id}") from None
+            raise self._trouble(f"fetch the schema {schema_id}", error) from None
+
     def register(self, topic: str, format: Format[Any]) -> int:
         if (topic, format.name) not in self._ids:
             self._ids[topic, format.name] = self._id_under(self._subjects(topic, format), format)
@@ -110,16 +128,40 @@ class SchemaRegistry:
                     break
         raise StreamerError(" ".join(map(str, failures)))
 
+    def _registered(self, schema_id: SchemaId) -> Registered:
+        if not isinstance(schema_id, int):
+            found = self._client.get_schema_by_guid(str(schema_id))
+        elif 0 < schema_id < 2**31:
+            found = self._client.get_schema(schema_id)
+        else:
+            raise SchemaRegistryError(404, _SCHEMA_NOT_FOUND, "no id is so large or so small")
+        kind = found.schema_type or "AVRO"
+        seen: set[object] = set()
+
+        def texts(schema: confluent.Schema) -> Iterator[str]:
+            if schema.schema_str is None:
+                raise ValueError("its answer has no schema")
+            for each in (schema.references or ()) if kind == "AVRO" else ():
+                if (each.subject, each.version) not in seen and len(seen) < _MOST_REFERENCES:
+                    seen.add((each.subject, each.version))
+                    # A version that was deleted since is still what the record was written with.
+                    referred = self._client.get_version(each.subject or "", each.version or "latest", deleted=True)
+                    yield from texts(referred.schema)
+            yield schema.schema_str
+
+        *references, text = texts(found)
+        return Registered(kind, text, references)
+
+    def _serves(self, topic: str) -> bool:
+        """A registry that is not the topic's own lacks the ids of good records too."""
+        try:
+            return bool(self._client.get_versions(f"{topic}-value"))
+        except Exception:
+            return False
+
     def _fetch(self, schema_id: SchemaId, format: Format[Any]) -> Writer:
         try:
-            if not isinstance(schema_id, int):
-                found = self._client.get_schema_by_guid(str(schema_id))
-            elif 0 < schema_id < 2**31:
-                found = self._client.get_schema(schema_id)
-            else:
-                raise SchemaRegistryError(404, _SCHEMA_NOT_FOUND, "no id is so large or so small")
-            if found.schema_str is None:
-                raise ValueError("its answer has no schema")
+            found = self._registered(schema_id)
         except Exception as error:
             if _is_absent(error):
                 raise InputError(f"the Schema Registry has no schema with the id {schema_id}") from None
@@ -128,10 +170,10 @@ class SchemaRegistry:
                 self._check_access(format)
                 raise InputError(f"the Schema Registry answered {_status(error)} for the schema {schema_id}") from None
             raise self._trouble(f"fetch the schema {schema_id}", error) from None
-        if found.schema_type not in (None, "AVRO"):
-            raise InputError(f"the schema {schema_id} is {found.schema_type}, not Avro")
+        if found.kind != "AVRO":
+            raise InputError(f"the schema {schema_id} is {found.kind}, not Avro")
         try:
-            return Writer(found.schema_str)
+            return Writer(found.text, found.references)
         except InputError as error:
             raise InputError(f"the schema {schema_id} is not safe to read: {error}") from None
         except Exception as error:  # fastavro raises whatever the text leads it into
@@ -158,7 +200,7 @@ class SchemaRegistry:
             cause = f"{error!s:.300}"
         else:
             cause = type(error).__name__  # Its text may quote a header, and so a token.
-        return StreamerError(f"The Schema Registry at {self._url} could not {action}: {cause}.")
+        return StreamerError(without_secrets(f"The Schema Registry at {self._url} could not {action}: {cause}."))
 
 
 def _status(error: Exception) -> int | None:

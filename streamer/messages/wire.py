@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import codecs
 from functools import lru_cache
-from io import BytesIO
 from typing import Any, Protocol, TypeVar, cast
 from uuid import UUID
-
-from fastavro import parse_schema, schemaless_reader
 
 from streamer.errors import InputError, StreamerError
 from streamer.messages.by_name import NameReader
@@ -91,16 +88,6 @@ class Wire:
             )
         raise InputError("the message is not Avro single-object encoding, Confluent framing or a JSON object")
 
-    def read_fields(self, data: bytes, message: HasHeaders) -> dict[str, Any]:
-        """A record of somebody else's: a JSON object, or Avro whose schema is in the registry."""
-        if data.startswith(b"{") or not (framed := self._unframe(EVENT, data, message)):
-            return parse_json(data.decode("utf-8-sig", errors="replace"), "the message")
-        try:
-            fields = schemaless_reader(BytesIO(framed[1]), _with_logical_types(framed[0]))
-        except Exception as error:  # fastavro raises whatever the bytes lead it into
-            raise InputError(f"the message does not fit its Avro schema ({type(error).__name__})") from None
-        return fields if isinstance(fields, dict) else {}
-
     def read_control(self, data: bytes | None, message: HasHeaders | None = None) -> CommandRecord | RunStatusRecord:
         """A command, which has an `action`, or a run status, which has not."""
         data = data or b""
@@ -130,16 +117,12 @@ class Wire:
         return output
 
     def _unframe(self, format: Format[Any], data: bytes, message: HasHeaders | None) -> tuple[Writer, bytes] | None:
-        """The writer's schema and the datum, if a schema's id is given. As in Confluent's clients, a header wins."""
-        frame = None if message is None else dict(headers_of(message)).get(SCHEMA_ID)
-        if frame is not None:
-            datum, described = data, f"has a {SCHEMA_ID} header"
-        elif _is_framed(data):
-            frame, datum = data[:_CONFLUENT_HEADER_LENGTH], data[_CONFLUENT_HEADER_LENGTH:]
-            described = "starts like Confluent framing"
-        else:
+        """The writer's schema and the datum, if a schema's id is given."""
+        frame, datum = _frame_of(data, message)
+        if frame is None:
             return None
         if self._registry is None:
+            described = f"has a {SCHEMA_ID} header" if len(datum) == len(data) else "starts like Confluent framing"
             raise InputError(f"the message {described}, but no Schema Registry is set")
         return self._registry.writer(_schema_id(frame), format), datum
 
@@ -172,9 +155,18 @@ def leading_text(data: bytes | None) -> bytes:
     return data[start + 1 : start + 1 + doubled // 2]
 
 
-@lru_cache(maxsize=1_000)
-def _with_logical_types(writer: Writer) -> Any:
-    return parse_schema(writer.declared)
+def split_frame(data: bytes, message: HasHeaders) -> tuple[SchemaId | None, bytes]:
+    """The id of its schema, if it has one, and the datum."""
+    frame, datum = _frame_of(data, message)
+    return None if frame is None else _schema_id(frame), datum
+
+
+def _frame_of(data: bytes, message: HasHeaders | None) -> tuple[bytes | None, bytes]:
+    """As in Confluent's clients, a header wins."""
+    frame = None if message is None else dict(headers_of(message)).get(SCHEMA_ID)
+    if frame is None and _is_framed(data):
+        return data[:_CONFLUENT_HEADER_LENGTH], data[_CONFLUENT_HEADER_LENGTH:]
+    return frame, data
 
 
 def _is_framed(data: bytes) -> bool:

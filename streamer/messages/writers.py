@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any
+
+from fastavro import parse_schema
 
 from streamer.errors import InputError
 from streamer.messages.formats import parse
@@ -12,12 +15,33 @@ _RECORDS = ("record", "error")
 
 
 class Writer:
-    """The schema that a message was written with."""
+    """The schema that a message was written with. Each of the `references` comes after those that it refers to."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, references: Sequence[str] = ()) -> None:
+        text = _self_contained(text, references) if references else text
         self.declared = json.loads(text)
         self.schema = parse(text)
         check_writer(self.schema)
+
+
+def _self_contained(text: str, references: Sequence[str]) -> str:
+    """Avro wants each named type defined where it is first used."""
+    undefined: dict[str, Any] = {}
+    for each in (*references, text):
+        schema = parse_schema(json.loads(each), undefined, _write_hint=False)
+
+    def defined(kind: Any) -> Any:
+        if isinstance(kind, list):
+            return list(map(defined, kind))
+        if isinstance(kind, str):
+            return defined(undefined[kind]) if kind in undefined else kind
+        if "name" in kind and kind["type"] in (*_RECORDS, "enum", "fixed") and not undefined.pop(kind["name"], None):
+            return kind["name"]
+        if kind["type"] in _RECORDS:
+            return kind | {"fields": [field | {"type": defined(field["type"])} for field in kind["fields"]]}
+        return kind | {part: defined(kind[part]) for part in ("items", "values") if part in kind}
+
+    return json.dumps(defined(schema))
 
 
 def branches(kind: Any) -> list[Any]:

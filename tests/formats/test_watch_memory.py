@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from streamer.client.watches.files import _state
+from streamer.client.watches.files import _is_remembered, _state
 from streamer.client.watches.ledger import _place
 from streamer.client.watches.reports import WatchReport
 from streamer.client.watches.stores import _listed
@@ -19,6 +19,15 @@ def test_a_file_is_remembered_as_it_was():
         "3 1777000000500000",
         "0 1776902400000000-d41d8c",
     ]
+
+
+def test_an_object_on_gcs_is_remembered_by_its_generation():
+    written, moved = (datetime(2026, month, 23, tzinfo=UTC) for month in (4, 5))
+    as_written = {"size": 3, "ctime": written, "mtime": written, "generation": "77"}
+    colder = _listed(as_written | {"mtime": moved})
+    assert _state(colder) == _state(_listed(as_written)) == "3 1776902400000000-77"
+    assert _is_remembered(colder, "3 1779494400000000-77")  # Release 0.2.0 remembered the `mtime`.
+    assert not _is_remembered(_listed(as_written | {"generation": "7"}), _state(colder))
 
 
 def test_a_report_keeps_its_fields():

@@ -32,9 +32,11 @@ class FakeRegistry:
         self.has_guids = True
         self._lock = threading.Lock()
 
-    def add(self, subject, schema, kind="AVRO"):
-        """Store a version without any check, and return its id."""
+    def add(self, subject, schema, kind="AVRO", references=()):
+        """Store a version without any check, and return its id. `references` are subjects, named as their types."""
         entry = _entry(schema if isinstance(schema, str) else json.dumps(schema), kind)
+        if references:
+            entry["references"] = [{"name": each, "subject": each, "version": 1} for each in references]
         if entry not in self.schemas:
             self.schemas.append(entry)
         schema_id = self.schemas.index(entry) + 1
@@ -64,6 +66,14 @@ class FakeRegistry:
                 return self._fetch(int(number), user)
             case "GET", ["schemas", "guids", guid] if self.has_guids:
                 return self._fetch(uuid.UUID(guid).int, user)
+            case "GET", ["subjects", subject, "versions", *version]:
+                self._authorize([subject], user)
+                if subject not in self.subjects:
+                    raise Refusal(40401, "Subject not found")
+                if not version:
+                    return list(range(1, len(self.subjects[subject]) + 1))
+                number = int(version[0])
+                return {"subject": subject, "version": number, **self._described(self.subjects[subject][number - 1])}
             case "POST", ["subjects", subject, *rest] if rest in ([], ["versions"]):
                 self._authorize([subject], user)
                 sent = json.loads(body)

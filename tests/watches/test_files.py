@@ -2,14 +2,17 @@
 
 import json
 import os
+import sys
+from itertools import permutations
 
 import pytest
 
 from streamer import Asset, Trigger
 from streamer.client.watches.files import FORGET_SECONDS, FileLookout
+from streamer.client.watches.lookouts import FIRST_TRIED
 from streamer.definitions.loading import load_definitions
 from streamer.engine.revisions import records_of
-from streamer.errors import DefinitionError, StreamerError
+from streamer.errors import DefinitionError, InputError, StreamerError
 from tests.cli.terminal import streamer
 
 
@@ -62,6 +65,58 @@ def test_patterns(tmp_path, pattern, found):
     assert watched.paths() == found
 
 
+@pytest.mark.parametrize("pattern", ["in/*/*.csv", "in/**/*.csv", "in/{key}/a.csv"])
+def test_links_are_followed_and_what_they_lead_to_is_the_version(tmp_path, pattern):
+    watched = Watched(tmp_path, pattern)
+    watched.write("store/a.csv", "in/real/other.txt")
+    (tmp_path / "in/linked").symlink_to("../store")
+    (tmp_path / "in/real/a.csv").symlink_to("../../store/a.csv")
+    assert (watched.paths(), watched.paths()) == (["in/linked/a.csv", "in/real/a.csv"], [])
+    os.utime(tmp_path / "store/a.csv", (1000, 1000))
+    assert (watched.paths(), watched.lookout.complaint) == (["in/linked/a.csv", "in/real/a.csv"], None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "target", "why"),
+    [
+        ("in/*/*", "nowhere", "it leads nowhere"),
+        ("in/*/link", "nowhere", "it leads nowhere"),
+        ("in/*/*", "link", "too many levels of symbolic links"),
+        ("in/*/link", "link", "too many levels of symbolic links"),
+        ("in/**", ".", "it leads back up"),
+        ("in/**", "../..", "it leads back up"),
+    ],
+)
+def test_a_link_that_is_not_followed_is_reported_and_stops_no_other(tmp_path, pattern, target, why):
+    watched = Watched(tmp_path, pattern)
+    watched.write("in/good/link", "outside")
+    (tmp_path / "in/bad").mkdir()
+    (tmp_path / "in/bad/link").symlink_to(target)
+    assert watched.paths() == ["in/good/link"]
+    assert watched.lookout.complaint == f"It does not follow 1 link, such as 'bad/link': {why}."
+    (tmp_path / "in/bad/link").unlink()
+    assert (watched.paths(), watched.lookout.complaint) == ([], None)
+
+
+def test_folders_that_all_link_to_each_other_are_listed_in_good_time(tmp_path):
+    watched, names = Watched(tmp_path, "**/*.csv"), "abcdefghijkl"
+    watched.write(*(f"{name}/{name}.csv" for name in names))
+    for name, other in permutations(names, 2):
+        (tmp_path / name / other).symlink_to(tmp_path / other)
+    paths = watched.paths()
+    assert {f"{name}/{name}.csv" for name in names} <= set(paths)
+    assert (len(paths) <= 2 * len(names), watched.paths()) == (True, [])
+
+
+@pytest.mark.parametrize(("store", "extra"), [("abfss", "azure"), ("az", "azure"), ("gs", "gcs"), ("s3a", "s3")])
+def test_a_store_without_its_library_names_the_extra(monkeypatch, store, extra):
+    for library in ("adlfs", "gcsfs", "s3fs"):
+        monkeypatch.setitem(sys.modules, library, None)
+    watch = load_definitions({"assets": {"a": {"watch": {"files": f"{store}://lake/in/*"}}}}).watches["a"]
+    with pytest.raises(InputError, match=f"with its `{extra}` extra"):
+        FileLookout(watch)
+
+
 def test_a_file_gives_one_event_for_each_version_the_oldest_first(tmp_path):
     watched = Watched(tmp_path, "{key}/hr={key}/_SUCCESS")
     watched.write("eu/hr=05%3A00/_SUCCESS", "us%41/hr=06/_SUCCESS", text="abc")
@@ -94,6 +149,15 @@ def test_without_catchup_only_later_files_count_even_if_the_folder_comes_with_th
     assert f"{tmp_path}/later/ does not exist" in absent.lookout.complaint
     present.write("in/new", "later/first")
     assert (present.paths(), absent.paths(), absent.lookout.complaint) == (["in/new"], ["later/first"], None)
+
+
+def test_without_catchup_files_that_came_after_a_failed_first_look_are_new(tmp_path):
+    watched = Watched(tmp_path, "*", catchup=False)
+    watched.memory[FIRST_TRIED] = "2000500000"
+    for name, written in (("old", 1999), ("new", 2000)):
+        watched.write(name)
+        os.utime(tmp_path / name, (written, written))
+    assert (watched.paths(), watched.paths()) == (["new"], [])
 
 
 def test_a_file_is_forgotten_only_after_a_long_absence(tmp_path):

@@ -3,6 +3,7 @@ import threading
 from contextlib import closing, contextmanager
 from datetime import date
 from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -15,6 +16,7 @@ from streamer.client.watches.lookouts import Sighting
 from streamer.client.watches.reports import WatchReport
 from streamer.client.watches.watchers import Watchers
 from streamer.definitions.loading import load_definitions
+from streamer.kafka.connection import Connection
 from streamer.kafka.transactions import TransactionFailed
 from streamer.web.data.state import State
 from tests.cli.terminal import Terminal
@@ -150,6 +152,44 @@ def test_avro_records_after_the_first_look(deployment, registry):
         wait_for(lambda: b"yes" in [each.value() for each in deployment.messages(deployment.names.watches)], "a look")
         order(2)
         assert keys_once(deployment, "2026-04-02") == ["2026-04-02"]
+
+
+def test_records_wait_for_a_registry_that_is_missing_or_refuses(deployment, registry):
+    terminal, topic = Terminal(deployment), new_topic(deployment)
+    schema = {"type": "record", "name": "O", "fields": [{"name": "day", "type": "string"}]}
+    header = b"\0" + registry.add(f"{topic}-value", schema).to_bytes(4)
+    deployment.produce(topic, b'{"day": "a"}', header + b"\2b", b'{"day": "c"}')
+    document = definitions(watch={"topic": topic, "key": "day"})
+    terminal.apply(document)
+    without = Connection(deployment.connection.bootstrap_servers, deployment.prefix)
+    without.registry = None
+    with watching(SimpleNamespace(connection=without), document):
+        wait_for_note(terminal, f"It waits at offset 1 of {topic} [0]. Its schema is in a Schema Registry, but none")
+    registry.denied.add(f"{topic}-value")
+    with watching(deployment, document):
+        wait_for_note(terminal, "it answered 403")
+        assert keys_once(deployment, "a") == ["a"]
+        registry.denied.clear()
+        assert keys_once(deployment, "c") == ["a", "b", "c"]
+
+
+def test_without_catchup_what_comes_while_the_first_look_fails_is_new(deployment):
+    terminal, topic = Terminal(deployment), f"orders-{deployment.prefix}"
+    document = definitions(watch={"topic": topic, "key": "day", "catchup": False})
+    terminal.apply(document)
+    with watching(deployment, document):
+        wait_for_note(terminal, f"has no topic {topic}")
+    deployment.produce(new_topic(deployment), b'{"day": "first"}')
+    with watching(deployment, document):
+        assert keys_once(deployment, "first") == ["first"]
+
+
+def test_a_new_file_waits_to_settle_and_not_for_the_next_regular_look(deployment):
+    (deployment.folder / "a.csv").touch()
+    document = definitions(watch={"files": f"{deployment.folder}/{{key}}.csv", "every": "1h", "settle": "100ms"})
+    Terminal(deployment).apply(document)
+    with watching(deployment, document):
+        assert keys_once(deployment, "a") == ["a"]
 
 
 def test_a_deployment_from_before_watches_works_and_says_to_apply(deployment):

@@ -1,5 +1,6 @@
 """A watch of a real S3-compatible server."""
 
+import json
 import os
 import socket
 import subprocess
@@ -44,9 +45,32 @@ class S3:
             finally:
                 server.kill()
 
-    def watch(self, files, secret=SECRET):
-        watch = {"files": files, "every": "200ms", "options": {"endpoint_url": self._url, "key": KEY, "secret": secret}}
-        self._terminal.apply({"assets": {"a": {"watch": watch}}, "triggers": {"t": {"when": "a"}}})
+    def limited_to(self, prefix):
+        """The options for credentials that may list this prefix of the lake, and nothing else."""
+        import boto3
+
+        listing = {"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::lake"]}
+        policy = {
+            "Version": "2012-10-17",
+            "Statement": [listing | {"Condition": {"StringLike": {"s3:prefix": [prefix]}}}],
+        }
+        sts = boto3.client(
+            "sts", "us-east-1", endpoint_url=self._url, aws_access_key_id=KEY, aws_secret_access_key=SECRET
+        )
+        role = {"RoleArn": "arn:minio:iam:::role/unused", "RoleSessionName": "watch"}
+        given = sts.assume_role(**role, Policy=json.dumps(policy))["Credentials"]
+        key, secret, token = (given[name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken"))
+        limited = boto3.Session(key, secret, token, "us-east-1").client("s3", endpoint_url=self._url)
+        with pytest.raises(limited.exceptions.ClientError, match="AccessDenied"):
+            limited.list_objects_v2(Bucket="lake")
+        return {"key": key, "secret": secret, "token": token}
+
+    def watch(self, *patterns, catchup=True, **options):
+        """The first is that of the asset `a`."""
+        options = {"endpoint_url": self._url, "key": KEY, "secret": SECRET} | options
+        watch = {"every": "200ms", "catchup": catchup, "options": options}
+        assets = {name: {"watch": watch | {"files": files}} for name, files in zip("abc", patterns, strict=False)}
+        self._terminal.apply({"assets": assets, "triggers": {"t": {"when": " | ".join(assets)}}})
         (packages,) = installed("s3").parent.glob("lib/*/site-packages")
         path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
         return self._deployment.spawn("run", self._deployment.folder / "definitions.yaml", env={"PYTHONPATH": path})
@@ -88,6 +112,25 @@ def test_a_marker_counts_once_it_is_whole_and_each_time_it_is_written(s3):
     assert [(each.partition_key, each.extra["size"]) for each in events] == [("1", 0), ("1", 0), ("slow", 3)]
     assert events[0].extra["path"] == "s3://lake/in/dt=1/_SUCCESS"
     assert events[0].extra["version"] != events[1].extra["version"]
+
+
+@pytest.mark.extended
+def test_credentials_for_an_empty_prefix_see_its_first_file_and_no_folder_marker(s3, deployment):
+    def first_looks():
+        return [each.value() for each in deployment.messages(deployment.names.watches)].count(b"yes")
+
+    with s3.serving() as client:
+        client.create_bucket(Bucket="lake")
+        client.put_object(Bucket="lake", Key="private/a")
+        patterns = ("s3://lake/in/dt={key}/*", "s3://lake/in/dt=1/*", "s3://lake/in/**")
+        runner = s3.watch(*patterns, catchup=False, **s3.limited_to("in/*"))
+        wait_for(lambda: first_looks() == 3, "each watch's first look")
+        for key in ("in/", "in/dt=1/", "in/dt=2/", "in/dt=2/hr=1_$folder$", "in/dt=1/a.csv"):
+            client.put_object(Bucket="lake", Key=key)
+        wait_for(lambda: sum(each.extra["path"].endswith("a.csv") for each in published(deployment)) == 3, "the file")
+
+    assert [each.extra["path"] for each in published(deployment)] == ["s3://lake/in/dt=1/a.csv"] * 3
+    assert "Cannot list" not in runner.log.read_text()
 
 
 @pytest.mark.thorough

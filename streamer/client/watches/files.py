@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from streamer import times
 from streamer.client.publisher import checked_record
-from streamer.client.watches.lookouts import BEGUN, Sighting, event_time
+from streamer.client.watches.lookouts import BEGUN, Sighting, event_time, new_since
 from streamer.client.watches.stores import Listed, Store
 from streamer.definitions.file_patterns import FilePattern
 from streamer.definitions.watches import AssetWatch
 from streamer.errors import InputError
 from streamer.messages.records import EventRecord
+from streamer.redact import without_secrets
 from streamer.wording import counted
 
 # Not at once: a share that is not mounted looks empty, and all its files would come again.
@@ -43,10 +44,11 @@ class FileLookout:
         began = self._clock()
         listed = self._store.list()
         prefix, files = f"file/{self._pattern.root}", listed or {}
-        changed = {path: file for path, file in files.items() if memory.get(prefix + path) != _state(file)}
+        changed = {path: file for path, file in files.items() if not _is_remembered(file, memory.get(prefix + path))}
         is_silent = BEGUN not in memory and not self._watch.catchup
+        old = {path for path, file in changed.items() if _is_old(file, new_since(memory))} if is_silent else set()
         refusals = []
-        ready = list(changed) if is_silent else self._settled(changed, began)
+        ready = [*old, *self._settled({path: file for path, file in changed.items() if path not in old}, began)]
         self.pause = min(self._every, self._settle) if len(ready) < len(changed) else self._every
         for path in sorted(ready, key=lambda path: (files[path].modified or 0, path)):
             try:
@@ -54,15 +56,13 @@ class FileLookout:
             except InputError as error:
                 refusals.append(f"{path!r:.200}: {error}")
             else:
-                yield Sighting(prefix + path, _state(files[path]), None if is_silent else event)
+                yield Sighting(prefix + path, _state(files[path]), None if path in old else event)
         if BEGUN not in memory:
             yield Sighting(BEGUN, "yes")
         if listed is None:
             self.complaint = f"The folder {self._store.location} does not exist."
             return
-        self.complaint = (
-            f"It cannot publish {counted(len(refusals), 'file')}, such as {refusals[0]}." if refusals else None
-        )
+        self.complaint = _complaint(refusals, self._store.unfollowed)
         gone = [name for name in memory if name.startswith(prefix) and name[len(prefix) :] not in files]
         self._gone_since = {name: self._gone_since.get(name, began) for name in gone}
         yield from (Sighting(name, None) for name in gone if began - self._gone_since[name] > FORGET_SECONDS)
@@ -80,6 +80,7 @@ class FileLookout:
 
     def _event(self, path: str, file: Listed) -> EventRecord:
         identity = f"{self._pattern.root}{path}\0{_state(file)}".encode(errors="backslashreplace")
+        location = without_secrets(self._store.location + path)
         return checked_record(
             {
                 "asset": self._watch.asset,
@@ -87,10 +88,28 @@ class FileLookout:
                 "time": event_time(file.modified),
                 "partition_key": self._pattern.key_of(path),
                 "source": "watch",
-                "extra": {"path": self._store.location + path, "size": file.size, "version": file.version},
+                "extra": {"path": location, "size": file.size, "version": file.version},
             }
         )
 
 
 def _state(file: Listed) -> str:
     return f"{file.size} {file.version}"
+
+
+def _is_remembered(file: Listed, state: str | None) -> bool:
+    """A generation says it alone, whatever time was remembered with it."""
+    return state == _state(file) or bool(file.generation and state and state.endswith(f"-{file.generation}"))
+
+
+def _is_old(file: Listed, since: int | None) -> bool:
+    """S3 rounds an object's time down to the second."""
+    return since is None or (file.modified or 0) < since - since % times.SECOND
+
+
+def _complaint(refusals: list[str], unfollowed: Mapping[str, str]) -> str | None:
+    sentences = [f"It cannot publish {counted(len(refusals), 'file')}, such as {refusals[0]}."] if refusals else []
+    if unfollowed:
+        link, why = min(unfollowed.items())
+        sentences.append(f"It does not follow {counted(len(unfollowed), 'link')}, such as {link!r:.200}: {why}.")
+    return " ".join(sentences) or None

@@ -11,6 +11,12 @@ from streamer.messages.records import EventRecord
 
 BEGUN = "begun"
 """Is in a watch's memory once it has looked. Before, `catchup: false` passes over all that it finds."""
+FIRST_TRIED = "first-tried"
+"""Is there if its first look failed, with the time. What has come since then is not passed over."""
+
+
+def new_since(memory: Mapping[str, str]) -> int | None:
+    return int(memory[FIRST_TRIED]) if FIRST_TRIED in memory else None
 
 
 def event_time(instant: int | None) -> datetime | None:

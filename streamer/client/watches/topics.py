@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
-from datetime import date
-from uuid import UUID
 
 from confluent_kafka import Message
 
 from streamer.client.publisher import checked_record
-from streamer.client.watches.lookouts import BEGUN, Sighting, event_time
+from streamer.client.watches.keys import KeyReader
+from streamer.client.watches.lookouts import BEGUN, Sighting, event_time, new_since
 from streamer.definitions.watches import AssetWatch
-from streamer.errors import InputError
+from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import OffsetGone, Reader, appended_at, origin
 from streamer.kafka.topics import own_topics
@@ -22,6 +22,8 @@ from streamer.messages.records import EventRecord
 from streamer.wording import counted
 
 _WAIT_SECONDS = 0.2
+_GATHERING_SECONDS = 0.05  # A busy topic must not cost a transaction for each record.
+_RETRY_SECONDS = 2
 _REFRESH_SECONDS = 10
 _COMPLAINT_SECONDS = 24 * 3600
 
@@ -29,46 +31,60 @@ _COMPLAINT_SECONDS = 24 * 3600
 class TopicLookout:
     """Its memory has the next offset of each partition."""
 
-    pause = 0.05  # Records gather meanwhile, so that a busy topic does not cost a transaction each.
-
     def __init__(self, watch: AssetWatch, connection: Connection) -> None:
         assert watch.topic
         if watch.topic in own_topics(connection.names):
             raise InputError(f"{watch.topic} is one of Streamer's own topics, so its events could feed it for ever.")
         self._watch, self._topic, self._connection = watch, watch.topic, connection
+        self._keys = KeyReader(connection, watch.topic, watch.key) if watch.key else None
         self._reader: Reader | None = None
+        self._unread: deque[Message] = deque()
+        self._obstacle: str | None = None
+        self.pause = _GATHERING_SECONDS
         self._refreshed_at = -math.inf
         self._passed_over = 0
         self._complaint, self._complained_at = "", -math.inf
 
     @property
     def complaint(self) -> str | None:
-        return self._complaint if time.monotonic() - self._complained_at < _COMPLAINT_SECONDS else None
+        is_recent = time.monotonic() - self._complained_at < _COMPLAINT_SECONDS
+        return self._obstacle or (self._complaint if is_recent else None)
 
     def reset(self) -> None:
         if self._reader:
             self._reader.close()
-        self._reader, self._refreshed_at = None, -math.inf
+        self._reader, self._refreshed_at, self._obstacle = None, -math.inf, None
+        self._unread.clear()
 
     def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
         reader = self._reader = self._reader or Reader(self._connection, strict=True)
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             yield from self._add_partitions(reader, memory)
         try:
-            messages = reader.poll(_WAIT_SECONDS)
+            self._unread = self._unread or deque(reader.poll(_WAIT_SECONDS))
         except OffsetGone as gone:
             self._complain(f"{gone} Records may have been deleted unread; it goes on from the oldest.")
             yield Sighting(self._name(gone.partition[1]), str(reader.offsets.starts([gone.partition])[gone.partition]))
             self.reset()
             return
-        for message in messages:
-            _, number, offset = origin(message)
-            yield Sighting(self._name(number), str(offset + 1), self._event(message))
+        self._obstacle, self.pause = None, _GATHERING_SECONDS
+        while self._unread:
+            topic, number, offset = origin(self._unread[0])
+            try:
+                event = self._event(self._unread[0])
+            except StreamerError as error:  # The record is not at fault, so it is kept until it can be read.
+                self._obstacle = f"It waits at offset {offset} of {topic} [{number}]. {error}"
+                self.pause = _RETRY_SECONDS
+                return
+            self._unread.popleft()
+            yield Sighting(self._name(number), str(offset + 1), event)
 
     def _add_partitions(self, reader: Reader, memory: Mapping[str, str]) -> Iterator[Sighting]:
         new = set(reader.offsets.partitions(self._topic)) - reader.positions().keys()
-        is_silent = BEGUN not in memory and not self._watch.catchup
-        starts = (reader.offsets.ends if is_silent else reader.offsets.starts)(new)
+        if BEGUN in memory or self._watch.catchup:
+            starts = reader.offsets.starts(new)
+        else:
+            starts = reader.offsets.since(new, since) if (since := new_since(memory)) else reader.offsets.ends(new)
         for partition, start in starts.items():
             if (name := self._name(partition[1])) in memory:
                 starts[partition] = int(memory[name])
@@ -92,7 +108,7 @@ class TopicLookout:
                     "asset": self._watch.asset,
                     "id": positional_id(topic, number, offset, appended_at(message)),
                     "time": event_time(appended_at(message)),
-                    "partition_key": self._watch.key and self._key(message, self._watch.key),
+                    "partition_key": self._keys and self._keys.key_of(message),
                     "source": "watch",
                     "extra": {"topic": topic, "partition": number, "offset": offset},
                 }
@@ -102,17 +118,6 @@ class TopicLookout:
             place = f"offset {offset} of {topic} [{number}]"
             self._complain(f"It passed over {counted(self._passed_over, 'record')}, the last at {place}: {error}.")
             return None
-
-    def _key(self, message: Message, field: str) -> str:
-        fields = self._connection.wire.read_fields(message.value() or b"", message)
-        value: object = fields
-        for name in [field] if field in fields else field.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if isinstance(value, date):
-            return value.isoformat()
-        if isinstance(value, bool) or not isinstance(value, str | int | UUID):
-            raise InputError(f"it has no text, whole number or time in the field {field}")
-        return str(value)
 
     def _complain(self, text: str) -> None:
         self._complaint, self._complained_at = text, time.monotonic()

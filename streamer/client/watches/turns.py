@@ -10,7 +10,6 @@ from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 
 _REQUIRED = {
-    "group.protocol": "classic",
     "partition.assignment.strategy": "cooperative-sticky",  # A runner that joins does not take the turn away.
     "max.poll.interval.ms": 3_600_000,  # A listing may be long.
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from contextlib import suppress
@@ -10,13 +11,14 @@ from itertools import islice
 from streamer import limits, times
 from streamer.client.selection import log
 from streamer.client.watches.ledger import BATCH, Ledger, group_name
-from streamer.client.watches.lookouts import Lookout
+from streamer.client.watches.lookouts import BEGUN, FIRST_TRIED, Lookout, Sighting
 from streamer.client.watches.reports import WatchReport
 from streamer.client.watches.turns import Turn
 from streamer.definitions.watches import AssetWatch
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.transactions import TransactionFailed
+from streamer.redact import Secrets
 from streamer.wording import counted, shortened
 
 _CHECK_SECONDS = 0.2
@@ -33,6 +35,7 @@ class Watcher:
         self.stop = threading.Event()
         self._connection, self._lookout = connection, lookout
         self._ledger = Ledger(connection, watch)
+        self._masked = Secrets(os.environ).masked
         self._next_look = 0.0
         self._failure: str | None = None
         self._reported: WatchReport | None = None
@@ -44,7 +47,7 @@ class Watcher:
                 with Turn(self._connection, group_name(self._connection, self.watch.asset)) as turn:
                     self._take_turns(turn)
             except StreamerError as error:
-                log.warning("The watch of %s: %s Trying again.", self.watch.asset, error)
+                self._warn(f"{error} Trying again.")
                 self.stop.wait(5 * _RETRY_SECONDS)
             finally:
                 self._let_go()
@@ -59,7 +62,7 @@ class Watcher:
             try:
                 self._step()
             except TransactionFailed as error:  # Most likely another runner has the turn, and the group will say so.
-                log.warning("The watch of %s: %s Trying again.", self.watch.asset, error)
+                self._warn(f"{error} Trying again.")
                 self._let_go()
                 self.stop.wait(_RETRY_SECONDS)
         if self._ledger.is_open:
@@ -69,19 +72,21 @@ class Watcher:
     def _step(self) -> None:
         if not self._ledger.is_open:
             self._ledger.open()
-            log.info("Watching %s for %s.", self.watch.files or self.watch.topic, self.watch.asset)
+            log.info("Watching %s for %s.", self._masked(self.watch.files or self.watch.topic or ""), self.watch.asset)
             self._report()
         if time.monotonic() >= self._next_look:
-            pause = self._lookout.pause
+            began = times.now()
             try:
                 self._look()
-                self._failure = None
+                self._failure, pause = None, self._lookout.pause
             except TransactionFailed:
                 raise
             except StreamerError as error:
                 self._lookout.reset()
                 self._failure = f"{error} It keeps trying."
-                pause = min(pause if self.watch.files else _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+                pause = min(self._lookout.pause if self.watch.files else _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+                if not (self.watch.catchup or BEGUN in self._ledger.memory or FIRST_TRIED in self._ledger.memory):
+                    self._ledger.commit([Sighting(FIRST_TRIED, str(began))])
             self._next_look = time.monotonic() + pause
         self._report()
 
@@ -96,17 +101,20 @@ class Watcher:
     def _report(self) -> None:
         now, last = times.now(), self._reported
         trouble = self._failure or self._lookout.complaint
-        trouble = trouble and shortened(trouble, limits.MESSAGE_LENGTH)
+        trouble = trouble and shortened(self._masked(trouble), limits.MESSAGE_LENGTH)
         is_news = last is None or trouble != last.trouble
         if last and now - last.at < (_REPORT_SPACING if is_news else _REPORT_INTERVAL):
             return
         if is_news and trouble:
-            log.warning("The watch of %s: %s", self.watch.asset, trouble)
+            self._warn(trouble)
         elif is_news and last:
             log.info("The watch of %s works again.", self.watch.asset)
         since = ((last and last.since) or now) if trouble else None
         self._reported = WatchReport(now, now + _PATIENCE, trouble, since)
         self._ledger.report(self._reported)
+
+    def _warn(self, text: str) -> None:
+        log.warning("The watch of %s: %s", self.watch.asset, self._masked(text))
 
     def _let_go(self) -> None:
         self._ledger.close()

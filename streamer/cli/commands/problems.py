@@ -55,8 +55,9 @@ def notices(
       streamer notices daily_report --kind overdue --since 1d
       streamer notices --follow --since 1h
     """
-    from streamer.client.alerts.stream import AlertFilter, follow_alerts
+    from streamer.client.alerts.stream import AlertFilter, follow_alerts, masked_notice
     from streamer.client.retained import read_notice, retained_messages
+    from streamer.redact import Secrets
 
     kinds = _checked_kinds([] if kind is None else [kind], _ALERT_KINDS if follow else NOTICE_KINDS)
     start, connection = read_since(since), connect(context)
@@ -69,7 +70,8 @@ def notices(
     messages = retained_messages(connection, [connection.names.notices], start)
     found = filter(None, (read_notice(connection, message) for message in messages))
     wanted = (each for each in found if (not triggers or each.trigger in triggers) and kind in (None, each.kind))
-    rows = (notice.to_dict() for notice in (deque(wanted, maxlen=limit) if limit else wanted))
+    secrets = Secrets(os.environ)
+    rows = (masked_notice(each, secrets).to_dict() for each in (deque(wanted, maxlen=limit) if limit else wanted))
     print_rows(rows, ("at", "kind", "trigger", "partition_key", "message"), as_json, "No notices.")
 
 
@@ -100,7 +102,7 @@ def alerts(
         str | None, typer.Option(metavar="NAME", help="Keeps its place [default: by webhook, kinds and triggers].")
     ] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Where a new group starts, such as 2h [default: now].")
+        str | None, typer.Option(metavar="TIME", help="Where a new group starts, such as 2h or 0s.")
     ] = None,
     log_format: FormatOption = LogFormat.text,
     log_level: LevelOption = LogLevel.info,
@@ -116,9 +118,11 @@ def alerts(
     """
     from streamer import limits
     from streamer.client.alerts import bodies
-    from streamer.client.alerts.posting import Poster, default_group
+    from streamer.client.alerts.groups import default_group
+    from streamer.client.alerts.posting import Poster
+    from streamer.client.alerts.receivers import AlertWebhook
     from streamer.client.alerts.stream import AlertFilter
-    from streamer.client.running.webhooks import TOKEN_VARIABLE, Webhook
+    from streamer.client.running.webhooks import TOKEN_VARIABLE
     from streamer.definitions.jobs import URL
     from streamer.messages.fields import check_text
 
@@ -129,13 +133,13 @@ def alerts(
         check_text(group, "--group", limits.KEY_LENGTH)
     writer = bodies.slack_body if format is AlertFormat.slack else bodies.json_body
     body = partial(writer, web_url=URL.read(web_url, "--web-url"))
-    receiver = Webhook(webhook, header or [], os.environ.get(TOKEN_VARIABLE))
+    receiver = AlertWebhook(webhook, header or [], os.environ.get(TOKEN_VARIABLE))
     start, connection = read_since(since), connect(context)
     _warn_of_unknown(connection, triggers or [])
     wanted = AlertFilter(connection, triggers or (), kinds)
     start_logging(log_format, log_level)
-    group = group or default_group(connection, webhook, wanted)
-    Poster(connection, wanted, receiver, body, group, start, stop_on_signals()).run()
+    name = group or default_group(connection, webhook, wanted)
+    Poster(connection, wanted, receiver, body, name, start, stop_on_signals(), inherits=group is None).run()
 
 
 def _checked_kinds(kinds: list[str], known: tuple[str, ...]) -> list[str]:

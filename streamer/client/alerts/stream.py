@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from confluent_kafka import Message
 
@@ -14,9 +16,17 @@ from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader, origin
 from streamer.messages.outputs import Notice
+from streamer.redact import Secrets
 
 FAILED = "failed"
 _REMEMBERED = 10_000
+
+
+def masked_notice(notice: Notice, secrets: Secrets) -> Notice:
+    """Not every program that reports a run masks its message."""
+    key = notice.partition_key and secrets.masked(notice.partition_key)
+    missing = tuple(map(secrets.masked, notice.missing))
+    return replace(notice, message=secrets.masked(notice.message), partition_key=key, missing=missing)
 
 
 class AlertFilter:
@@ -26,6 +36,7 @@ class AlertFilter:
         self.topics = [connection.names.notices, connection.names.control]
         self.triggers, self.kinds = sorted(set(triggers)), sorted(set(kinds))
         self._connection = connection
+        self._secrets = Secrets(os.environ)
         self._seen: OrderedDict[object, None] = OrderedDict()
 
     def read(self, message: Message) -> Notice | None:
@@ -40,7 +51,7 @@ class AlertFilter:
         self._seen[identity] = None
         if len(self._seen) > _REMEMBERED:
             self._seen.popitem(last=False)
-        return alert
+        return masked_notice(alert, self._secrets)
 
     def _failure(self, message: Message) -> Notice | None:
         with suppress(InputError):  # The worker dead-letters it.

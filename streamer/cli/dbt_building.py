@@ -11,6 +11,7 @@ from streamer.errors import StreamerError
 from streamer.integrations.dbt import freshness, read_artifacts
 from streamer.integrations.dbt.invocation import Invocation
 from streamer.integrations.dbt.keying import keyed
+from streamer.integrations.dbt.supervision import Supervisor
 from streamer.integrations.findings import Findings
 from streamer.kafka.connection import Connection
 from streamer.messages.event import Event
@@ -26,8 +27,8 @@ def build_and_publish(
 ) -> int:
     """Returns the exit code."""
     target_dir = invocation.target_dir
-    with Publisher.over(connection) as publisher:
-        code = invocation.run()
+    with Publisher.over(connection) as publisher, Supervisor(in_job=run_id is not None) as supervisor:
+        code = invocation.run(supervisor)
         if not invocation.wrote_results:
             if not (invocation.builds or invocation.checks_sources):
                 warn("There is nothing to publish: this dbt command updates no data.")
@@ -40,7 +41,15 @@ def build_and_publish(
             else:
                 invocation.keep_unrecorded_options()
                 found = read_artifacts(target_dir, include_failed_tests=include_failed_tests)
-                _publish(publisher, found, keys, run_id)
+                unbatched = invocation.unbatched()
+                sound = [event for event in found.events if event.source not in {f"dbt:{each}" for each in unbatched}]
+                _publish(publisher, Findings(sound, found.notes), keys, run_id)
+                if unbatched:
+                    warn(
+                        f"Error: {', '.join(unbatched)}: dbt 1.8 has no batches, so it built all rows and not only the "
+                        "partition's. That was not published. A microbatch model needs dbt 1.9 or later."
+                    )
+                    return code or 1
         except StreamerError as error:
             warn(f"Error: {error}")
             if not (invocation.checks_sources or run_id):

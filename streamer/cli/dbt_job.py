@@ -20,11 +20,12 @@ from streamer.local.locks import lock_file
 
 def main() -> int:
     order = json.load(sys.stdin)
-    invocation = Invocation(arguments := for_partitions(order["arguments"], order["keys"], order["periods"]))
+    arguments, event_times = for_partitions(order["arguments"], order["keys"], order["periods"])
+    invocation = Invocation(arguments, event_times)
     with ExitStack() as held:
         if invocation.may_move_target:
             folder = _free_folder(invocation.target_dir.absolute() / "streamer" / order["trigger"], held)
-            invocation = Invocation([*arguments, "--target-path", str(folder)])
+            invocation = Invocation([*arguments, "--target-path", str(folder)], event_times)
         code = build_and_publish(Connection(), invocation, order["keys"], run_id=order["run_id"])
         if code and (failure := invocation.failure()):
             warn(failure)  # The last line goes into the run's status.
@@ -52,3 +53,5 @@ if __name__ == "__main__":
     except StreamerError as error:
         warn(f"Error: {error}")
         sys.exit(1)
+    except KeyboardInterrupt:  # The runner ended the attempt while dbt was not running.
+        sys.exit(130)

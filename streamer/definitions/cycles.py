@@ -54,8 +54,13 @@ def check_cycles(links: Mapping[str, Links], patterns_of: Callable[[str], Iterab
         if len(steps) > _SHOWN_STEPS + 1:
             steps[_SHOWN_STEPS:-1] = ["..."]
         hint = ", or wait only for earlier periods, as with `offsets: -1`" if len(ring) == 2 else ""
+        # Such a trigger waits for all that any of its assets needs, so the assets themselves may form no cycle.
+        if coarse := next((step[1] for step in ring if step[0] == "trigger" and len(links[step[1]].made) > 1), None):
+            split = f"split a trigger that makes several assets, such as {coarse} (import dbt with `--by model`), or "
+        else:
+            split = ""
         raise CycleError(
             f"outlets form a cycle, so runs would start one another without end: {' -> '.join(steps)}; "
-            f"remove one of these outlets or operands{hint}",
+            f"{split}remove one of these outlets or operands{hint}",
             ring[first][1],
         ) from None

@@ -9,6 +9,7 @@ import pytest
 from streamer.errors import InputError
 from streamer.integrations.dbt import read_artifacts
 from streamer.integrations.dbt.invocation import Invocation
+from streamer.integrations.dbt.supervision import Supervisor
 from tests.integrations.tools import published, updates
 
 
@@ -61,7 +62,7 @@ def dbt(write):
     def dbt(arguments, *results):
         write("next", *results)
         invocation = Invocation(arguments.split())
-        assert invocation.run() == 0
+        assert invocation.run(Supervisor()) == 0
         invocation.keep_unrecorded_options()
         return read_artifacts(invocation.target_dir)
 

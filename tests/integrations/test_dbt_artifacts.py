@@ -209,3 +209,20 @@ def test_a_missing_or_broken_artifact_is_named(read, tmp_path, name, content):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         read_artifacts(tmp_path)
+
+
+def test_a_failed_test_of_an_ephemeral_model_holds_back_the_tables_that_read_it(read):
+    nodes = NODES | {
+        "model.p.a": model("a") | {"depends_on": {"nodes": ["model.p.inline"]}},
+        "test.p.inline": {"attached_node": "model.p.inline", "depends_on": {"nodes": ["model.p.b", "model.p.inline"]}},
+    }
+    found = read(result("model.p.a"), result("model.p.b"), result("test.p.inline", "fail"), nodes=nodes)
+    assert updates(found.events) == ["db.s.b"]
+
+
+def test_a_model_whose_test_fail_fast_skipped_is_held_back_until_a_retry_runs_it(read, retry):
+    built = result("model.p.a"), result("seed.p.seed")
+    found = read(*built, result("model.p.b", "error"), result("test.p.a_points_to_b", "skipped"), fail_fast=True)
+    assert updates(found.events) == ["db.s.seed"]
+    assert "Held back db.s.a: dbt stopped before it ran test.p.a_points_to_b." in found.notes[0]
+    assert updates(retry(result("test.p.a_points_to_b", "pass")).events) == ["db.s.a"]

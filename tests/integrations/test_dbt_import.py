@@ -9,9 +9,11 @@ from ruamel.yaml import YAML
 
 from streamer.definitions.loading import load_definitions
 from streamer.engine.stalls import stall_warnings
+from streamer.integrations.dbt.importing import import_project
 from tests.cli.terminal import streamer
+from tests.integrations.random_dbt_projects import V12, as_manifest, check_import, random_nodes, selected_by
 
-V12 = "https://schemas.getdbt.com/dbt/manifest/v12.json"
+EPHEMERAL = {"materialized": "ephemeral"}
 
 
 def model(name, *reads, kind="model", **fields):
@@ -40,7 +42,7 @@ def imported(tmp_path, monkeypatch):
         manifest = {"metadata": {"dbt_schema_version": V12, "project_name": "shop", **metadata}, "nodes": {}}
         for node in nodes:
             kind = node["resource_type"]
-            section = f"{kind}s" if kind in ("source", "exposure", "metric") else "nodes"
+            section = f"{kind}s" if kind in ("source", "exposure", "metric", "function") else "nodes"
             manifest.setdefault(section, {})[node["unique_id"]] = node
         (tmp_path / target / "manifest.json").write_text(json.dumps(manifest))
         printed = streamer("import", "dbt", target, "--by", by)
@@ -96,6 +98,7 @@ def test_an_exposure_consumes_its_tables_also_through_a_metric(imported):
         "when": ["db.s.a", "db.s.b"],
         "on_repeat": "refire",
         "wait_for_upstream": True,
+        "job": {"python": "builtins:print"},
     }
     assert found["triggers"]["shop"]["manual"]
     assert "The exposure idle is left out" in found["notes"]
@@ -120,10 +123,68 @@ def test_a_model_with_two_tags_is_built_once(imported):
     assert "db.s.a has the tags hourly, nightly" in found["notes"]
 
 
-def test_a_test_that_no_trigger_can_run_is_named(imported):
+def test_a_test_that_no_build_can_run_has_a_trigger_of_its_own_and_is_named(imported):
     tests = model("sideways", "a", "b", kind="test"), model("upwards", "a", "c", kind="test")
-    notes = imported(model("a"), model("b"), model("c", "a"), *tests, by="model")["notes"]
-    assert ("sideways" in notes, "upwards" in notes) == (True, False)
+    found = imported(model("a"), model("b"), model("c", "a"), *tests, by="model")
+    assert ("sideways cannot hold back db.s.a, db.s.b" in found["notes"], "upwards" in found["notes"]) == (True, False)
+    testing = found["triggers"]["shop.tests.a"]
+    assert (testing["when"], selected(testing)) == (["db.s.a", "db.s.b"], ["fqn:shop.sideways"])
+    assert "produces" not in testing
+
+
+def test_ephemeral_models_and_functions_are_selected_with_each_reader(imported):
+    found = imported(
+        *(model("double", kind="function"), model("inline", "function.shop.double", config=EPHEMERAL)),
+        *(model("a", "inline"), model("b", "inline"), model("sound", "inline", kind="test")),
+        by="model",
+    )
+    assert [selected(each) for each in found["triggers"].values()] == [
+        [f"fqn:shop.{name}", "fqn:shop.double", "fqn:shop.inline"] for name in "ab"
+    ]
+
+
+def test_a_test_that_is_called_as_a_model_is_not_selected_for_it(imported):
+    nodes = model("a"), model("b", "a"), model("a", "b", kind="test", original_file_path="tests/a.sql")
+    triggers = imported(*nodes, by="model")["triggers"]
+    assert selected(triggers["shop.a"]) == ["fqn:shop.a,file:a.sql,resource_type:model"]
+
+
+def test_a_package_that_has_only_tests_is_selected(imported):
+    found = imported(model("a"), source("x"), model("sound", "source.shop.x", kind="test", package_name="checks"))
+    assert found["triggers"]["shop"]["job"]["dbt"] == ["build", "--select", "package:checks", "package:shop"]
+
+
+def test_a_table_is_built_before_the_trigger_that_reads_it_as_a_source(imported):
+    nodes = source("z", schema="s"), model("z"), model("a", "source.shop.z"), model("t", "source.shop.z", kind="test")
+    found = imported(*nodes)
+    assert {name: (each.get("when"), selected(each)) for name, each in found["triggers"].items()} == {
+        "shop": (None, ["fqn:shop.z"]),
+        "shop.2": ("db.s.z", ["fqn:shop.a", "source:shop.raw.z"]),
+    }
+    assert "because db.s.a reads db.s.z as a source" in found["notes"]
+
+
+def test_two_projects_that_read_each_other_are_told_to_import_by_model(imported, tmp_path):
+    def write(by):
+        ours = model("a"), source("b", schema="s"), model("c", "source.shop.b")
+        theirs = source("a", schema="s"), model("b", "source.shop.a")
+        for name, nodes in {"ours": ours, "theirs": theirs}.items():
+            imported(*nodes, by=by, project_name=name)
+            yield (tmp_path / "defs.yaml").rename(tmp_path / f"{name}.yaml")
+
+    refusal = " ".join(streamer("validate", *write("project"), code=2).err.split())
+    assert "such as ours (import dbt with `--by model`)" in refusal
+    streamer("validate", *write("model"))
+
+
+@pytest.mark.parametrize("by", ["project", "group", "tag", "model"])
+def test_in_any_project_each_test_runs_before_what_it_guards_is_published_or_is_named(tmp_path, by):
+    for seed in range(64):
+        nodes = random_nodes(seed)
+        (tmp_path / "manifest.json").write_text(json.dumps(as_manifest(nodes)))
+        document, notes = import_project(tmp_path, by)
+        chosen = {name: selected_by(nodes, each["job"]["dbt"]) for name, each in document["triggers"].items()}
+        check_import(nodes, document, "\n".join(notes), chosen)
 
 
 def test_a_source_over_the_projects_own_table_is_that_table(imported):

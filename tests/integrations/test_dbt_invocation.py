@@ -4,6 +4,7 @@ import pytest
 
 from streamer.errors import InputError
 from streamer.integrations.dbt.invocation import Invocation
+from streamer.integrations.dbt.supervision import Supervisor
 
 
 @pytest.mark.parametrize(
@@ -46,4 +47,4 @@ def test_only_some_commands_build(arguments, builds):
 def test_a_missing_dbt_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"Cannot start dbt.*PATH"):
-        Invocation(["build"]).run()
+        Invocation(["build"]).run(Supervisor())

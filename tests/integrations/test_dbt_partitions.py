@@ -22,8 +22,8 @@ EVENTS = [Event("table", id="1"), Event("batched", id="2", partition_key="2026-0
     ],
 )
 def test_a_key_like_a_batchs_is_a_period(keys, start, end):
-    period = ["--event-time-start", f"{start}:00:00", "--event-time-end", f"{end}:00:00"]
-    assert for_partitions(["build"], keys)[:-2] == ["build", *period]
+    arguments, event_times = for_partitions(["build"], keys)
+    assert (arguments[:-2], event_times) == (["build"], (f"{start}:00:00", f"{end}:00:00"))
 
 
 @pytest.mark.parametrize(
@@ -35,12 +35,13 @@ def test_a_key_like_a_batchs_is_a_period(keys, start, end):
     ],
 )
 def test_no_event_times_are_given_where_they_do_not_fit(line, key):
-    assert for_partitions(line.split(), [key])[:-2] == line.split()
+    arguments, event_times = for_partitions(line.split(), [key])
+    assert (arguments[:-2], event_times) == (line.split(), ())
 
 
 @pytest.mark.parametrize("written", ["{a: y, b: 'no', c: no}", "a: y\nb: 'no'\nc: no"])
 def test_the_users_vars_stay_as_written(written):
-    *others, merged = for_partitions(["run", f"--vars={written}", "--select=a", "-t", "prod"], ["no"])
+    *others, merged = for_partitions(["run", f"--vars={written}", "--select=a", "-t", "prod"], ["no"])[0]
     assert others == ["run", "--select", "a", "-t", "prod", "--vars"]
     assert YAML().load(merged) == {"a": "y", "b": "no", "c": "no", "partition_key": "no", "partition_keys": ["no"]}
     assert all(part in merged for part in ("a: y", "b: 'no'", "c: no", 'partition_key: "no"'))

@@ -6,6 +6,7 @@ import pytest
 
 from streamer.integrations.dbt import read_artifacts
 from streamer.integrations.dbt.invocation import Invocation
+from streamer.integrations.dbt.supervision import Supervisor
 from tests.integrations.dbt_project import MICROBATCH, PROJECT, TWO_DAYS, VERSIONS_AND_A_SOURCE, write_files
 from tests.integrations.tools import run, updates
 
@@ -20,9 +21,9 @@ def project(dbt_2_env, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def dbt(*arguments, code=0):
-    invocation = Invocation(list(arguments))
-    assert (invocation.run(), invocation.wrote_results) == (code, True)
+def dbt(*arguments, code=0, event_times=()):
+    invocation = Invocation(list(arguments), event_times)
+    assert (invocation.run(Supervisor()), invocation.wrote_results) == (code, True)
     invocation.keep_unrecorded_options()
     return read_artifacts(invocation.target_dir)
 
@@ -36,6 +37,10 @@ def test_a_retry_releases_a_held_back_model_and_batches_follow_the_event_times(m
 
     days = ["shop.analytics.daily [2025-04-01]", "shop.analytics.daily [2025-04-02]"]
     assert updates(dbt("run", "--select", "daily", *TWO_DAYS).events) == days
+
+    monkeypatch.setenv("BROKEN", "true")  # The second day would fail, so dbt must heed the period.
+    first_day = ("2025-04-01T00:00:00", "2025-04-02T00:00:00")
+    assert updates(dbt("run", "--select", "daily", event_times=first_day).events) == days[:1]
 
 
 def test_an_empty_build_publishes_nothing_whoever_ran_it():

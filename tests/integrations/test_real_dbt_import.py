@@ -7,14 +7,44 @@ from pathlib import Path
 
 import pytest
 
+from streamer.integrations.dbt.importing import import_project
 from streamer.local.ports import LOOPBACK, free_ports
 from tests.cli.terminal import Terminal, streamer
 from tests.integrations.dbt_project import MICROBATCH, PROJECT, WITH_SOURCES, write_files
+from tests.integrations.random_dbt_projects import SECTIONS, as_files, check_import, random_nodes, selected_by
 from tests.integrations.tools import ROOT, code_blocks, published, run, updates
 from tests.support.deployment import Deployment, wait_for
 
 SOURCES = ["shop.raw.orders", "shop.raw.persons"]
 TABLES = [f"shop.analytics.{name}" for name in ("priced", "rates", "sales", "total", "total_v1")]
+LIST_SELECTIONS = """
+import json, sys
+from dbt.cli.main import dbtRunner
+runner = dbtRunner(dbtRunner().invoke(["-q", "parse"]).result)
+def selected(arguments):
+    done = runner.invoke(["--log-level", "none", "ls", "--output", "json", *arguments[1:]])
+    assert done.success, done.exception
+    return [json.loads(line)["unique_id"] for line in done.result]
+print(json.dumps({name: selected(each["job"]["dbt"]) for name, each in json.loads(sys.argv[1]).items()}))
+"""
+# `audit` comes before `load` in the alphabet, which is dbt's order where it knows of no other.
+HARD_TO_TEST = {
+    "dbt_project.yml": PROJECT["dbt_project.yml"],
+    "profiles.yml": PROJECT["profiles.yml"],
+    "macros/functions.sql": """{% macro duckdb__scalar_function_sql(relation) %}
+        create or replace macro {{ relation }}(x) as ({{ model.compiled_code }}) {% endmacro %}""",
+    "functions/twice.sql": "x * 2",
+    "models/load.sql": "{{ config(materialized='table') }} select 1 as id",
+    "models/audit.sql": "select {{ function('twice') }}(id) as id from {{ source('own', 'load') }}",
+    "models/inline.sql": "{{ config(materialized='ephemeral') }} select nullif(id, 2) as id from {{ ref('audit') }}",
+    "models/report.sql": "from {{ ref('inline') }}",
+    "models/schema.yml": """
+functions: [{name: twice, arguments: [{name: x, data_type: int}], returns: {data_type: int}}]
+sources: [{name: own, schema: analytics, tables: [{name: load, columns: [{name: id, data_tests: [unique]}]}]}]
+models: [{name: inline, columns: [{name: id, data_tests: [not_null]}]}]
+exposures: [{name: board, type: dashboard, owner: {name: Finance}, depends_on: ["ref('audit')"]}]
+""",
+}
 
 
 def sql(statement):
@@ -58,6 +88,7 @@ def test_an_imported_project_builds_under_dev_when_its_sources_are_published(pro
             build, board = deployment.runs(2)
             assert (build.trigger, board.trigger) == ("shop", "shop.board")
             assert updates(published(deployment)) == TABLES + SOURCES
+            assert [each["status"] for each in finished(Terminal(deployment), 2)] == ["succeeded"] * 2
         finally:
             dev.terminate()
             dev.wait(90)
@@ -78,10 +109,45 @@ def test_each_table_is_built_once_however_the_project_is_divided(project, deploy
     for name in SOURCES:
         deployment.publish(name)
 
-    assert [each["status"] for each in finished(terminal, builds)] == ["succeeded"] * builds
+    assert [each["status"] for each in finished(terminal, builds + 1)] == ["succeeded"] * (builds + 1)
     deployment.settle()
     assert updates(published(deployment)) == TABLES + SOURCES
     assert triggers_fired(deployment)[builds:] == ["shop.board"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("by", "first", "runs"), [("project", "shop", 3), ("model", "shop.load", 4)])
+def test_a_function_an_own_source_and_an_ephemeral_models_test(deployment, dbt_env, monkeypatch, by, first, runs):
+    write_files(deployment.folder, HARD_TO_TEST)
+    monkeypatch.chdir(deployment.folder)
+    run("dbt", "parse", env=dbt_env)
+    terminal = Terminal(deployment)
+    terminal.apply(streamer("import", "dbt", "target", "--by", by).out)
+    deployment.worker()
+    runner = deployment.spawn("run", "definitions.yaml", env=dbt_env)
+    terminal("triggers", "fire", first)
+
+    (failed,) = [each for each in finished(terminal, runs) if each["status"] == "failed"]
+    assert "test.shop.not_null_inline_id" in failed["message"]
+    assert "PASS source_unique_own_load_id" in runner.log.read_text()
+    assert updates(published(deployment)) == ["shop.analytics.audit", "shop.analytics.load"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(4))
+def test_dbt_selects_what_the_import_means_in_a_random_project(tmp_path, monkeypatch, dbt_env, seed):
+    write_files(tmp_path, as_files(random_nodes(seed)))
+    monkeypatch.chdir(tmp_path)
+    run("dbt", "parse", env=dbt_env)
+    manifest = json.loads(Path("target/manifest.json").read_text())
+    nodes = {node_id: node for section in SECTIONS for node_id, node in manifest[section].items()}
+    for by in ("project", "group", "tag", "model"):
+        document, notes = import_project(Path("target"), by)
+        triggers = document["triggers"]
+        listed = run(ROOT / ".venv-dbt/bin/python", "-c", LIST_SELECTIONS, json.dumps(triggers), env=dbt_env)
+        chosen = {name: set(ids) for name, ids in json.loads(listed.splitlines()[-1]).items()}
+        check_import(nodes, document, "\n".join(notes), chosen)
+        assert chosen == {name: selected_by(nodes, each["job"]["dbt"]) for name, each in triggers.items()}
 
 
 @pytest.mark.thorough

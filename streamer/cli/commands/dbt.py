@@ -45,5 +45,5 @@ def dbt(
     keys = [] if partition is None else [partition]
     for key in keys:
         check_text(key, "--partition", limits.KEY_LENGTH)
-    invocation = Invocation(for_partitions(arguments, keys))
+    invocation = Invocation(*for_partitions(arguments, keys))
     raise typer.Exit(build_and_publish(connect(context), invocation, keys, include_failed_tests=include_failed_tests))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -62,19 +62,31 @@ class RunResults:
         self.version = text_at(self.document, "metadata", "dbt_version") or "1"
         self.records_options = self.version.partition(".")[0] in ("0", "1")
         kept_path = path.with_name(KEPT_OPTIONS)
-        kept = read_object(kept_path) if not self.records_options and kept_path.exists() else None
+        kept = read_object(kept_path) if kept_path.exists() else None
         try:
             self.invocation_id = required_text(self.document, "it", "metadata", "invocation_id")
             self.command = required_text(self.document, "it", "args", "which")
             options = kept_options(kept, self.invocation_id)
             self.knows_options = self.records_options or options is not None
-            self.options = options or recorded_options(self.document["args"])
+            recorded = replace(
+                recorded_options(self.document["args"]), interrupted=bool(options and options.interrupted)
+            )
+            self.options = recorded if self.records_options else options or recorded
             if not isinstance(self.document.get("results"), list):
                 raise InputError("it has no list of results")
             self.entries = [self._with_event_times(entry) for entry in self.document["results"]]
             self.results = {result.node_id: result for result in map(_result, self.entries)}
         except InputError as error:
             raise InputError(f"{path} is not dbt's run results: {error}.") from None
+
+    def tests_cut_off(self, tests: list[str]) -> list[str]:
+        """Those of the project's tests that dbt may have meant to run, had it not stopped early."""
+        if self.command != "build" or not (self.options.interrupted or value_at(self.document, "args", "fail_fast")):
+            return []
+        # --fail-fast lists the rest as skipped. After an interrupt, nothing tells them from those not selected.
+        unlisted = "skipped" if self.options.interrupted else None
+        statuses = {node_id: result.status for node_id, result in self.results.items()}
+        return [test for test in tests if statuses.get(test, unlisted) == "skipped"]
 
     def rows(self, result: Result) -> int | None:
         # dbt 2 says 0 of a model whose adapter gave no count.
@@ -144,10 +156,36 @@ class Manifest:
         # A relationships test depends on two tables but belongs to one. A singular test belongs to all it reads.
         if attached := text_at(self._nodes, test_id, "attached_node"):
             return [attached]
-        inputs = [node for node in list_at(self._nodes, test_id, "depends_on", "nodes") if isinstance(node, str)]
+        inputs = parents_of(self._nodes.get(test_id) or value_at(self.document, "unit_tests", test_id))
         sources = [node_id for node_id in inputs if node_id.startswith("source.")]
         # dbt attaches a generic test to nothing when a source declares it.
         return sources if sources and value_at(self._nodes, test_id, "test_metadata") else inputs
+
+    def guarded_by(self, test_id: str) -> set[str]:
+        """What it belongs to. An ephemeral model's rows are in the tables that read it."""
+        found, pending = set(), self.tested_by(test_id)
+        while pending:
+            if (node_id := pending.pop()) not in found:
+                found.add(node_id)
+                pending += self._readers_of_ephemerals.get(node_id, [])
+        return found
+
+    @cached_property
+    def _readers_of_ephemerals(self) -> dict[str, list[str]]:
+        readers: dict[str, list[str]] = {}
+        for node_id in filter(lambda node_id: node_id.startswith(_TABLES), self._nodes):
+            for parent in parents_of(self._nodes[node_id]):
+                if self.setting(parent, "materialized") == "ephemeral":
+                    readers.setdefault(parent, []).append(node_id)
+        return readers
+
+    @property
+    def tests(self) -> list[str]:
+        return [node_id for node_id in self._nodes if node_id.startswith("test.")]
+
+
+def parents_of(node: object) -> list[str]:
+    return [each for each in list_at(node, "depends_on", "nodes") if isinstance(each, str)]
 
 
 def _chosen_name(node: object) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +43,7 @@ class _Reading:
         self._run = run
         self._manifest = manifest
         self._earlier = earlier.results if earlier else {}
+        self._held_earlier = self._unpassed_tests(earlier) if earlier else {}
         self._found = Findings()
         self._note = self._found.notes.append
 
@@ -61,23 +62,24 @@ class _Reading:
                 f"Warning: dbt {self._run.version} does not record --empty, --sample or a retry, so this is taken "
                 "for a full build. `streamer dbt --` sees them on the command line."
             )
-        failed_tests = {}
+        unpassed = {}
         if not include_failed_tests:
-            failed_tests = self._failed_tests(self._run.results.values())
+            unpassed = self._unpassed_tests(self._run)
             results += self._retested()
         for result in results:
             try:
-                self._add(result, failed_tests.get(result.node_id, []))
+                self._add(result, unpassed.get(result.node_id, []))
             except InputError as error:
                 raise InputError(f"Cannot publish {result.node_id}: {error}.") from None
         return self._found
 
-    def _failed_tests(self, results: Iterable[Result]) -> dict[str, list[str]]:
+    def _unpassed_tests(self, run: RunResults) -> dict[str, list[str]]:
+        """For each node, its tests that failed or that dbt did not come to."""
+        failed = [test.node_id for test in run.results.values() if test.is_failed_test]
         by_node: dict[str, list[str]] = {}
-        for test in results:
-            if test.is_failed_test:
-                for node_id in self._manifest.tested_by(test.node_id):
-                    by_node.setdefault(node_id, []).append(test.node_id)
+        for test in (*failed, *run.tests_cut_off(self._manifest.tests)):
+            for node_id in self._manifest.guarded_by(test):
+                by_node.setdefault(node_id, []).append(test)
         return by_node
 
     def _retested(self) -> list[Result]:
@@ -85,14 +87,14 @@ class _Reading:
         statuses = {node_id: result.status for node_id, result in self._run.results.items()}
         return [
             self._earlier[node_id]
-            for node_id, tests in self._failed_tests(self._earlier.values()).items()
+            for node_id, tests in self._held_earlier.items()
             if node_id in self._earlier
             and self._earlier[node_id].is_built
             and node_id not in statuses
             and all(statuses.get(test, "skipped") != "skipped" for test in tests)
         ]
 
-    def _add(self, result: Result, failed_tests: list[str]) -> None:
+    def _add(self, result: Result, unpassed: list[str]) -> None:
         if not self._manifest.has_table(result.node_id):
             return
         assets = self._manifest.assets(result.node_id, result.relation)
@@ -101,10 +103,10 @@ class _Reading:
             self._note(f"Skipped {result.node_id}: {MANIFEST} does not name its table.")
         elif not result.is_built:
             self._note(f"Skipped {asset}: {_WHY_NOT_BUILT.get(result.status, f'its status is {result.status}')}.")
-        elif failed_tests:
-            self._note(
-                f"Held back {asset}: {', '.join(failed_tests)} failed. --include-failed-tests publishes it anyway."
-            )
+        elif unpassed:
+            failed = [test for test in unpassed if (ran := self._run.results.get(test)) and ran.is_failed_test]
+            why = f"{', '.join(failed)} failed" if failed else f"dbt stopped before it ran {', '.join(unpassed)}"
+            self._note(f"Held back {asset}: {why}. --include-failed-tests publishes it anyway.")
         else:
             keys = self._keys(result, asset)
             self._found.events.extend(self._event(result, name, key, name == asset) for name in assets for key in keys)

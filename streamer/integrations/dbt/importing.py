@@ -13,8 +13,10 @@ from streamer.definitions.loading import load_definitions
 from streamer.errors import DefinitionError, InputError
 from streamer.integrations.dbt.artifacts import MANIFEST
 from streamer.integrations.dbt.invocation import PROJECT_FILE
+from streamer.integrations.dbt.placing import Placing
 from streamer.integrations.dbt.project import DbtProject, Table
-from streamer.integrations.dbt.selections import Division, Share, group_of
+from streamer.integrations.dbt.selections import Selections
+from streamer.integrations.dbt.shares import Division, Share, group_of
 from streamer.integrations.documents import count_at, text_at, value_at
 from streamer.wording import shortened
 
@@ -44,14 +46,16 @@ def import_project(target_dir: Path, by: str) -> tuple[Document, list[str]]:
 class _Writing:
     def __init__(self, project: DbtProject, division: Division, target_dir: Path) -> None:
         self._project, self._division = project, division
-        self.notes = [*project.notes, *division.notes]
+        self._placing = placing = Placing(project, division)
+        self._selections = Selections(project, division, placing)
+        self.notes = [*project.notes, *division.notes, *placing.notes]
         self._triggers: dict[str, Document] = {}
         # DuckDB lets one process at a time open its file.
-        self._pool = _legal(f"{project.name}.duckdb") if project.adapter == "duckdb" and division.shares[1:] else None
+        self._pool = _legal(f"{project.name}.duckdb") if project.adapter == "duckdb" and placing.shares[1:] else None
         self._folder = self._project_folder(target_dir)
 
     def document(self) -> Document:
-        for share in self._division.shares:
+        for share in self._placing.shares:
             self._add_share(share)
         for exposure in self._project.exposures:
             self._add_exposure(exposure)
@@ -63,7 +67,7 @@ class _Writing:
 
     def _add_share(self, share: Share) -> None:
         inputs = share.inputs
-        name = self._free_name(self._division.name_of(share))
+        name = self._free_name(f"{self._project.name}.{share.name}" if share.name else self._project.name)
         if not inputs:
             self.notes.append(
                 f"{name} reads no source, so nothing starts it. Run `streamer triggers fire {name}`, or give it a "
@@ -74,9 +78,9 @@ class _Writing:
             **(_waiting_for(inputs) if inputs else {"manual": True}),
             max_active_runs=1,  # What arrives during a build gives one more, and not one each.
             pool=self._pool,
-            sla=times.format_duration(min(limits)) if limits else None,
+            sla=times.format_duration(min(limits)) if limits and share.tables else None,
             produces=sorted({each for table in share.tables for each in (table.name, *table.other_names)}),
-            job=_without_blanks(dbt=self._division.arguments(share), cwd=self._folder),
+            job=_without_blanks(dbt=self._selections.arguments(share), cwd=self._folder),
         )
 
     def _add_exposure(self, exposure: Any) -> None:
@@ -90,7 +94,9 @@ class _Writing:
             text_at(exposure, "url"),
         )
         self._triggers[self._free_name(f"{self._project.name}.{exposure.get('name')}")] = _without_blanks(
-            description=_description("\n".join(each.strip() for each in facts if each)), **_waiting_for(inputs)
+            description=_description("\n".join(each.strip() for each in facts if each)),
+            **_waiting_for(inputs),
+            job={"python": "builtins:print"},  # A run that no job takes stays pending, which is shown as trouble.
         )
 
     def _free_name(self, wanted: str) -> str:

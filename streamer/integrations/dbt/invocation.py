@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import signal
-import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from streamer.errors import InputError
-from streamer.integrations.dbt.artifacts import RESULTS, RunResults, read_object
+from streamer.integrations.dbt.artifacts import MANIFEST, RESULTS, Manifest, RunResults, read_object
 from streamer.integrations.dbt.command_line import CommandLine
 from streamer.integrations.dbt.events import BUILDING_COMMANDS
 from streamer.integrations.dbt.freshness import SOURCES
 from streamer.integrations.dbt.options import given_options, keep_options
 from streamer.integrations.dbt.retries import keep_results
+from streamer.integrations.dbt.supervision import Supervisor
 from streamer.integrations.documents import list_at, text_at
 from streamer.wording import shortened
 
 PROJECT_FILE = "dbt_project.yml"
+_EVENT_TIMES = ("DBT_EVENT_TIME_START", "DBT_EVENT_TIME_END")
 _FAILURES = ("error", "fail", "partial success", "runtime error")
 
 
@@ -27,10 +28,11 @@ class Invocation:
     """One run of dbt. After `run`, `wrote_results` says whether the results in `target_dir` are its own.
 
     `builds` says whether to expect any. What to publish is decided by the results, which name their command.
+    `event_times` holds the start and end of the period to build, or nothing.
     """
 
-    def __init__(self, arguments: list[str]) -> None:
-        self._arguments = arguments
+    def __init__(self, arguments: list[str], event_times: Sequence[str] = ()) -> None:
+        self._arguments, self._event_times = arguments, tuple(event_times)
         self._line = line = CommandLine(arguments)
         self._project_dir = Path(line.setting("project-dir") or _nearest_project())
         self.target_dir = self._project_dir / (line.setting("target-path") or _configured_target(self._project_dir))
@@ -42,8 +44,9 @@ class Invocation:
             "target-path"
         )
         self.wrote_results = False
+        self._was_interrupted = False
 
-    def run(self) -> int:
+    def run(self, supervisor: Supervisor) -> int:
         """Returns dbt's exit code, as a shell would report it."""
         if self.builds and self._line.command == "retry":
             state = self._line.setting("state")
@@ -51,16 +54,27 @@ class Invocation:
             if (state_dir / RESULTS).exists():
                 keep_results(state_dir, self.target_dir)
         before = self._results()
-        code = _run_to_the_end(["dbt", *self._arguments])
+        # As variables, since dbt 1.8 would refuse the options.
+        code = supervisor.run(["dbt", *self._arguments], dict(zip(_EVENT_TIMES, self._event_times, strict=False)))
+        # dbt exits with 1 if it came to the end and something failed.
+        self._was_interrupted = code > 1 or (code == 1 and supervisor.was_asked_to_stop)
         # Each invocation writes its own id, so equal bytes are stale whatever the clocks say.
         self.wrote_results = self._results() not in (None, before)
-        return code if code >= 0 else 128 - code
+        return code
 
     def keep_unrecorded_options(self) -> None:
         """Call once it wrote results, and before reading them."""
         run = RunResults(self.target_dir / RESULTS)
-        if not run.records_options:
-            keep_options(given_options(self._line), run.invocation_id, self.target_dir)
+        if self._was_interrupted or not run.records_options:
+            options = replace(given_options(self._line, self._event_times), interrupted=self._was_interrupted)
+            keep_options(options, run.invocation_id, self.target_dir)
+
+    def unbatched(self) -> list[str]:
+        """The ids of the microbatch models that dbt 1.8 built without regard to the period that it was given."""
+        if not self._event_times or not (run := RunResults(self.results)).version.startswith("1.8."):
+            return []
+        manifest = Manifest(self.target_dir / MANIFEST)
+        return [node_id for node_id, each in run.results.items() if each.is_built and manifest.is_microbatch(node_id)]
 
     def failure(self) -> str | None:
         """On one line, what its results say went wrong."""
@@ -87,19 +101,3 @@ def _configured_target(project_dir: Path) -> str:
         return text_at(YAML(typ="safe").load(project_dir / PROJECT_FILE), "target-path") or "target"
     except (OSError, ValueError, YAMLError):
         return "target"  # dbt will say what is wrong with the project.
-
-
-def _run_to_the_end(command: list[str]) -> int:
-    """Outlives an interrupted dbt, which may still report what it finished."""
-    try:
-        process = subprocess.Popen(command)
-    except OSError as error:
-        raise InputError(f"Cannot start dbt: {error.strerror}. Install it, and put its folder on PATH.") from None
-    # A terminal sends Ctrl-C to dbt as well; a supervisor may send SIGTERM only here.
-    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    on_terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    try:
-        return process.wait()
-    finally:
-        signal.signal(signal.SIGINT, on_interrupt)
-        signal.signal(signal.SIGTERM, on_terminate)

@@ -13,17 +13,19 @@ KEPT_OPTIONS = "run_results.options.json"
 
 @dataclass(frozen=True, slots=True)
 class BuildOptions:
-    """`event_times` holds --event-time-start and --event-time-end, or nothing."""
+    """`event_times` holds --event-time-start and --event-time-end, or nothing. No dbt records `interrupted`."""
 
     retry: bool
     empty: bool
     sample: bool
     event_times: tuple[str, ...] = ()
+    interrupted: bool = False
 
 
-def given_options(line: CommandLine) -> BuildOptions:
-    start, end = line.option("event-time-start"), line.option("event-time-end")
-    event_times = (start, end) if start and end else ()
+def given_options(line: CommandLine, event_times: tuple[str, ...]) -> BuildOptions:
+    """`event_times` are those that dbt was given beside the command line."""
+    if (start := line.setting("event-time-start")) and (end := line.setting("event-time-end")):
+        event_times = (start, end)
     return BuildOptions(line.command == "retry", line.is_on("empty"), bool(line.setting("sample")), event_times)
 
 
@@ -43,4 +45,4 @@ def kept_options(document: object, invocation_id: str) -> BuildOptions | None:
     if (kept := value_at(document, invocation_id)) is None:
         return None
     retry, empty, sample = (bool(value_at(kept, name)) for name in ("retry", "empty", "sample"))
-    return BuildOptions(retry, empty, sample, tuple(list_at(kept, "event_times")))
+    return BuildOptions(retry, empty, sample, tuple(list_at(kept, "event_times")), bool(value_at(kept, "interrupted")))

@@ -20,17 +20,22 @@ _INERT = re.compile(r"[\w .:+=@,/|-]+")
 _TAKE_EVENT_TIMES = ("build", "run")
 
 
-def for_partitions(arguments: Sequence[str], keys: Sequence[str], periods: Sequence[Sequence[int]] = ()) -> list[str]:
-    """`periods` holds each key's start and end, if its trigger knows them. What the arguments set already stays."""
+def for_partitions(
+    arguments: Sequence[str], keys: Sequence[str], periods: Sequence[Sequence[int]] = ()
+) -> tuple[list[str], tuple[str, ...]]:
+    """dbt's arguments, and the event times to start and end at, if any. What the arguments set already stays.
+
+    `periods` holds each key's start and end, if its trigger knows them.
+    """
     line = CommandLine(arguments)
     if not keys or line.command == "retry":  # A retry has the vars of what it retries.
-        return list(arguments)
+        return list(arguments), ()
     if unsafe := next((key for key in keys if not _INERT.fullmatch(key)), None):
         raise InputError(
             f"The partition key {unsafe!r:.80} is not given to dbt, where it might be read as SQL or Jinja. "
             "Keys may hold letters, digits, spaces and _.:+=@,/|-"
         )
-    added = []
+    event_times: tuple[str, ...] = ()
     variables: dict[str, object] = {"partition_keys": list(keys)} | ({} if keys[1:] else {"partition_key": keys[0]})
     if periods := periods or list(filter(None, map(batch_period, keys))):
         start, end = _in_utc(min(start for start, _ in periods)), _in_utc(max(end for _, end in periods))
@@ -38,8 +43,8 @@ def for_partitions(arguments: Sequence[str], keys: Sequence[str], periods: Seque
         if line.command in _TAKE_EVENT_TIMES and not (
             line.setting("event-time-start") or line.setting("event-time-end")
         ):
-            added = ["--event-time-start", start, "--event-time-end", end]
-    return [*line.without("--vars"), *added, "--vars", _merged(line.option("vars"), variables)]
+            event_times = (start, end)
+    return [*line.without("--vars"), "--vars", _merged(line.option("vars"), variables)], event_times
 
 
 def _in_utc(instant: int) -> str:

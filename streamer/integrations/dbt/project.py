@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import graphlib
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from streamer.errors import InputError
-from streamer.integrations.dbt.artifacts import Manifest
+from streamer.integrations.dbt.artifacts import Manifest, parents_of
 from streamer.integrations.documents import list_at, text_at, value_at
 
 KNOWN_VERSIONS = ("v12",)
-_LOOKED_THROUGH = ("metrics", "semantic_models", "saved_queries", "functions")
+TESTS = ("test.", "unit_test.")
+BUILT = ("model.", "seed.", "snapshot.", "function.", *TESTS)
+"""How the ids start of what `dbt build` works on."""
+_SECTIONS = ("nodes", "sources", "unit_tests", "functions", "metrics", "semantic_models", "saved_queries")
 
 
 @dataclass(eq=False)
@@ -45,10 +47,10 @@ class DbtProject:
         self.name = text_at(document, "metadata", "project_name") or "dbt"
         self.adapter = text_at(document, "metadata", "adapter_type")
         self.notes: list[str] = []
-        self._nodes = self._section("nodes", "sources", *_LOOKED_THROUGH)
+        self.nodes = self._section(*_SECTIONS)
         self.exposures = list(self._section("exposures").values())
-        self.tests = [node for node_id, node in self._nodes.items() if node_id.startswith("test.")]
-        self._by_node: dict[str, Table] = {}
+        self.tested_by = manifest.tested_by
+        self.table_of: dict[str, Table] = {}
         try:
             tables = self._gather(manifest)
         except InputError as error:
@@ -57,28 +59,39 @@ class DbtProject:
             table.reads = [each for each in self.read_by(*table.built) if each is not table]
         self.tables = self._in_order(tables)
 
-    def read_by(self, *nodes: object) -> list[Table]:
-        """Through ephemeral models, metrics and the like, which have no table."""
-        found, seen, pending = set(), set(), list(nodes)
+    def reached_from(self, *nodes: object) -> set[str]:
+        """The ids of what they read, also through ephemeral models, functions and the like, which have no table."""
+        found, pending = set(), list(nodes)
         while pending:
-            for node_id in map(str, list_at(pending.pop(), "depends_on", "nodes")):
-                if node_id in self._by_node:
-                    found.add(self._by_node[node_id])
-                elif node_id not in seen:
-                    seen.add(node_id)
-                    pending.append(self._nodes.get(node_id))
+            for node_id in parents_of(pending.pop()):
+                if node_id not in found and node_id in self.nodes:
+                    found.add(node_id)
+                    if node_id not in self.table_of:
+                        pending.append(self.nodes[node_id])
+        return found
+
+    def read_by(self, *nodes: object) -> list[Table]:
+        found = {self.table_of[each] for each in self.reached_from(*nodes) if each in self.table_of}
         return sorted(found, key=lambda table: table.name)
+
+    def read_as_sources_by(self, *nodes: object) -> set[Table]:
+        """The project's own tables among what they read, where dbt does not know that it builds them."""
+        sources = (self.table_of[each] for each in self.reached_from(*nodes) if each.startswith("source."))
+        return {table for table in sources if table.built}
 
     def _section(self, *names: str) -> dict[str, Any]:
         sections = (each for name in names if isinstance(each := self._document.get(name), dict))
-        nodes = {node_id: node for section in sections for node_id, node in section.items() if isinstance(node, dict)}
+        items = (item for section in sections for item in section.items())
+        nodes = {node_id: node | {"unique_id": node_id} for node_id, node in items if isinstance(node, dict)}
         return {key: node for key, node in sorted(nodes.items()) if value_at(node, "config", "enabled") is not False}
 
     def _gather(self, manifest: Manifest) -> list[Table]:
         tables: dict[str, Table] = {}
-        for node_id, node in self._nodes.items():
+        for node_id, node in self.nodes.items():
             is_source = node_id.startswith("source.")
             if not (is_source or manifest.has_table(node_id)):
+                if node_id.startswith(BUILT) and not (text_at(node, "name") and list_at(node, "fqn")):
+                    raise InputError(f"{node_id} lacks its name. Run `dbt parse` again")
                 continue
             try:
                 names = manifest.assets(node_id)
@@ -86,7 +99,7 @@ class DbtProject:
                 raise InputError(f"{node_id}: {error}") from None
             if not (names and text_at(node, "name") and list_at(node, "fqn")):
                 raise InputError(f"{node_id} lacks its name or its table. Run `dbt parse` again")
-            table = self._by_node[node_id] = tables.setdefault(names[0], Table(names[0]))
+            table = self.table_of[node_id] = tables.setdefault(names[0], Table(names[0]))
             table.other_names += names[1:]
             # Another project's public model has no file here.
             (table.external if is_source or not text_at(node, "original_file_path") else table.built).append(node)
@@ -104,18 +117,8 @@ class DbtProject:
                 self.notes.append(f"{reader.name} does not wait for {read.name}, which is itself built from it.")
 
 
-def upstream_of(tables: Iterable[Table]) -> Iterator[Table]:
-    """These, and all that they are built from."""
-    pending = list(tables)
-    seen = set(pending)
-    while pending:
-        yield (table := pending.pop())
-        pending += (each for each in table.reads if each not in seen)
-        seen.update(table.reads)
-
-
 def _is_ref(read: Table, reader: Table) -> bool:
-    node_ids = [each for node in reader.built for each in list_at(node, "depends_on", "nodes")]
+    node_ids = [each for node in reader.built for each in parents_of(node)]
     return any(node.get("unique_id") in node_ids for node in read.built)
 
 

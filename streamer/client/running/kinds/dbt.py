@@ -23,7 +23,9 @@ def build(job: Job, launcher: Launcher) -> Work:
             "keys": run.partition_keys,
             "periods": [period for key in run.partition_keys if (period := _period(job.timeline, key))],
         }
-        launcher.run([sys.executable, "-P", "-m", "streamer.cli.dbt_job"], attempt, "dbt", json.dumps(order).encode())
+        wrapper = [sys.executable, "-P", "-m", "streamer.cli.dbt_job"]
+        # Only on SIGINT does dbt cancel its queries and write its results.
+        launcher.run(wrapper, attempt, "dbt", json.dumps(order).encode(), interrupt_first=True)
 
     return run_dbt
 

@@ -47,13 +47,15 @@ class DagRun:
         found = self._find()
         if is_paused and found is None:
             raise JobFailed(f"the DAG {self.dag_id} is paused in Airflow, which would not run it", explained=True)
-        if found is None and (found := self._create()) and _owner(found) != self.run.run_id:
-            if not self._take_over(found):
-                return False
-        elif found and not self._resume(found):
-            return False
-        self.say(f"Following {self._api.url}/{self._dag}/runs/{quote(self.id, safe='')}")
-        return True
+        if found:
+            is_going = self._resume(found)
+        elif holder := self._create():
+            is_going = self._resume(holder) if _owner(holder) == self.run.run_id else self._take_over(holder)
+        else:
+            is_going = True
+        if is_going:
+            self.say(f"Following {self._api.url}/{self._dag}/runs/{quote(self.id, safe='')}")
+        return is_going
 
     def state(self) -> str:
         return _state_of(self._api.request("GET", self._path))

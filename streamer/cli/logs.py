@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ import typer
 
 from streamer import times
 from streamer.cli.output import plain, warn
+from streamer.redact import Secrets
 
 _REPEAT_SECONDS = 10
 
@@ -34,22 +36,30 @@ FormatOption = Annotated[LogFormat, typer.Option(envvar="STREAMER_LOG_FORMAT", h
 LevelOption = Annotated[LogLevel, typer.Option(envvar="STREAMER_LOG_LEVEL", help="The least that is logged.")]
 
 
-class _Text(logging.Formatter):
+class _Masking(logging.Formatter):
+    def __init__(self, layout: str | None = None, time_layout: str | None = None) -> None:
+        super().__init__(layout, time_layout)
+        self.masked = Secrets(os.environ).masked
+
+
+class _Text(_Masking):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
-        return plain(super().format(record))
+        return plain(self.masked(super().format(record)))
 
 
-class _Json(logging.Formatter):
+class _Json(_Masking):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": times.iso(int(record.created * times.SECOND)),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": self.masked(record.getMessage()),
         }
-        return json.dumps(line | ({"exception": self.formatException(record.exc_info)} if record.exc_info else {}))
+        if record.exc_info:
+            line["exception"] = self.masked(self.formatException(record.exc_info))
+        return json.dumps(line)
 
 
 class _Unrepeated(logging.Filter):
@@ -70,13 +80,14 @@ class _Unrepeated(logging.Filter):
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())
+        warn(self.format(record))
 
 
 @contextmanager
 def logged_as_said(name: str, level: int, quiet: str | None = None) -> Iterator[None]:
     """Bare lines, like a command's own warnings, where standard output is what matters. Not the logger `quiet`'s."""
     logger, handler = logging.getLogger(name), _ToStandardError()
+    handler.setFormatter(_Text())
     logger.setLevel(level)
     logger.addHandler(handler)
     handler.addFilter(lambda record: record.name != quiet)

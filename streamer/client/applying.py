@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from streamer.client.landmarks import take_landmark
 from streamer.client.losses import events_dropped
 from streamer.definitions.model import Definitions
-from streamer.engine.catalogue import Catalogue
+from streamer.engine.catalogue import Catalogue, renames_for_secrets
 from streamer.engine.revisions import Changes, changes_between, check_changes, next_revision, records_of
 from streamer.engine.stalls import stall_warnings
 from streamer.errors import DefinitionError, InputError, KafkaTrouble, StreamerError
@@ -30,6 +30,7 @@ from streamer.messages import keys
 from streamer.messages.headers import Header
 from streamer.messages.records import Row
 from streamer.messages.stored import Applied
+from streamer.redact import masked, masked_data, without_secrets
 
 _ATTEMPTS = 8
 _TIMEOUT_MS = 60_000
@@ -77,13 +78,13 @@ class Difference:
 
 
 def _row(action: str, kind: str, name: str, project: str | None = None, fields: Mapping[str, object] = {}) -> Row:
-    return {"action": action, "kind": kind, "name": name, "project": project, "fields": dict(fields)}
+    return {"action": action, "kind": kind, "name": masked(name), "project": project, "fields": dict(fields)}
 
 
 def _fields(old: Applied, new: Applied) -> Row:
     before, after = (json.loads(each["document"]) if "document" in each else each for each in (old, new))
     changed = [name for name in sorted(before.keys() | after.keys()) if before.get(name) != after.get(name)]
-    return {name: {"from": before.get(name), "to": after.get(name)} for name in changed}
+    return {name: {"from": masked_data(before.get(name)), "to": masked_data(after.get(name))} for name in changed}
 
 
 def preview(connection: Connection, request: Request) -> Difference:
@@ -93,6 +94,8 @@ def preview(connection: Connection, request: Request) -> Difference:
     changed = [name for name in difference.catalogue.triggers if f"{keys.APPLIED_TRIGGER}/{name}" in difference.changes]
     assets = (each for each in difference.changes.values() if each and "uri" in each)
     renames = difference.catalogue.formerly | {each["name"]: each["formerly"] for each in assets if each["formerly"]}
+    operands = (operand for name in changed for operand in difference.catalogue.triggers[name]["operands"])
+    renames = renames_for_secrets(operands) | renames
     try:
         dropped = events_dropped(connection, {name: plans.get(name) for name in changed}, renames) if changed else {}
     except StreamerError as error:  # Whoever applies need not be allowed to read the state.
@@ -157,6 +160,20 @@ def _run_topics(request: Request) -> set[str]:
     return {plan.topic for plan in request.definitions.plans.values() if plan.topic} if request.definitions else set()
 
 
+def _secrets_removed(catalogue: Catalogue, records: Mapping[str, Applied]) -> Changes:
+    """From assets that were stored before 0.3.0. Another project's too, or it would disagree with this one on a URI."""
+    changes: Changes = {}
+    for key, stored in catalogue.records.items() if records else ():
+        if "uri" in stored and key not in records:
+            if f"{keys.APPLIED_ASSET}/{stored['project']}/{without_secrets(stored['name'])}" in records:
+                changes[key] = None
+            else:
+                uri, match = (text and without_secrets(text) for text in (stored["uri"], stored["match"]))
+                if (uri, match) != (stored["uri"], stored["match"]):
+                    changes[key] = {**stored, "uri": uri, "match": match}
+    return changes
+
+
 def _difference(connection: Connection, topics: Topics, request: Request) -> Difference:
     names = connection.names
     if topics.exists(names.assets) and not topics.exists(names.signals):
@@ -176,6 +193,7 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
     records = records_of(request.definitions) if request.definitions else {}
     projects = request.definitions.projects if request.definitions else ()
     changes = changes_between(catalogue, records, projects if request.prune else ())
+    changes = _secrets_removed(catalogue, records) | changes
     check_changes(catalogue, changes)
     for name, trigger in catalogue.triggers.items() if added else ():
         topic = json.loads(trigger["document"]).get("topic")

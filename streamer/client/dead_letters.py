@@ -14,14 +14,15 @@ from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import HEADER_PREFIX, facts_of, own_headers
-from streamer.kafka.reading import appended_at
+from streamer.kafka.reading import Reader, appended_at
 from streamer.kafka.restoring import wait_until_stable
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
 from streamer.messages.formats import COMMAND
 from streamer.messages.headers import headers_of
 from streamer.messages.records import Row
+from streamer.redact import masked, masked_bytes
 
-_PREVIEW_BYTES = 200
+_PREVIEW_LENGTH = 200
 _REPLAYED = "replayed"
 
 
@@ -36,17 +37,17 @@ def note_letter(rows: dict[int, Row], message: Message) -> Row | None:
 
 
 def _row(message: Message) -> Row:
-    facts, value = facts_of(message), message.value() or b""
+    facts, value = facts_of(message), masked_bytes(message.value() or b"")  # An earlier release kept the secrets.
     return {
         "id": message.offset(),
         "at": times.iso(appended_at(message)),
-        "reason": facts.get("reason"),
+        "reason": masked(facts.get("reason", "")) or None,
         "topic": facts.get("topic"),
         **{name: int(facts[name]) if facts.get(name, "").isdecimal() else None for name in ("partition", "offset")},
         "trigger": facts.get("trigger"),
         "truncated": "truncated_from" in facts,
         "replayed": False,
-        "preview": value[:_PREVIEW_BYTES].decode(errors="backslashreplace"),
+        "preview": value[: 4 * _PREVIEW_LENGTH].decode(errors="backslashreplace")[:_PREVIEW_LENGTH],
         "value_base64": base64.b64encode(value).decode(),
     }
 
@@ -77,17 +78,36 @@ def replay_dead_letters(connection: Connection, ids: Collection[int] | None, dry
         results: list[Row] = []
         records: list[Outgoing] = []
         for number in [each for each in letters if not letters[each]["replayed"]] if ids is None else sorted(set(ids)):
-            letter, value = letters[number], messages[number].value() or b""
+            letter, message = letters[number], messages[number]
+            value = message.value() or b""
             topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)
             obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}, not from an input"
+            if obstacle is None and "masked" in facts_of(message):
+                if (original := _original(connection, letter, value)) is None:
+                    obstacle = f"its secrets were masked, and {topic} no longer holds the message"
+                else:
+                    message = original
             results.append({"id": number, "sent": obstacle is None, "message": obstacle or f"to {topic}"})
             if obstacle is None:
                 mark = [(HEADER_PREFIX + _REPLAYED, str(number).encode())]
-                headers = own_headers(headers_of(messages[number]))
-                records += [(topic, value, None, BY_KEY, headers), (names.dead_letters, None, None, 0, mark)]
+                headers = own_headers(headers_of(message))
+                records += [(topic, message.value(), None, BY_KEY, headers), (names.dead_letters, None, None, 0, mark)]
         if records and not dry_run:
             transactor.commit(records)
     return results
+
+
+def _original(connection: Connection, letter: Row, value: bytes) -> Message | None:
+    """Masking may have spoilt the message, as it does the lengths in Avro."""
+    partition, offset = (letter["topic"], letter["partition"]), letter["offset"]
+    with Reader(connection, wait_ms=10) as reader:
+        offsets = reader.offsets
+        if partition not in offsets.partitions(letter["topic"]):
+            return None
+        if not offsets.starts([partition])[partition] <= offset < offsets.ends([partition])[partition]:
+            return None
+        found = list(reader.between({partition: offset}, {partition: offset + 1}))
+    return next((each for each in found if masked_bytes(each.value() or b"") == value), None)
 
 
 def _obstacle(letter: Row, value: bytes) -> str | None:

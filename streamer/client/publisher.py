@@ -163,7 +163,7 @@ class Outlets:
 
 
 def checked_record(event: Event | Mapping[str, Any], default_source: str | None = None) -> EventRecord:
-    """The record that would be sent: valid, with an id, and with no password in its asset or source."""
+    """The record that would be sent: valid, with an id, and with no secret in its asset or source."""
     if isinstance(event, Event):
         fields = {name: getattr(event, name) for name in FIELDS}
     elif isinstance(event, Mapping):
@@ -176,6 +176,7 @@ def checked_record(event: Event | Mapping[str, Any], default_source: str | None 
     elif isinstance(asset, str) and (cleaned := without_secrets(asset)) != asset:
         fields["asset"] = normalize_uri(cleaned)
     source = default_source if fields.get("source") is None else fields["source"]
+    # A signed URL may be within the limit of length only without its secrets.
     fields["source"] = without_secrets(source) if isinstance(source, str) else source
     if fields.get("id") is None:
         fields["id"] = os.urandom(16).hex()

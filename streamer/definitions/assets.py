@@ -6,17 +6,18 @@ import re
 from collections.abc import Mapping
 
 from streamer.definitions.problems import Invalid
-from streamer.redact import may_hold_password, without_secrets, without_user_info
+from streamer.redact import may_hold_password, without_secrets
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
 def normalize_uri(text: str) -> str:
-    """The spelling by which URIs are compared. Text without a scheme is returned as it is."""
+    """The spelling by which URIs are compared. Text without a scheme only loses its secrets."""
+    text = without_secrets(text)
     scheme = _SCHEME.match(text)
     if not scheme:
         return text
-    location, _, query = without_user_info(text)[scheme.end() :].partition("#")[0].partition("?")
+    location, _, query = text[scheme.end() :].partition("#")[0].partition("?")
     location = location.rstrip("/") or location[:2]
     query = query and _sorted_query(query)
     return f"{scheme[0].lower()}{location}{'?' if query else ''}{query}"
@@ -99,7 +100,7 @@ class Asset(AssetExpression):
         self.group = group
         self.description = description
         self.extra = dict(extra) if isinstance(extra, Mapping) else {} if extra is None else extra
-        # An event's URI is compared with its scheme in lower case, and with no password.
+        # An event's URI is compared with its scheme in lower case, and with no secret.
         scheme = _SCHEME.match(match) if match and is_uri(match) else None
         self.match = without_secrets(scheme[0].lower() + match[scheme.end() :]) if match and scheme else match
         self.formerly = formerly and without_secrets(formerly)

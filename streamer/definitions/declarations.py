@@ -18,7 +18,7 @@ from streamer.definitions.python_files import run_python_file
 from streamer.definitions.triggers import Trigger
 from streamer.definitions.values import read_mapping, shown
 from streamer.errors import DefinitionError
-from streamer.redact import without_secrets
+from streamer.redact import Secrets
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Trigger | Iterable[Trigger | Asset]
 
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
     def error(self, message: str, *path: str | int) -> Invalid:
         location = self.locate((*self.path, *path))
-        return Invalid(without_secrets(f"{location}: {message}" if location else message))
+        return Invalid(Secrets({}).masked(f"{location}: {message}" if location else message))
 
     def blamed(self, problems: Problems, subject: str = "") -> Catching:
         """What the block finds wrong goes to `problems`, each with its file and line, from the top down."""

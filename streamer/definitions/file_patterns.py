@@ -21,8 +21,10 @@ class FilePattern:
     """`root` is the folder above the first wildcard, as written, and `segments` are what follows it."""
 
     def __init__(self, text: str) -> None:
-        if without_secrets(text) != text:
-            raise Invalid("the path seems to hold a password; give credentials in `options`, or in variables")
+        if without_secrets(path := f"/{text}") != path:  # After a slash, `secret={key}` is a folder.
+            raise Invalid(
+                "the path seems to hold a password or a token; give credentials in `options`, or in variables"
+            )
         if unknown := re.search(r"\{(?!key\})[^/}]*\}?|\}", text.replace("{key}", "")):
             raise Invalid(f"only {{key}} may stand in braces, not {unknown[0]:.40}")
         if text.endswith("/"):

@@ -14,7 +14,7 @@ from streamer.definitions.assets import Asset
 from streamer.definitions.files import read_source
 from streamer.definitions.triggers import Trigger, collecting_triggers
 from streamer.errors import DefinitionError, StreamerError
-from streamer.redact import without_secrets
+from streamer.redact import masked
 
 MODULE_NAME = "__streamer_definitions__"
 
@@ -34,7 +34,7 @@ def declared_by(module: ModuleType, path: Path) -> list[Trigger | Asset]:
         try:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
-            raise DefinitionError(without_secrets(_describe(error, path))) from None
+            raise DefinitionError(masked(_describe(error, path))) from None
     bound = [value for value in vars(module).values() if isinstance(value, Trigger | Asset)]
     return [*made, *bound]
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from streamer.definitions.problems import Invalid, Problems, inside
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
-from streamer.redact import without_secrets
+from streamer.redact import Secrets
 from streamer.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, now, parse_instant
 from streamer.wording import shortened
 
@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 QUOTED_INT = r"[-+]?[0-9]{1,20}"
 QUOTED_BOOLS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 
-_SEARCHED_LENGTH = 4_000  # for a password that starts in the part that is shown
+_SEARCHED_LENGTH = 16_000  # for a secret that starts in the part that is shown
 _LONGEST_DURATION = 36_525 * DAY
 _AMOUNT = r"(\d{1,20}(?:\.\d{1,20})?)"
 _SHORT_DURATION = re.compile("".join(rf"(?:{_AMOUNT}{unit} ?)?" for unit in ("w", "d", "h", "m", "s", "ms")))
@@ -46,7 +46,7 @@ _WrittenNumber = WrittenInt | WrittenFloat
 
 
 def shown(value: object) -> str:
-    """A value as an error may quote it: short, and with no password."""
+    """A value as an error may quote it: short, and with no secret."""
     if isinstance(value, Mapping):
         return "a mapping"
     if isinstance(value, list | tuple):
@@ -55,7 +55,7 @@ def shown(value: object) -> str:
         return "nothing" if value is None else str(value).lower()
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
-    text = without_secrets((value if isinstance(value, str) else repr(value))[:_SEARCHED_LENGTH])
+    text = Secrets({}).masked((value if isinstance(value, str) else repr(value))[:_SEARCHED_LENGTH])
     if isinstance(value, str):
         text = repr(text)
     return shortened(text, 80)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,11 +21,12 @@ from streamer.definitions.files import SIZE_LIMIT
 from streamer.definitions.problems import MOST_PROBLEMS
 from streamer.definitions.values import WrittenFloat, WrittenInt, shown
 from streamer.errors import DefinitionError
-from streamer.redact import without_secrets
+from streamer.redact import hide, masked
 
 _DEEPEST = 100  # room for the deepest mapper or params
 _MERGE_KEY = "<<"
 _ENV = "!env"
+_FOR_RUNNERS = (("triggers", "job"), ("assets", "watch"))
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _STANDARD_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _CONSTANTS = {
@@ -77,12 +78,15 @@ def line_of(document: object, path: Sequence[Any]) -> int:
 
 
 def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
-    """Unless it `needs_jobs`, a job or watch is null if it needs a variable that is not set."""
+    """Unless it `needs_jobs`, a job or watch is null if it needs a variable that is not set.
+
+    What a job or watch takes from a variable is a secret, which this process masks from now on.
+    """
     try:
         document = _parse(text, file, partial(_Builder, len(text.encode()), needs_jobs))
     except _Refusal as refusal:
         line, cause = refusal.args
-        raise DefinitionError(without_secrets(f"{file}:{line}: {cause}")) from None
+        raise DefinitionError(masked(f"{file}:{line}: {cause}")) from None
     if document.unset:
         raise DefinitionError(
             "\n".join(
@@ -161,6 +165,7 @@ class _Builder:
         self._room = limits.DEFINITIONS_BYTES - file_size
         self._aliased = 0
         self._anchors: dict[str, _Node] = {}
+        self._from_variables: set[str] = set()
         self._open: list[_Open] = []
         self._document = _Node(None, 0, 0)
 
@@ -178,6 +183,8 @@ class _Builder:
                     self._add(closed.start, self._end(closed, event), closed.start.anchor)
                 case "AliasEvent":
                     self._add(event, self._alias(event), None)
+        if self._from_variables:  # Only now, since an alias or a merge may bring a value into a job.
+            hide(self._from_variables.intersection(_texts_for_runners(self._document.value)))
         return self._document
 
     def _scalar(self, event: Any) -> _Node:
@@ -214,6 +221,7 @@ class _Builder:
             unset = unset_default if defaults else ((_line(event), name),)
             value = f"${name}" if unset else defaults[0]  # The stand-in may be a key.
             return _Node(value, 0, len(str(value)), unset)
+        self._from_variables.add(text)
         self._aliased += len(text)
         if self._aliased > self._room:
             raise _Refusal(_line(event), f"with its variables written out, the file exceeds the limit of {SIZE_LIMIT}")
@@ -270,7 +278,25 @@ class _Builder:
 
     def _is_for_runners(self) -> bool:
         path = [each.key for each in self._open if each.key != _MERGE_KEY]
-        return len(path) == 3 and (path[0], path[2]) in (("triggers", "job"), ("assets", "watch"))
+        return len(path) == 3 and (path[0], path[2]) in _FOR_RUNNERS
+
+
+def _texts_for_runners(document: object) -> Iterator[str]:
+    for section, key in _FOR_RUNNERS:
+        entries = document.get(section) if isinstance(document, dict) else None
+        for entry in entries.values() if isinstance(entries, dict) else ():
+            if isinstance(entry, dict):
+                yield from _texts(entry.get(key))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif isinstance(value, WrittenInt | WrittenFloat):
+        yield value.text
+    elif isinstance(value, str):
+        yield value
 
 
 def _line(event: Any) -> int:

@@ -26,7 +26,12 @@ _DECLARATIONS = (f"{keys.APPLIED_TRIGGER}/", f"{keys.APPLIED_ASSET}/", f"{keys.A
 
 def undeclared_name(name: str) -> str:
     """The name under which the events of an asset that is not declared are catalogued."""
-    return without_secrets(normalize_uri(name))
+    return normalize_uri(name)
+
+
+def renames_for_secrets(names: Iterable[str]) -> dict[str, str]:
+    """Before 0.3.0, a name could be stored with a secret. Applying it again renames it, as `formerly` would."""
+    return {cleaned: name for name in sorted(names) if (cleaned := without_secrets(name)) != name}
 
 
 def shard_of(trigger: str, shards: int) -> int:
@@ -99,11 +104,14 @@ class Catalogue:
         declarations = [record for record in self.records.values() if "uri" in record]
         declarations.sort(key=lambda asset: (asset["name"], asset["project"]))
         self.formerly = {asset["name"]: asset["formerly"] for asset in declarations if asset["formerly"]}
-        uris = {asset["name"]: asset["uri"] for asset in declarations if asset["uri"]}
+        # Events have no secrets, but what was stored before 0.3.0 may.
+        uris = {without_secrets(each["name"]): without_secrets(each["uri"]) for each in declarations if each["uri"]}
         by_uri: dict[str, str] = {}
         by_name: dict[str, str] = {}
         for name in (asset["name"] for asset in declarations):
-            by_name[name] = by_uri.setdefault(uris[name], name) if name in uris else name
+            cleaned = without_secrets(name)
+            first = by_uri.setdefault(uris[cleaned], name) if cleaned in uris else name
+            by_name[name] = by_name.setdefault(cleaned, first)
         self.canonical = by_uri | by_name
         for name, former in self.formerly.items():
             # Another project may still declare the old name. It is the same asset.
@@ -115,8 +123,13 @@ class Catalogue:
         for asset in declarations:
             self.assets.setdefault(self.canonical[asset["name"]], []).append(asset)
         self.patterns = Patterns(
-            {self.canonical[each["name"]]: each["match"] for each in declarations if each["match"]}
+            {self.canonical[each["name"]]: without_secrets(each["match"]) for each in declarations if each["match"]}
         )
+
+    @property
+    def holds_secrets(self) -> bool:
+        declarations = (each for declared in self.assets.values() for each in declared)
+        return bool(renames_for_secrets(text for each in declarations for text in (each["name"], each["uri"]) if text))
 
     def patterns_of(self, name: str, as_written: str | None = None) -> list[str]:
         """The assets with a `match` that stands for this one, which goes by the name that it is listed under."""
@@ -144,14 +157,16 @@ class Catalogue:
 
     def resolve(self, name: str) -> str | None:
         """The canonical name of the asset that an event names, if it is declared."""
-        return self.canonical.get(name) or self.canonical.get(normalize_uri(name))
+        find = self.canonical.get
+        return find(name) or find(without_secrets(name)) or find(normalize_uri(name))
 
     def listed_as(self, name: str) -> str:
         """The name under which an asset's events are catalogued, whether or not it is declared."""
         return self.resolve(name) or undeclared_name(name)
 
     def sources(self, trigger: AppliedTrigger) -> dict[str, str]:
-        return {operand: self.canonical.get(operand, operand) for operand in trigger["operands"]}
+        find = self.canonical.get
+        return {operand: find(operand) or find(without_secrets(operand), operand) for operand in trigger["operands"]}
 
     def trigger(self, name: str) -> AppliedTrigger:
         if name not in self.triggers:

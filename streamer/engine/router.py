@@ -9,7 +9,7 @@ from typing import Any
 from streamer import limits
 from streamer.engine.activity import Activity
 from streamer.engine.admission import routed_size, too_large_to_route
-from streamer.engine.catalogue import Catalogue, shard_of, undeclared_name
+from streamer.engine.catalogue import Catalogue, renames_for_secrets, shard_of, undeclared_name
 from streamer.engine.pools import Pools
 from streamer.engine.watching import Watching
 from streamer.errors import InputError
@@ -17,6 +17,7 @@ from streamer.messages import keys, signals
 from streamer.messages.control import FINAL_STATUSES, NO_ARGUMENTS, NOTES
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import CommandRecord, EventRecord, RoutedDefinition, RunStatusRecord
+from streamer.redact import masked
 from streamer.wording import shortened
 
 _PACK_BYTES = 32 * limits.KIB  # A shard decodes a pack whole, and is faster while that fits the processor's cache.
@@ -119,7 +120,7 @@ class Router:
         if "action" in record:
             (self._take_note if record["action"] in NOTES else self._instruct)(record)
         elif record["trigger"] in self._defined:
-            status, message = record["status"], shortened(record["message"] or "", limits.REASON_LENGTH)
+            status, message = record["status"], shortened(masked(record["message"] or ""), limits.REASON_LENGTH)
             self.statuses[record["trigger"], status] += 1
             report = {"id": record["run_id"], "trigger": record["trigger"], "status": status, "reason": message}
             self._instruct({**report, "action": "finish" if status in FINAL_STATUSES else "start"})
@@ -163,6 +164,8 @@ class Router:
             self._instruct({"id": revision_id, "trigger": name, "action": "remove"})
         for name, definition in sorted(self._defined.items()):
             if before.get(name) != definition:
+                if name in before and (renames := renames_for_secrets(before[name]["sources"])):
+                    definition = {**definition, "renames": {**renames, **definition["renames"]}}
                 self._instruct({"id": revision_id, "trigger": name, "action": "define", "definition": definition})
         for pool in sorted(self.catalogue.pools):  # It may have grown.
             self._grant(pool)

@@ -1,4 +1,4 @@
-"""A dead letter is the message as it came, with the reason and its origin in headers."""
+"""A dead letter is the message as it came, less its secrets, with the reason and its origin in headers."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from streamer import limits
 from streamer.kafka.names import Names
 from streamer.kafka.transactions import Outgoing
 from streamer.messages.headers import SCHEMA_ID, Header, headers_of
+from streamer.redact import masked, masked_bytes
 
 HEADER_PREFIX = "streamer."
 _HEADER_LENGTH = 2_000
@@ -21,7 +22,14 @@ def dead_letter(
     names: Names, value: bytes | None, reason: str, headers: Sequence[Header] = (), /, **origin: object
 ) -> Outgoing:
     """`origin` has `topic`, `partition` and `offset`, or else the `trigger` that failed on it."""
-    facts = {"reason": reason, **origin}
+    facts = {"reason": masked(reason), **origin}
+    # What a trigger failed on has been read, so it has lost its secrets, and is nowhere else to replay from.
+    if "topic" in origin:
+        written = (value, list(headers))
+        value = value and masked_bytes(value)
+        headers = [(name, text if name == SCHEMA_ID else text and masked_bytes(text)) for name, text in headers]
+        if (value, headers) != written:
+            facts["masked"] = "true"
     if value is not None and len(value) > limits.RUN_BYTES:
         facts["truncated_from"] = len(value)
         value = value[: limits.RUN_BYTES]

@@ -12,6 +12,7 @@ from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.messages.fields import NO_EXTRA, check_extra, check_text, extra_text, parse_json
 from streamer.messages.records import EventRecord, RoutedEvent, Row
+from streamer.redact import without_secrets
 
 FIELDS = ("asset", "id", "time", "partition_key", "source", "extra")
 
@@ -83,13 +84,14 @@ def positional_id(topic: str, partition: int, offset: int, arrived_at: int) -> s
 
 
 def check_event(record: EventRecord) -> None:
-    check_text(record["asset"], "asset", limits.NAME_LENGTH)
+    """Whoever wrote it, its asset and source also lose their secrets here, so that nothing can copy those."""
+    record["asset"] = without_secrets(check_text(record["asset"], "asset", limits.NAME_LENGTH))
     if record["id"] is not None:
         check_text(record["id"], "id", limits.KEY_LENGTH)
     if record["partition_key"] is not None:
         check_text(record["partition_key"], "partition_key", limits.KEY_LENGTH)
     if record["source"] not in (None, ""):
-        check_text(record["source"], "source", limits.NAME_LENGTH)
+        record["source"] = without_secrets(check_text(record["source"], "source", limits.NAME_LENGTH))
     if record["time"] is not None:
         check_instant(record["time"], "time")
     if record["extra"] and record["extra"] != NO_EXTRA:

@@ -17,6 +17,7 @@ TOKEN_VARIABLE = "STREAMER_API_TOKEN"
 OPERATOR_TOKEN_VARIABLE = "STREAMER_OPERATOR_TOKEN"
 SESSION_LENGTH = 7 * times.DAY
 OPERATOR_SESSION_LENGTH = 12 * times.HOUR
+_SHORTEST_TOKEN = 16  # Attempts are not limited, so a shorter one could be guessed.
 _LONGEST_TOKEN = 1_024
 
 
@@ -28,9 +29,9 @@ def read_token(path: Path | None, variable: str = TOKEN_VARIABLE) -> str | None:
             return None
     else:
         token, origin = read_text_file(path, f"the token file {path}", 8 * _LONGEST_TOKEN), str(path)
-    if not re.fullmatch(rf"[!-~]{{1,{_LONGEST_TOKEN}}}", token := token.strip()):
+    if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},{_LONGEST_TOKEN}}}", token := token.strip()):
         raise InputError(
-            f"The token in {origin} must be 1 to {_LONGEST_TOKEN:,} ASCII characters with no spaces. "
+            f"The token in {origin} must be {_SHORTEST_TOKEN} to {_LONGEST_TOKEN:,} ASCII characters with no spaces. "
             "To make one: openssl rand -hex 32"
         )
     return token

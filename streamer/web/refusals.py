@@ -7,11 +7,11 @@ from http import HTTPStatus
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from streamer.errors import InputError, KafkaTrouble, NotFound
 from streamer.web.data.following import Unavailable
+from streamer.web.masking import MaskedResponse, Verbatim
 from streamer.web.rendering import render
 
 log = logging.getLogger("streamer.web")
@@ -31,11 +31,11 @@ def refusal(request: Request, error: Exception) -> Response:
     status, message = _status_and_message(error)
     response: Response
     if request.scope["path"].startswith("/api/"):
-        response = JSONResponse({"error": encodable(message)}, status)
+        response = MaskedResponse({"error": encodable(message)}, status)
     elif status == HTTPStatus.UNAUTHORIZED:
         query = request.scope["query_string"].decode("latin-1")
         wanted = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
-        response = render(request, "sign_in.html", status, next=wanted, is_wrong=False, needs_operator=False)
+        response = render(request, "sign_in.html", status, next=Verbatim(wanted), is_wrong=False, needs_operator=False)
     elif not request.state.may_read:
         response = Response(message, status, media_type="text/plain")  # A page would show the deployment's state.
     elif isinstance(error, KafkaTrouble) and request.app.state.mirror.state.read_at:

@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamer import times
 from streamer.messages.records import NOTICE_KINDS
-from streamer.web.passwords import masked
+from streamer.redact import without_secrets
+from streamer.web.masking import Verbatim, for_readers
 from streamer.wording import counted
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -35,25 +36,25 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         return address(quote(path), **(query | {"offset": None} | changes))
 
     page = _TEMPLATES.get_template(template).render(
-        status=masked(request.app.state.mirror.status()),
+        status=for_readers(request.app.state.mirror.status()),
         is_signed_in=request.state.is_signed_in,
         is_operator=request.state.is_operator,
         can_act=request.state.access.can_be_steered,
         is_posted=request.method == "POST",
-        query=query,
+        query=for_readers(query),
         here=here,
-        **masked(values),
+        **for_readers(values),
     )
     return HTMLResponse(page.encode(errors="backslashreplace"), status)
 
 
 def address(path: str, /, **parameters: object) -> str:
     query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
-    return f"{path}?{query}" if query else path
+    return Verbatim(f"{path}?{query}" if query else path)
 
 
 def asset_address(name: str) -> str:
-    return address("/asset", name=name)
+    return address("/asset", name=without_secrets(name))
 
 
 def trigger_address(name: str, partition_key: str | None = None) -> str:
@@ -61,7 +62,7 @@ def trigger_address(name: str, partition_key: str | None = None) -> str:
 
 
 def run_address(run_id: str) -> str:
-    return f"/runs/{quote(run_id, safe='')}"
+    return address(f"/runs/{quote(run_id, safe='')}")
 
 
 def span(seconds: float) -> str:
@@ -100,7 +101,7 @@ def shorten(text: str, most: int) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("streamer.web"),
     autoescape=True,
-    finalize=masked,  # for text that is not in plain data, such as a picture's
+    finalize=for_readers,  # for text that is not in plain data, such as a picture's
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -22,7 +22,6 @@ from streamer.web.lineage.runs import RunMemory
 _FIRST_PORT = 8080
 _PORTS_TO_TRY = 32
 _GRACE_SECONDS = 15  # Longer than a publish waits for the broker.
-_STRONG_TOKEN_LENGTH = 16
 
 log = logging.getLogger("streamer.web")
 
@@ -50,8 +49,6 @@ def serving(connection: Connection, access: Access, port: int | None) -> Iterato
         thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
         host = f"[{access.host}]" if ":" in access.host else access.host
         log.info("The web UI is at http://%s:%d", host, listener.getsockname()[1])
-        if access.token and len(access.token) < _STRONG_TOKEN_LENGTH:
-            log.warning("The token is short enough to guess. To make a better one: openssl rand -hex 32")
         thread.start()
         try:
             yield

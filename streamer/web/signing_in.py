@@ -9,6 +9,7 @@ from streamer import times
 from streamer.web.access import OPERATOR_SESSION_LENGTH, SESSION_LENGTH, Access
 from streamer.web.bodies import read_form
 from streamer.web.data.sign_outs import mark_of, share
+from streamer.web.masking import Verbatim
 from streamer.web.parameters import Data
 from streamer.web.rendering import render
 
@@ -37,7 +38,7 @@ async def sign_in(request: Request) -> Response:
     wanted = form["next"] if _OWN_ADDRESS.fullmatch(form.get("next", "")) else "/"
     is_operator, needs_operator = access.is_operator_token(form.get("token", "")), "operator" in form
     if not is_operator and (needs_operator or not access.is_token(form.get("token", ""))):
-        return render(request, "sign_in.html", 401, next=wanted, is_wrong=True, needs_operator=needs_operator)
+        return render(request, "sign_in.html", 401, next=Verbatim(wanted), is_wrong=True, needs_operator=needs_operator)
     length = OPERATOR_SESSION_LENGTH if is_operator else SESSION_LENGTH
     response = RedirectResponse(wanted, 303)
     response.set_cookie(

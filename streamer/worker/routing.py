@@ -89,7 +89,8 @@ class Routing(threading.Thread):
             inputs = Inputs(self._connection, positions, self._tolerance)
             stack.callback(inputs.close)
             router = self._router
-            if self._tolerance.accept_data_loss:
+            # Assets that differ only in a secret are one since 0.3.0, which their shards may have yet to hear.
+            if self._tolerance.accept_data_loss or router.catalogue.holds_secrets:
                 router.repeat_definitions()
             self._metrics.route_with(router)
             _log.info("This worker routes.")

@@ -96,7 +96,7 @@ def test_failed_commands_are_reported(stage, deployment):
 
 
 @pytest.mark.parametrize("logs", [True, False])
-def test_output_goes_on_as_it_is_and_its_end_goes_with_the_status(stage, deployment, logs):
+def test_output_goes_on_less_its_secrets_and_its_end_goes_with_the_status(stage, deployment, logs):
     stage.fire()
     script = 'echo "no $DB_PASSWORD" >&2; echo rows; exit 3'
     options = ["--count", 1, *([] if logs else ["--no-logs"])]
@@ -104,7 +104,8 @@ def test_output_goes_on_as_it_is_and_its_end_goes_with_the_status(stage, deploym
     done = deployment.cli("subscribe", *options, "--", "sh", "-c", script, env={"DB_PASSWORD": "hunter2"}, code=1)
 
     (status,) = stage.statuses("failed")
-    assert (done.stdout, "no hunter2\n" in done.stderr) == ("rows\n", True)
+    assert (done.stdout, "no ***\n" in done.stderr) == ("rows\n", logs)
+    assert ("hunter2" in done.stderr) != logs
     assert status["message"] == "the command exited with 3" + ": no ***" * logs
     assert sorted((status["output"] or "").splitlines()) == ["no ***", "rows"] * logs
 

@@ -19,6 +19,8 @@ from streamer.errors import DefinitionError
         ("db://ann@host:5432/t", "db://ann@host:5432/t"),
         ("db://ann:secret@host/t", "db://host/t"),
         ("db://ann:se@cret@host/t", "db://host/t"),
+        ("db://host/t?password=secret&key=a", "db://host/t?key=a"),
+        ("https://host/t/?sig=secret", "https://host/t"),
         ("bq://project:set/table@1", "bq://project:set/table@1"),
         ("jdbc:postgresql://ann:secret@host/t", "jdbc:postgresql://host/t"),
         ("https://host:443/@ann", "https://host:443/@ann"),

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from streamer import redact
 from streamer.definitions.loading import load_definitions
 from streamer.errors import DefinitionError
 from streamer.testing import simulate
@@ -80,3 +81,23 @@ def test_only_what_runs_a_job_needs_its_secrets(saved):
     definitions = load_definitions(saved(JOBS, TOKEN="hush"))
     assert definitions.jobs["t"].env == {"TOKEN": "hush"}
     assert "hush" not in definitions.plans["t"].document
+
+
+def test_what_a_job_or_a_watch_takes_from_a_variable_is_masked_from_then_on(saved, monkeypatch):
+    monkeypatch.setattr(redact, "_hidden", set())
+    text = """
+assets:
+  a: {uri: !env STORED, watch: {files: "s3://lake/*", options: {nested: {account: !env OPTION}}}}
+triggers:
+  t:
+    when: a
+    params: {shared: &shared !env ALIASED}
+    job: {command: [x, !env ARGUMENT, *shared, !env SHORT, !env [UNSET, a-default], !env [NUMBER, 1]]}
+  u: {when: a, job: {webhook: {url: "http://127.0.0.1", headers: {X-Team: !env HEADER}}}}
+"""
+    hidden = {name: f"value-of-{name}" for name in ("OPTION", "ALIASED", "ARGUMENT", "HEADER")} | {"NUMBER": "00123456"}
+    load_definitions(saved(text, STORED="s3://lake/stored", SHORT="staging", **hidden))
+
+    secrets, kept = redact.Secrets({}), "s3://lake/stored staging a-default"
+    assert {secrets.masked(value) for value in hidden.values()} == {"***"}
+    assert secrets.masked(kept) == kept

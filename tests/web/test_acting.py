@@ -142,8 +142,16 @@ def test_a_sign_out_holds_on_every_server_and_a_new_token_ends_the_old(works, tm
         assert works.server.client(copies[-1]).get("/").status_code == 401
     wait_for(lambda: other.client(copies[0]).get("/").status_code == 401)
 
-    holders = [other.client(BEARER), signed_in(other, TOKEN), other.client({"Authorization": "Bearer the-next"})]
-    for written, statuses in ((TOKEN, [200, 200, 401]), ("the-next\n", [401, 401, 200]), ("", [401, 401, 401])):
+    holders = [
+        other.client(BEARER),
+        signed_in(other, TOKEN),
+        other.client({"Authorization": "Bearer the-token-that-comes-next"}),
+    ]
+    for written, statuses in (
+        (TOKEN, [200, 200, 401]),
+        ("the-token-that-comes-next\n", [401, 401, 200]),
+        ("", [401, 401, 401]),
+    ):
         (tmp_path / "token").write_text(written)
         assert [each.get("/api/v1/status").status_code for each in holders] == statuses
     assert other.client().get("/").status_code == 401

@@ -11,7 +11,7 @@ import pytest
 from streamer.errors import InputError
 from streamer.local.broker import LocalKafka
 from streamer.local.ports import free_ports
-from streamer.web.access import Access
+from streamer.web.access import Access, read_token
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.web.server import TOKEN, Server, announced_url
 
@@ -114,6 +114,15 @@ def test_what_stops_it_starting_is_named(shop, server, tmp_path):
     assert "no spaces" in refusal
     assert "two words" not in refusal
     assert "the port is in use" in shop.cli("serve", "--port", server.url.rpartition(":")[2], code=1).stderr
+
+
+@pytest.mark.parametrize("variable", ["STREAMER_API_TOKEN", "STREAMER_OPERATOR_TOKEN"])
+def test_a_token_that_could_be_guessed_is_refused(shop, variable, monkeypatch):
+    refusal = shop.cli("serve", env={variable: "x" * 15}, code=2).stderr
+    assert f"The token in {variable} must be 16 to" in refusal
+    assert "openssl rand -hex 32" in refusal
+    monkeypatch.setenv(variable, "x" * 16)
+    assert read_token(None, variable) == "x" * 16
 
 
 def test_without_the_extra_it_says_what_to_install():

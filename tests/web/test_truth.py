@@ -1,7 +1,7 @@
 """Pages say what is true, cut nothing without a way to the rest, and lead nowhere dead."""
 
 from contextlib import closing
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -10,7 +10,7 @@ from streamer.client.dead_letters import replay_dead_letters
 from tests.support.deployment import Deployment, wait_for
 from tests.web.server import TOKEN
 from tests.web.shop import DAYS
-from tests.web.works import Works
+from tests.web.works import OPERATOR_TOKEN, Works, signed_in
 
 DAY = "2026-04-23"
 ASSETS = [
@@ -19,6 +19,7 @@ ASSETS = [
     "hours",
     "marked",
     "leaky",
+    "resembling",
     "daily_sales",
     "hub",
     "stock",
@@ -37,6 +38,7 @@ DEFINITIONS = {
         "rollup": {"when": "hours", "partition_by": DAYS},
         "marks": {"when": "marked", "partition_by": "start_of_day"},
         "leak": {"when": "leaky"},
+        "resembles": {"when": "resembling", "partition_by": "identity"},
         "stuck": {"when": "stock & never", "partition_by": "identity", "deadline": {"after": "1s"}},
         "again": {"when": "ping"},
         "retried": {"when": "job"},
@@ -154,6 +156,25 @@ def test_no_page_or_answer_has_a_password(works):
             assert "secre" not in works.server.http.get(prefix + path).text, path
 
 
+def test_a_key_that_resembles_a_secret_keeps_its_links_and_forms(works):
+    key = "swap?token=ETH"
+    works.publish("resembling", key, extra={"run_id": "https://h/a?sig=swordfish"})
+    [run] = works.runs("resembles", 1)
+    works.report(run, "failed", message="GET http://api:8080?token=swordfish failed, mail ops@example.com")
+    works.shows("/runs", "GET http://api:8080?token=*** failed, mail ops@example.com")
+    assert works.server.column("/runs", "partition_key", trigger="resembles") == [key]
+    assert works.server.column("/runs", "run_id", trigger="resembles") == [run.run_id]
+
+    works.shows("/asset?name=resembling", key)
+    query = urlencode({"partition_key": key})
+    run_path = f"/runs/{quote(run.run_id, safe='')}"
+    for path in (run_path, f"/triggers/resembles?{query}", f"/asset?name=resembling&{query}"):
+        html = works.server.http.get(path).text
+        assert query in html and "swordfish" not in html and "token%3D%2A" not in html, path
+    form = signed_in(works.server, OPERATOR_TOKEN).get(f"/do/fire?trigger=resembles&{query}").text
+    assert form.count(f'name="partition_key" value="{key}"') == 2
+
+
 def test_a_pause_hides_nothing_and_a_schedule_is_told_truly(works):
     works.publish("stock", "eu")
     works.shows("/triggers/stuck", "overdue")
@@ -211,7 +232,7 @@ def test_every_reader_of_a_source_can_be_reached(works):
         ("/assets?q=odrers", "Did you mean orders?"),
         ("/triggers?q=nigthly", "Did you mean nightly?"),
         ("/graph?q=nigthly", "Did you mean nightly?"),
-        ("/triggers?offset=900", "past the end The list has 67 rows"),
+        ("/triggers?offset=900", "past the end The list has 68 rows"),
         ("/triggers/again?partition_key=old", "not partitioned now"),
         ("/api-reference", "What is late, waiting and failing"),
     ],

@@ -9,6 +9,7 @@ from functools import partial
 
 from streamer import times
 from streamer.client.publisher import checked_record
+from streamer.client.running.handlers import failure_from
 from streamer.client.running.jobs import Attempt, Cancelled, Interrupted, JobFailed, Patience, Work, subject_of
 from streamer.client.running.options import Options
 from streamer.client.running.output import Output
@@ -95,6 +96,11 @@ class Execution:
             pass
         except JobFailed as error:
             failure = error
+        except BaseException as error:
+            # With no status to show the failure, going on would use runs up unseen, as when printing to a closed pipe.
+            if isinstance(error, Interrupted) or not options.report:
+                raise
+            failure = failure_from(error, attempt, "job")
         if options.report and not failure and run.outlets:  # Outlets cannot be taken back, so it asks first.
             persist(self._station.catch_up, self._stopping.interrupt)
         text = output.text() if options.logs else None
@@ -145,7 +151,7 @@ def _outlet_events(run: Run) -> list[EventRecord]:
 
 
 def _failure_message(failure: JobFailed, number: int, last_line: str, secrets: Secrets) -> str:
-    cause = secrets.masked(str(failure)[: 10 * _LONGEST_CAUSE + secrets.longest])[:_LONGEST_CAUSE]
+    cause = secrets.masked(str(failure))[:_LONGEST_CAUSE]
     message = cause.encode(errors="backslashreplace").decode() or "failed"
     if number > 1:
         message += f" (attempt {number})"

@@ -13,6 +13,15 @@ from streamer.errors import InputError
 from streamer.messages.outputs import Run
 
 
+def failure_from(error: BaseException, attempt: Attempt, raiser: str) -> JobFailed:
+    """Its traceback goes to the attempt's output, and to the log as text: a log handler would not mask an exception."""
+    trace = "".join(traceback.format_exception(error))
+    if not isinstance(error, InputError):
+        log.error("The %s of %s raised:\n%s", raiser, attempt.run.run_id, attempt.output.secrets.masked(trace).rstrip())
+    attempt.output.add(trace.encode(errors="backslashreplace"))
+    return JobFailed(f"{type(error).__name__}: {error}", explained=True)
+
+
 def call_handler(handler: Callable[[Run], object], attempt: Attempt) -> None:
     def handle() -> None:
         try:
@@ -20,10 +29,7 @@ def call_handler(handler: Callable[[Run], object], attempt: Attempt) -> None:
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return
-            if not isinstance(error, InputError):
-                log.exception("The handler of %s raised:", attempt.run.run_id)
-            attempt.output.add(traceback.format_exc().encode(errors="backslashreplace"))
-            raise JobFailed(f"{type(error).__name__}: {error}", explained=True) from None
+            raise failure_from(error, attempt, "handler") from None
 
     try:
         # A thread cannot be ended, so a cancelled one keeps its slot until it returns.

@@ -7,7 +7,7 @@ import re
 from streamer import limits
 from streamer.redact import Secrets
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Output:
@@ -29,11 +29,16 @@ class Output:
             del self._tail[:excess]
 
     def text(self) -> str:
-        text = self.secrets.masked(_COLOURS.sub("", bytes(self._tail).decode(errors="replace")))
-        if self._is_cut:
-            text = text[self.secrets.longest :]  # The cut may have left the end of a secret, which no mask fits.
+        data = bytes(self._tail)
+        # The cut may have left the end of a secret, which no mask fits.
+        unsafe = _plain(data[: self.secrets.longest]) if self._is_cut else ""
+        text = self.secrets.masked(_plain(data), len(unsafe))
         return text.encode()[-limits.OUTPUT_BYTES :].decode(errors="ignore")
 
     def last_line(self) -> str:
         lines = (self.errors or self).text().splitlines()
         return next((line.strip() for line in reversed(lines) if line.strip()), "")
+
+
+def _plain(data: bytes) -> str:
+    return COLOURS.sub("", data.decode(errors="replace"))

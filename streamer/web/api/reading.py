@@ -13,6 +13,7 @@ from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.health import Health, PartitionStatus
 from streamer.web.data.lineage import asset_health, lineage
 from streamer.web.data.overview import overview
+from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import (
     AssetName,
     Data,
@@ -23,7 +24,6 @@ from streamer.web.parameters import (
     Search,
     TriggerState,
 )
-from streamer.web.passwords import MaskedResponse
 
 router = APIRouter(default_response_class=MaskedResponse)
 

@@ -15,8 +15,8 @@ from streamer.messages.records import Row
 from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.api.models import Page
 from streamer.web.bodies import parse_body, read_body
+from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import Data, Paging, PartitionKey
-from streamer.web.passwords import MaskedResponse
 from streamer.web.refusals import needs_token
 
 _BODY_BYTES = limits.KIB * limits.KIB

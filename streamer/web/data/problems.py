@@ -17,11 +17,8 @@ from streamer.kafka.reading import Reader
 from streamer.messages.records import Row
 from streamer.web.data.fetching import fetch
 from streamer.web.data.paging import PageRange, having, matching
-from streamer.web.passwords import masked
 
 KEPT = 10_000
-_PREVIEW_LENGTH = 200
-_PREVIEWED_BYTES = 8_192  # More than is shown, so that a password is not cut before it is found.
 _OFFSETS_PER_RECORD = 3  # Transaction markers take offsets too.
 
 
@@ -84,8 +81,7 @@ class ProblemLog:
             if row := note_letter(self._letters, message):
                 del row["value_base64"]  # up to a megabyte each
                 value = message.value() or b""
-                preview = masked(value[:_PREVIEWED_BYTES].decode(errors="backslashreplace"))[:_PREVIEW_LENGTH]
-                row |= {"preview": preview, "size": len(value), "failed_again_as": None, "replay_of": None}
+                row |= {"size": len(value), "failed_again_as": None, "replay_of": None}
                 row["hash"] = hash(value)
                 self._link(row)
             if len(self._letters) > KEPT:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,19 +21,24 @@ from streamer.definitions.problems import MOST_PROBLEMS, Invalid, Problems
 from streamer.definitions.project_assets import AnyNames, ProjectAssets, two_uris
 from streamer.definitions.values import shown
 from streamer.definitions.watches import AssetWatch, read_watch
-from streamer.errors import DefinitionError
+from streamer.errors import DefinitionError, InputError
 from streamer.wording import counted
 
+CommandCheck = Callable[[Sequence[str]], object]
 
-def load_definitions(*sources: Source, needs_jobs: bool = True) -> Definitions:
+
+def load_definitions(
+    *sources: Source, needs_jobs: bool = True, check_command: CommandCheck | None = None
+) -> Definitions:
     """Each source is a file, a folder, a mapping shaped like the YAML, or `Trigger`s.
 
     Unless it `needs_jobs`, a job or watch whose `!env` variable is not set is left out: only runners need its secrets.
+    `check_command` is given each job's program and arguments, and may raise InputError.
     Raises DefinitionError, with a line for each thing that is wrong.
     """
     try:
         with Problems() as problems:
-            return _load(sources, problems, needs_jobs)
+            return _load(sources, problems, needs_jobs, check_command)
     except Invalid as problem:
         lines = list(dict.fromkeys(map(str, problem.each())))
         if len(problem.each()) >= MOST_PROBLEMS:
@@ -41,7 +46,9 @@ def load_definitions(*sources: Source, needs_jobs: bool = True) -> Definitions:
         raise DefinitionError("\n".join(lines)) from None
 
 
-def _load(sources: tuple[Source, ...], problems: Problems, needs_jobs: bool) -> Definitions:
+def _load(
+    sources: tuple[Source, ...], problems: Problems, needs_jobs: bool, check_command: CommandCheck | None
+) -> Definitions:
     declarations = Declarations(problems, needs_jobs)
     for source in sources:
         declarations.add(source)
@@ -61,6 +68,8 @@ def _load(sources: tuple[Source, ...], problems: Problems, needs_jobs: bool) -> 
         with trigger.place.blamed(problems, f"trigger {trigger.name}"):
             if job := read_job(trigger.settings, trigger.file, plan.timeline if plan else None):
                 jobs.setdefault(trigger.name, job)
+                if check_command:
+                    _check_command(job, check_command)
         first = declared.setdefault(trigger.name, trigger)
         if first is not trigger:
             with problems.part():
@@ -78,6 +87,14 @@ def _load(sources: tuple[Source, ...], problems: Problems, needs_jobs: bool) -> 
         key = "outlets" if plans[cycle.trigger].outlets else "produces"
         raise declared[cycle.trigger].place.error(str(cycle), key) from None
     return definitions
+
+
+def _check_command(job: Job, check: CommandCheck) -> None:
+    if command := ("dbt", *job.dbt) if job.dbt else job.command:
+        try:
+            check(command)
+        except InputError as error:
+            raise Invalid(str(error), "job", job.kind) from None
 
 
 def _declare_assets(

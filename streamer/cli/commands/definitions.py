@@ -6,9 +6,9 @@ import gc
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,6 +19,9 @@ from streamer.cli.output import cell, describe, print_json, report, say, short_t
 from streamer.errors import InputError
 from streamer.wording import counted
 
+if TYPE_CHECKING:
+    from streamer.definitions.model import Definitions
+
 app = typer.Typer()
 
 _DEFS_HELP = "A .yaml or .py file, or a folder of them."
@@ -27,31 +30,74 @@ _SIGNS = {"add": "+", "added": "+", "change": "~", "moved": "~", "remove": "-", 
 
 
 @app.command()
-def validate(files: Files, as_json: AsJson = False) -> None:
+def validate(
+    context: typer.Context,
+    files: Files,
+    jobs: Annotated[
+        bool, typer.Option("--jobs", help="Also check, as `run` does, that jobs and watches could start here.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Check definitions, with no broker.
 
     \b
-    Example:
+    Examples:
       streamer validate pipelines/
+      streamer validate pipelines/ --jobs
     """
     gc.disable()  # Nearly all that is made is kept to the end, so looking for garbage in it would only take time.
     try:
-        _validate(files, as_json)
+        _validate(context, files, jobs, as_json)
     finally:
         gc.freeze()  # or it would all be looked through now, and again at exit
         gc.enable()
 
 
-def _validate(files: list[Path], as_json: bool) -> None:
+def _validate(context: typer.Context, files: list[Path], jobs: bool, as_json: bool) -> None:
     from streamer.definitions.loading import load_definitions
     from streamer.engine.stalls import stall_warnings
 
-    definitions = load_definitions(*files, needs_jobs=False)
+    definitions = load_definitions(*files, needs_jobs=jobs, check_command=_check_templates)
+    if jobs:
+        _check_as_run_does(context, definitions)
     assets = len({name for declared in definitions.assets.values() for name in declared})
     totals = {"projects": list(definitions.projects), "assets": assets, "triggers": len(definitions.plans)}
     report(totals, f"Valid: {counted(assets, 'asset')} and {counted(len(definitions.plans), 'trigger')}.", as_json)
-    for warning in stall_warnings(definitions):
+    for warning in (*_pool_warnings(definitions), *stall_warnings(definitions)):
         warn(warning)
+
+
+def _check_as_run_does(context: typer.Context, definitions: Definitions) -> None:
+    from streamer.client.preparing import prepare
+    from streamer.client.running.fleet import Fleet
+    from streamer.client.running.stopping import Stopping
+    from streamer.client.watches.watchers import Watchers
+
+    connection, stopping = connect(context), Stopping()
+    with (
+        Fleet(connection, context.obj.variables(), 0, stopping) as fleet,
+        Watchers(connection, stopping.requested) as watchers,
+    ):
+        prepare(fleet, definitions.jobs, watchers, definitions.watches)
+
+
+def _check_templates(command: Sequence[str]) -> None:
+    if any("{" in word for word in command):
+        from streamer.templates.commands import CommandTemplate  # Jinja is slow to import.
+
+        CommandTemplate(command)
+
+
+def _pool_warnings(definitions: Definitions) -> Iterator[str]:
+    """Not errors, since another project may have applied the pool."""
+    from streamer.definitions.values import did_you_mean
+
+    for name, plan in definitions.plans.items():
+        if plan.pool and plan.pool not in definitions.pools:
+            yield (
+                f"trigger {name}: none of these files declares its pool {plan.pool}, so `apply` will refuse it "
+                f"unless another project has{did_you_mean(plan.pool, definitions.pools)}"
+            )
 
 
 @app.command()

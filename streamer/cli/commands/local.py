@@ -58,6 +58,7 @@ def dev(
     from platformdirs import user_data_path
 
     from streamer.client.applying import Request, apply
+    from streamer.client.preparing import prepare
     from streamer.client.running.fleet import Fleet
     from streamer.client.running.stopping import Stopping
     from streamer.client.watches.watchers import Watchers
@@ -111,9 +112,10 @@ def dev(
         with ExitStack() as jobs:
             if files and definitions:
                 fleet = jobs.enter_context(Fleet(connection, target.variables(), _GRACE_SECONDS, Stopping(stop)))
-                fleet.assign(fleet.prepare(definitions.jobs))
                 watchers = jobs.enter_context(Watchers(connection, stop))
-                watchers.assign(watchers.prepare(definitions.watches))
+                assignments, watches = prepare(fleet, definitions.jobs, watchers, definitions.watches)
+                fleet.assign(assignments)
+                watchers.assign(watches)
                 reloading = (files, versions, connection, fleet, watchers, stop)
                 reloader = threading.Thread(target=reload_on_change, args=reloading)
                 reloader.start()

@@ -39,6 +39,7 @@ def run(
       streamer run pipeline.yaml
       streamer run definitions/ enrich report
     """
+    from streamer.client.preparing import prepare
     from streamer.client.running.fleet import Fleet
     from streamer.client.running.options import seconds
     from streamer.client.running.stopping import Stopping
@@ -57,7 +58,7 @@ def run(
         Fleet(connection, target.variables(), seconds(grace, "--grace"), stopping) as fleet,
         Watchers(connection, stopping.requested) as watchers,
     ):
-        assignments, watches = fleet.prepare(jobs), watchers.prepare(_chosen_watches(loaded, names))
+        assignments, watches = prepare(fleet, jobs, watchers, _chosen_watches(loaded, names))
         start_logging(log_format, log_level)
         if not names and (jobless := [name for name in loaded.plans if name not in jobs]):
             log.info("These have no job, so their runs are left to other runners: %s.", ", ".join(jobless))

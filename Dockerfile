@@ -6,14 +6,16 @@ COPY pyproject.toml README.md ./
 COPY examples/shop.yaml examples/
 COPY schemas schemas/
 COPY streamer streamer/
-RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[web,registry,msk]"
+RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[web,registry,msk,s3,gcs,azure]"
 
 FROM base
+RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin streamer
 COPY --from=build /opt/streamer /opt/streamer
 ENV PATH=/opt/streamer/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
 EXPOSE 8080 9464
-ENTRYPOINT ["streamer"]
+# PID 1 must reap the orphans of jobs. With -s, tini does so under another init too.
+ENTRYPOINT ["tini", "-s", "--", "streamer"]
 CMD ["--help"]

@@ -4,7 +4,6 @@ name: streamer
 
 x-streamer: &streamer
   build: .
-  init: true
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -81,7 +80,7 @@ services:
     volumes: ["./examples:/definitions:ro"]
     depends_on: *after-apply
     restart: unless-stopped
-    stop_grace_period: 60s
+    stop_grace_period: 80s
 
   # STREAMER_ALERTS_WEBHOOK=https://... docker compose --profile alerts up --detach
   alerts:

@@ -90,6 +90,19 @@ run:
   graceSeconds: 20
   # Its keys become variables of the jobs too, so it may hold their credentials.
   kafkaSecret: ""
+  # Variables that are not secret. dbt would write beside its project, which is read-only.
+  env:
+    DBT_TARGET_PATH: /tmp/dbt/target
+    DBT_LOG_PATH: /tmp/dbt/logs
+  # How much the jobs may keep in /tmp, which is also their home folder. Beyond it, the pod is evicted.
+  scratchSize: 10Gi
+  # As in a pod and its container.
+  volumes: []
+  volumeMounts: []
+  # In place of the one for every pod, so that only jobs and watches have its cloud identity.
+  serviceAccountName: ""
+  # For jobs that call Kubernetes' API.
+  automountServiceAccountToken: false
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}

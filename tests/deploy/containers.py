@@ -33,7 +33,9 @@ def build_image(folder):
                 shutil.copy(path, source / target)
     for command in re.search("^RUN (.*)", stage, re.MULTILINE)[1].split(" && "):
         program, *arguments = (word.replace(_IMAGE_FOLDER, str(installed)) for word in shlex.split(command))
-        run(sys.executable if program == "python" else program, *arguments, cwd=source)
+        # Compiling the stores' libraries would take most of the time, and a test imports few of their modules.
+        env = os.environ | {"PIP_COMPILE": "0"}
+        run(sys.executable if program == "python" else program, *arguments, cwd=source, env=env)
     return installed / "bin"
 
 

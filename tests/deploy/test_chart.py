@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from streamer.client.running import processes
 from tests.deploy.tools import CHART, DASHBOARDS, ROOT, manual_values, missing, named, only, read_yaml, render, run
 
 pytestmark = pytest.mark.extended
@@ -117,6 +118,44 @@ def test_new_jobs_restart_the_runner_which_may_have_an_image_of_its_own(values):
     assert container_of(after)["image"] == "registry.example.com/jobs:1"
 
 
+def test_only_the_runner_gets_its_volumes_scratch_space_and_service_account(values):
+    def given(workload):
+        pod, container = workload["spec"]["template"]["spec"], container_of(workload)
+        volumes = {each["name"]: each for each in pod["volumes"]}
+        mounts = {each["mountPath"]: volumes[each["name"]] for each in container["volumeMounts"]}
+        return (
+            pod["serviceAccountName"],
+            pod["automountServiceAccountToken"],
+            mounts["/tmp"]["emptyDir"]["sizeLimit"],
+            mounts.get("/data", {}).get("persistentVolumeClaim"),
+            {"name": "TMPDIR", "value": "/data/tmp"} in container["env"],
+        )
+
+    found = {container_of(each)["name"]: given(each) for each in render(values("jobs")) if each["kind"] in WORKLOADS}
+    assert found.pop("run") == ("jobs", True, "50Gi", {"claimName": "landing"}, True)
+    assert found == dict.fromkeys(["apply", "worker", "alerts"], ("plain", False, "64Mi", None, False))
+
+
+@pytest.mark.parametrize(
+    ("settings", "target"),
+    [
+        ("", ["/tmp/dbt/target"]),
+        (",run.env.DBT_TARGET_PATH=null", []),
+        (",extraEnv[0].name=DBT_TARGET_PATH,extraEnv[0].value=/tmp/mine", ["/tmp/mine"]),
+    ],
+)
+def test_by_default_a_job_has_room_to_write_and_dbt_has_time_to_stop(settings, target):
+    manifests = render(ANONYMOUS, f"--set=run.enabled=true,apply.existingConfigMap=jobs{settings}")
+    runner = named(manifests, "shop-streamer-run")
+    pod, env = runner["spec"]["template"]["spec"], container_of(runner)["env"]
+    assert {"name": "tmp", "emptyDir": {"sizeLimit": "10Gi"}} in pod["volumes"]
+    assert [each["value"] for each in env if each["name"] == "DBT_TARGET_PATH"] == target
+    assert {"name": "DBT_LOG_PATH", "value": "/tmp/dbt/logs"} in env
+    assert pod["automountServiceAccountToken"] is False
+    assert "command" not in container_of(runner)  # It would replace the image's init.
+    assert pod["terminationGracePeriodSeconds"] > 20 + processes._SECONDS_TO_WIND_UP + processes._SECONDS_TO_TERMINATE
+
+
 def test_nothing_is_pruned_when_there_are_no_definitions():
     assert "--prune" not in container_of(only(render(ANONYMOUS, "--set=apply.prune=true"), "Job"))["args"]
 
@@ -171,6 +210,8 @@ def test_the_longest_release_name_still_fits(override):
         ("run.enabled=true", "needs the files that hold the jobs"),
         ("alerts.enabled=true", "needs alerts.webhookSecret"),
         ("worker.replica=3", "replica"),
+        ("run.scratchSize=lots", "scratchSize"),
+        ("run.volumes[0].name=tmp", "volumes"),
         ("apply.shards=0", "shards"),
         ("enabled=false", "condition: streamer.enabled"),
         ("nameOverride=Not_A_Name", "nameOverride"),

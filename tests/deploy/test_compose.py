@@ -48,7 +48,7 @@ def test_images_are_pinned_and_ports_are_on_loopback(services):
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert re.match(r"FROM python:\d+\.\d+\.\d+-slim", dockerfile)
-    assert 'ENTRYPOINT ["streamer"]' in dockerfile
+    assert 'ENTRYPOINT ["tini", "-s", "--", "streamer"]' in dockerfile
     assert f"USER {read_yaml(CHART / 'values.yaml')['podSecurityContext']['runAsUser']}\n" in dockerfile
 
 

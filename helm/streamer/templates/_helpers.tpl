@@ -40,11 +40,15 @@ annotations: {{- toYaml . | nindent 2 }}
 {{/* It ends in the list of volumes, which the caller may go on with. */}}
 {{- define "streamer.pod" -}}
 {{- $values := (first .).Values -}}
-automountServiceAccountToken: false
+{{- $component := get $values (last .) -}}
+automountServiceAccountToken: {{ $component.automountServiceAccountToken | default false }}
 {{- /* A Service named streamer-kafka would give variables that Streamer reads as Kafka settings. */}}
 enableServiceLinks: false
 securityContext: {{- toYaml $values.podSecurityContext | nindent 2 }}
-{{- range $key := list "serviceAccountName" "nodeSelector" "tolerations" "affinity" }}
+{{- with $component.serviceAccountName | default $values.serviceAccountName }}
+serviceAccountName: {{ quote . }}
+{{- end }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" }}
 {{- with get $values $key }}
 {{ $key }}: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -57,7 +61,10 @@ imagePullSecrets:
 {{- end }}
 volumes:
   - name: tmp
-    emptyDir: {sizeLimit: 64Mi}
+    emptyDir: {sizeLimit: {{ $component.scratchSize | default "64Mi" }}}
+  {{- with $component.volumes }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   {{- with $values.kafka.tlsSecret }}
   - name: tls
     secret: {secretName: {{ quote . }}}
@@ -82,6 +89,9 @@ volumeMounts:
   {{- if has (last .) (list "apply" "run") }}
   - {name: definitions, mountPath: /etc/streamer/definitions, readOnly: true}
   {{- end }}
+  {{- with $component.volumeMounts }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- with $component.kafkaSecret | default $values.kafka.existingSecret }}
 envFrom:
   - secretRef: {name: {{ quote . }}}
@@ -98,6 +108,16 @@ env:
   {{- /* Helm would print a large number as 1e+06. */}}
   - name: STREAMER_KAFKA_{{ $name | replace "." "_" | upper }}
     value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+  {{- end }}
+  {{- /* Kubernetes refuses to apply a list that has a name twice. */}}
+  {{- $own := $component.env | default dict }}
+  {{- range $values.extraEnv }}
+  {{- $own = omit $own .name }}
+  {{- end }}
+  {{- range $name, $value := $own }}
+  {{- if kindIs "string" $value }}
+  - {name: {{ quote $name }}, value: {{ quote $value }}}
+  {{- end }}
   {{- end }}
   {{- with $values.extraEnv }}
   {{- toYaml . | nindent 2 }}

@@ -21,8 +21,8 @@ spec:
       {{- include "streamer.pod" $run | nindent 6 }}
         - name: definitions
           configMap: {name: {{ $apply.existingConfigMap | default (printf "%s-definitions" $name) | quote }}}
-      # Time to end the jobs that outlast the grace, and to leave the group.
-      terminationGracePeriodSeconds: {{ add .graceSeconds 30 }}
+      # Time to end the jobs that outlast the grace, which takes dbt up to 35s, and to leave the group.
+      terminationGracePeriodSeconds: {{ add .graceSeconds 60 }}
       containers:
         - args:
             - run

@@ -41,9 +41,8 @@ def code_words(words: Sequence[str], may_be_program: Callable[[int, str], bool])
             asking = (at for at in _own_options(rest) if re.fullmatch(_OPTIONS_FOR_CODE[name], rest[at], re.DOTALL))
             read = range(next(asking, len(rest)), len(rest))
         elif name == "flock":
-            read = range(
-                next((at for at, each in enumerate(rest) if each in ("-c", "--command")), len(rest)), len(rest)
-            )
+            asking = (at for at, each in enumerate(rest) if each in ("-c", "--command"))
+            read = range(next(asking, len(rest)), len(rest))
         if read and may_be_program(index, name):
             found |= {index + 1 + at: name for at in read}
     return found

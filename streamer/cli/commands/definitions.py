@@ -96,7 +96,7 @@ def _pool_warnings(definitions: Definitions) -> Iterator[str]:
         if plan.pool and plan.pool not in definitions.pools:
             yield (
                 f"trigger {name}: none of these files declares its pool {plan.pool}, so `apply` will refuse it "
-                f"unless another project has{did_you_mean(plan.pool, definitions.pools)}"
+                f"unless another project declares it{did_you_mean(plan.pool, definitions.pools)}"
             )
 
 

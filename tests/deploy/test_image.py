@@ -19,7 +19,10 @@ print(os.getppid())
 
 
 def test_the_image_has_the_file_system_of_every_store(image):
-    script = "import fsspec; print(*(fsspec.get_filesystem_class(name).__module__.split('.')[0] for name in ('s3', 'gs', 'abfss')))"
+    script = (
+        "import fsspec; "
+        "print(*(fsspec.get_filesystem_class(name).__module__.split('.')[0] for name in ('s3', 'gs', 'abfss')))"
+    )
     assert run(image / "python", "-c", script).split() == ["s3fs", "gcsfs", "adlfs"]
 
 

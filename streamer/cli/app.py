@@ -14,6 +14,7 @@ from streamer.cli.context import GlobalOptions
 from streamer.cli.help import Commands, use_plain_help
 from streamer.cli.output import warn
 from streamer.errors import InputError, StreamerError
+from streamer.redact import Secrets
 
 _GLOBAL_OPTIONS = ("--bootstrap-servers", "--prefix", "--kafka-config", "--schema-registry")
 
@@ -91,5 +92,5 @@ def run(arguments: list[str]) -> None:
     try:
         build()(_globals_first(arguments), prog_name="streamer")
     except StreamerError as error:
-        warn(f"Error: {error}")
+        warn(Secrets({}).masked(f"Error: {error}"))  # It may quote an argument that came from `!env`.
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -49,7 +49,7 @@ class Assets:
         if not stored >= self._grouped:
             self._stored_as, self._grouped, self._totals = defaultdict(list), set(), {}
         for name in sorted(stored - self._grouped):
-            self._stored_as[self._catalogue.resolve(name) or name].append(name)
+            self._stored_as[self._catalogue.listed_as(name)].append(name)
             self._grouped.add(name)
 
     def names(self) -> list[str]:

@@ -68,8 +68,8 @@ def _load(
         with trigger.place.blamed(problems, f"trigger {trigger.name}"):
             if job := read_job(trigger.settings, trigger.file, plan.timeline if plan else None):
                 jobs.setdefault(trigger.name, job)
-                if check_command:
-                    _check_command(job, check_command)
+            if check_command and (job := job or _left_out_job(trigger)):
+                _check_command(job, check_command)
         first = declared.setdefault(trigger.name, trigger)
         if first is not trigger:
             with problems.part():
@@ -87,6 +87,13 @@ def _load(
         key = "outlets" if plans[cycle.trigger].outlets else "produces"
         raise declared[cycle.trigger].place.error(str(cycle), key) from None
     return definitions
+
+
+def _left_out_job(trigger: DeclaredTrigger) -> Job | None:
+    """Only the command of a job that lacks a variable: its templates can be checked all the same."""
+    written = getattr(trigger.settings, "left_out", None)
+    command = {kind: written[kind] for kind in ("command", "dbt") if isinstance(written, dict) and kind in written}
+    return read_job({"job": command}, trigger.file) if command else None
 
 
 def _check_command(job: Job, check: CommandCheck) -> None:

@@ -58,8 +58,10 @@ _HINTS = (
 
 
 class _Mapping(dict[str, Any]):
-    __slots__ = ("lines",)
+    __slots__ = ("left_out", "lines")
     lines: dict[Any, int]
+    left_out: object
+    """Its job or watch, if that was made null, with `$NAME` for each variable that is not set."""
 
 
 class _List(list[Any]):
@@ -255,6 +257,8 @@ class _Builder:
             return
         parent = self._open[-1]
         if node.unset and not self._needs_jobs and self._is_for_runners():
+            if isinstance(parent.value, _Mapping):
+                parent.value.left_out = node.value
             node = _Node(None, 0, 0)
         elif node.unset:
             parent.unset = tuple(dict.fromkeys((*parent.unset, *node.unset)))[:MOST_PROBLEMS]

@@ -110,3 +110,11 @@ def test_with_jobs_it_needs_their_variables_but_starts_and_contacts_nothing(tmp_
         with pytest.raises(BlockingIOError):
             broker.accept()
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_wrong_template_is_found_though_the_job_lacks_a_variable(tmp_path):
+    (path := tmp_path / "a.yaml").write_text(
+        "assets: [a]\ntriggers:\n"
+        "  load: {when: a, job: {command: [echo, !env NOT_SET, '{{ partiton_key }}'], retries: !env NOT_SET}}"
+    )
+    assert f"{path}:3: trigger load: Argument 2" in streamer("validate", path, code=2).err

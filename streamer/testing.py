@@ -132,7 +132,9 @@ class _Simulation:
             for run in self._failed.pop(self._id(name), {}).values():
                 self._command(at, action, name, run=RUN.encode(run), only_failed=True)
             return
-        arguments: dict[str, Any] = {key: step[key] for key in ("partition_key", "drop", "newest_first", "skipped") if key in step}
+        arguments: dict[str, Any] = {
+            key: step[key] for key in ("partition_key", "drop", "newest_first", "skipped") if key in step
+        }
         plan = self._router.catalogue.plan(name)
         if step.get("logical_date") is not None:
             arguments["logical_date"] = read_time(plan, step["logical_date"], "logical_date")

@@ -7,7 +7,6 @@ from typing import Any
 
 from streamer import limits, times
 from streamer.definitions.conditions import SCHEDULE
-from streamer.definitions.schedules import Schedule
 from streamer.engine import readiness
 from streamer.engine.partition.settling import time_of
 from streamer.engine.partition.transitions import peek

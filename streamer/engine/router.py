@@ -9,7 +9,7 @@ from typing import Any
 from streamer import limits
 from streamer.engine.activity import Activity
 from streamer.engine.admission import routed_size, too_large_to_route
-from streamer.engine.catalogue import Catalogue, shard_of, undeclared_name
+from streamer.engine.catalogue import Catalogue, renames_for_secrets, shard_of, undeclared_name
 from streamer.engine.ledger.recalls import Recalls
 from streamer.engine.ledger.writing import Ledger
 from streamer.engine.outbox import PACK_BYTES, Outbox
@@ -22,6 +22,7 @@ from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import CommandRecord, EventRecord, RoutedDefinition, RunStatusRecord
 from streamer.messages.stored import LedgerFact, RecallRequest
+from streamer.redact import masked
 from streamer.wording import counted, shortened
 
 _FACTS_A_ROUND = 2_000  # of history, for all triggers together
@@ -133,7 +134,7 @@ class Router:
         if "action" in record:
             self._take_command(record)
         elif self.catalogue.id_of(record["trigger"]) in self._defined:
-            status, message = record["status"], shortened(record["message"] or "", limits.REASON_LENGTH)
+            status, message = record["status"], shortened(masked(record["message"] or ""), limits.REASON_LENGTH)
             self.statuses[self.catalogue.current_name(record["trigger"]), status] += 1
             report = {"id": record["run_id"], "trigger": record["trigger"], "status": status, "reason": message}
             self._instruct({**report, "action": "finish" if status in FINAL_STATUSES else "start"})
@@ -242,6 +243,8 @@ class Router:
             self._send(name, {"id": revision_id, "action": "remove"})
         for name, definition in sorted(self._defined.items()):
             if before.get(name) != definition:
+                if name in before and (renames := renames_for_secrets(before[name]["sources"])):
+                    definition = {**definition, "renames": {**renames, **definition["renames"]}}
                 self._define(name, definition, revision_id)
         for pool in sorted(self.catalogue.pools):  # It may have grown.
             self._grant(pool)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Hashable, Iterator, Mapping
 from hashlib import blake2b
 from itertools import islice
+from typing import cast
 
 from streamer.definitions.building import build_plan
 from streamer.definitions.plan import Plan
@@ -72,7 +73,7 @@ class Shard:
             if "action" in item:
                 self._instruct(item)
             elif item.get("recall"):
-                self._recall(item)
+                self._recall(cast(Fact, item))
             elif not self._deliver(item, budget):
                 return False
             self.inputs += 1
@@ -135,7 +136,7 @@ class Shard:
                 continue
             try:
                 if "kind" in event:
-                    input.take_fact(trigger, event)
+                    input.take_fact(trigger, cast(Fact, event))
                 else:
                     input.accept(trigger, event)
                 if trigger.is_linked:

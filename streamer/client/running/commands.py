@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from streamer.client.running.echoes import inherited
 from streamer.client.running.jobs import Attempt, JobFailed
 from streamer.client.running.processes import PipeReader, Processes
 from streamer.errors import InputError
 from streamer.redact import Secrets
-from streamer.templates.jinja import Authored, Template, as_text
+from streamer.templates.commands import CommandTemplate
 
 _VARIABLES = (
     *("run_id", "trigger", "reason", "fired_at", "partition_key", "revision", "event_count"),
     *("logical_date", "ds", "data_interval_start", "data_interval_end", "rerun_of"),
 )
 _LONGEST_VARIABLE = 120 * 1024  # Linux starts no process with one of 128 KiB.
-_SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh", "fish")
-_INERT_IN_A_SHELL = re.compile(r"[\w.:+=@,/-]*")
-# `${#name}` is common in commands, and comments are not.
-_NO_COMMENTS = {"comment_start_string": "\0{", "comment_end_string": "}\0"}
 
 
 @dataclass(frozen=True)
@@ -57,9 +51,18 @@ class Launcher:
             )
 
     def run(
-        self, arguments: Sequence[str], attempt: Attempt, subject: str = "the command", input: bytes | None = None
+        self,
+        arguments: Sequence[str],
+        attempt: Attempt,
+        subject: str = "the command",
+        input: bytes | None = None,
+        *,
+        interrupt_first: bool = False,
     ) -> None:
-        """Raises JobFailed unless it exits with 0. Its standard input is the run as JSON, unless `input` is given."""
+        """Raises JobFailed unless it exits with 0. Its standard input is the run as JSON, unless `input` is given.
+
+        `interrupt_first` is for a program that cleans up only on SIGINT, which its whole group then gets first.
+        """
         run = attempt.run.to_dict()
         variables = {f"STREAMER_{name.upper()}": "" if run[name] is None else str(run[name]) for name in _VARIABLES}
         variables["STREAMER_PARAMS"] = json.dumps(run["params"], ensure_ascii=False, separators=(",", ":"))
@@ -72,8 +75,8 @@ class Launcher:
             with tempfile.TemporaryFile() as file:
                 file.write(input or f"{json.dumps(run)}\n".encode())
                 file.seek(0)
-                environment = self.environment | variables
-                code = self.processes.run(arguments, environment, self.folder, file, self.echo(attempt), attempt)
+                environment, readers = self.environment | variables, self.echo(attempt)
+                code = self.processes.run(arguments, environment, self.folder, file, readers, attempt, interrupt_first)
         except (OSError, ValueError) as error:
             raise JobFailed(f"{subject} could not start: {getattr(error, 'strerror', None) or error}") from None
         if code < 0:
@@ -88,13 +91,7 @@ class Command:
     def __init__(self, arguments: Sequence[str], launcher: Launcher) -> None:
         if "{" not in arguments[0]:
             launcher.check(arguments[0])
-        script = _shell_script(arguments)
-        self._templates = [
-            Template(
-                text, f"Argument {index} of the command", _for_shell if index == script else None, {}, **_NO_COMMENTS
-            )
-            for index, text in enumerate(arguments)
-        ]
+        self._template = CommandTemplate(arguments)
         self._launcher = launcher
 
     def __call__(self, attempt: Attempt) -> None:
@@ -102,27 +99,6 @@ class Command:
 
     def arguments(self, attempt: Attempt) -> list[str]:
         try:
-            return [template.render(attempt.run) for template in self._templates]
+            return self._template.render(attempt.run)
         except InputError as error:
             raise JobFailed(str(error), final=True) from None
-
-
-def _shell_script(arguments: Sequence[str]) -> int | None:
-    """Which argument is the script, if the command asks for a shell itself, as in `sh -c SCRIPT`."""
-    shell = takes_script = False
-    for index, argument in enumerate(arguments):
-        if takes_script and not argument.startswith("-"):
-            return index
-        takes_script = takes_script or (shell and re.fullmatch(r"-[a-z]*c[a-z]*", argument) is not None)
-        shell = shell or PurePath(argument).name in _SHELLS
-    return None
-
-
-def _for_shell(value: object) -> str:
-    text = as_text(value)
-    if isinstance(value, Authored | date) or _INERT_IN_A_SHELL.fullmatch(text):
-        return text
-    raise InputError(
-        f'the shell might read {text!r:.80} as code; use "$STREAMER_PARTITION_KEY", or pass the value after the '
-        'script and use "$1"'
-    )

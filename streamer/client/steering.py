@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from streamer.client.sending import Sender
 from streamer.engine.catalogue import shard_of
-from streamer.kafka.applied import text_key
+from streamer.kafka.applied import read_catalogue, text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.kafka.shards import count_shards
@@ -43,10 +43,12 @@ def send_commands(
     names, receipts, ids = connection.names, dict[str, Receipt](), {command["id"] for command in commands}
     if not commands:
         return receipts
-    status_key = f"{keys.STATUS}/{commands[0]['trigger']}" if len(ids) == 1 else None
+    # A trigger's state, and so its receipts, stay under its id when it is renamed.
+    stored_as = set(map(read_catalogue(connection).id_of, {command["trigger"] for command in commands}))
+    status_key = f"{keys.STATUS}/{min(stored_as)}" if len(ids) == 1 else None
     with Reader(connection) as reader, closing(Sender(connection)) as sender:
         shards = count_shards(reader.offsets, names)
-        reader.add(reader.offsets.ends({(names.conditions, shard_of(each["trigger"], shards)) for each in commands}))
+        reader.add(reader.offsets.ends({(names.conditions, shard_of(each, shards)) for each in stored_as}))
         for trigger, some in groupby(commands, itemgetter("trigger")):
             sender.send(names.control, COMMAND, list(some), trigger)
         progress, deadline = None, time.monotonic() + patience

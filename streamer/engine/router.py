@@ -40,6 +40,8 @@ class Router:
         self.recalls = Recalls(self.ledger)
         self.clock = 0
         self.undeclared = 0
+        self.facts = 0
+        """How many marks, skips, doubts and retractions it has taken since the last flush. One command has many."""
         self.statuses: Counter[tuple[str, str]] = Counter()
         self._outboxes = [Outbox() for _ in range(shards)]
         self._interested: dict[str, list[Outbox]] = {}
@@ -180,6 +182,7 @@ class Router:
         """Enter a fact in the ledger, and send it where an event for that key would go."""
         run_id = command["id"] if kind in ("doubt", "lift") else ""
         for asset, own_asset in self._standing_for(name):
+            self.facts += 1
             if kind == "lift":
                 self.ledger.lift_doubt(asset, key, run_id)
             else:
@@ -194,6 +197,7 @@ class Router:
             # Under `match`, a key that the ledger does not have for this asset may be another asset's.
             asked = [] if own_asset and not (command["total"] or suffix) else [command["partition_key"]]
             for key in (*asked, *command["partition_keys"]):
+                self.facts += 1
                 self.ledger.add_fact(keys.RETRACTION, asset, key, _ledger_fact(command, own_asset, at), suffix)
 
     def _standing_for(self, name: str) -> list[tuple[str, str]]:
@@ -265,7 +269,7 @@ class Router:
 
     def flush(self, clock: int, routed_at: int, *, to_all: bool) -> Iterator[tuple[int, bytes]]:
         """Signals for each shard that has inputs, or for all. No input from before `clock` is still to come."""
-        self.clock = max(clock, self.clock)
+        self.clock, self.facts = max(clock, self.clock), 0
         for shard, outbox in enumerate(self._outboxes):
             if outbox.inputs or to_all:
                 outbox.seal(self.clock)

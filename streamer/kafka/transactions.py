@@ -13,6 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
+from streamer.kafka.acls import unwritable, write_advice
 from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
 from streamer.kafka.coordinator_link import CoordinatorLink
 
@@ -60,6 +61,8 @@ class Transactor:
         self._committed_at = 0.0
         self._link = CoordinatorLink()
         self._may_end_late = False
+        self._topics: set[str] = set()
+        """Those of the latest transaction."""
 
     def open(self) -> None:
         """Take the id over. That fences its last holder, and ends any transaction that it left open."""
@@ -117,7 +120,9 @@ class Transactor:
         producer = self._producer
         assert producer is not None
         producer.begin_transaction()
+        self._topics = topics = set()
         for record in records:
+            topics.add(record[0])
             if len(record) == 4:
                 producer.produce(*record)
             else:
@@ -148,7 +153,10 @@ class Transactor:
         traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
         code = error.args[0].code() if isinstance(error, KafkaException) else None
         kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
-        return kind(f"A transaction of {self._id} failed: {reason(error).rstrip('.')}.", aborted)
+        message = f"A transaction of {self._id} failed: {reason(error).rstrip('.')}."
+        if self._topics and (code == KafkaError.TOPIC_AUTHORIZATION_FAILED or "Topic authorization failed" in message):
+            message += f" {write_advice(unwritable(self._connection, self._topics) or self._topics)}"
+        return kind(message, aborted)
 
 
 def _unless_hung(call: Callable[[], None]) -> None:

@@ -106,7 +106,7 @@ class Evaluating:
         if not self._is_open:
             self._transactor.open()
             names = self._names
-            self._transactor.prepare(names.triggers, names.notices, names.conditions, names.partitions)
+            self._transactor.prepare(names.triggers, names.notices, names.conditions, names.partitions, names.control)
             self._is_open = True
 
     def step(self) -> None:

@@ -37,7 +37,7 @@ class Inputs:
         self._reader = Reader(connection, strict=True, wait_ms=250)
         self._ahead = ReadAhead(self._reader)
         # A producer's open transaction hides all that follows it. Time must not move on past what is hidden.
-        self._written = Offsets(connection, "read_uncommitted")
+        self.written = Offsets(connection, "read_uncommitted")
         self.holdups = Holdups(connection, self._reader.offsets, tolerance.max_transaction_wait)
         self._stored = dict(positions)
         self._tolerance = tolerance
@@ -46,7 +46,7 @@ class Inputs:
 
     def close(self) -> None:
         self._reader.close()
-        self._written.close()
+        self.written.close()
 
     def follow(self, event_topics: Sequence[str], now: int) -> None:
         """Read these event topics beside the deployment's own, from `now` if they are new. Finds new partitions too."""
@@ -61,7 +61,7 @@ class Inputs:
         self._ahead.remove(queues.keys() - set(wanted))
         new = [partition for partition in wanted if partition not in queues]
         known_topics = {topic for topic, _ in [*own, *queues, *self._stored]}
-        starts, ends = offsets.starts(new), self._written.ends(new)
+        starts, ends = offsets.starts(new), self.written.ends(new)
         starts |= offsets.since([partition for partition in new if partition[0] not in known_topics], now)
         for partition in self._stored.keys() & new:
             if starts[partition] <= self._stored[partition] <= ends[partition]:
@@ -90,7 +90,7 @@ class Inputs:
         started = times.now() // times.MILLISECOND * times.MILLISECOND
         # Whatever came before a record that is already here lies within the end offsets, whatever our own clock says.
         horizon = max([started, *(_arrival(queue[-1], started) for queue in queues.values() if queue)])
-        unread = self._read_to(self._written.ends(queues), started)
+        unread = self._read_to(self.written.ends(queues), started)
         horizon = min([horizon, *(_arrival(queues[partition][-1], started) for partition in unread)])
         awaited = self.holdups.awaited()
         horizon = min([horizon, *(each["since"] - 1 for each in awaited)])

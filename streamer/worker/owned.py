@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping
 from confluent_kafka import Message
 
 from streamer.engine import storage
-from streamer.engine.journal import BYTES_A_WEIGHT
+from streamer.engine.journal import BYTES_A_WEIGHT, Journal
 from streamer.engine.shard import SignalsLost
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
@@ -65,8 +65,7 @@ class OwnedShard:
 
     @property
     def has_little_to_say(self) -> bool:
-        journal = self.engine.context.journal
-        return bool(self.batch.records or journal.receipts or journal.notes) and self.has_done_little
+        return (bool(self.batch.records) or _has_answers(self.engine.context.journal)) and self.has_done_little
 
     def work(self, queue: deque[Message], weight: int, tolerance: Tolerance) -> None:
         """Until the queue is empty, or the journal weighs so much more. The caller then calls `gather`."""
@@ -136,9 +135,9 @@ class OwnedShard:
             return False
         if self.batch.records or (is_busy and self._state_can_wait()):
             return bool(self.batch.records)
-        if journal.triggers or journal.receipts or journal.failures or journal.active or journal.partitions:
+        if _has_answers(journal) or _has_changes(journal) or self.is_behind:
             return True
-        if journal.notes or self.is_behind or self._signals is not None:  # In mid-signals, the budget is spent.
+        if self._signals is not None:  # In mid-signals, the budget is spent.
             return True
         return self.offset != self.saved_offset and time.monotonic() - self._checkpoint_at > _IDLE_CHECKPOINT_SECONDS
 
@@ -165,3 +164,13 @@ class OwnedShard:
             self._emitted, self._checkpoint_at = write_behind.NOTHING, time.monotonic()
         self.saved_offset, self._saved_weight = self.offset, self.engine.context.journal.weight
         return batch
+
+
+def _has_answers(journal: Journal) -> bool:
+    """Somebody waits for these."""
+    return bool(journal.receipts or journal.notes or journal.statuses)
+
+
+def _has_changes(journal: Journal) -> bool:
+    of_triggers = journal.triggers or journal.definitions or journal.active or journal.shelved or journal.failures
+    return bool(of_triggers or journal.partitions or journal.arrivals or journal.blocks or journal.ids)

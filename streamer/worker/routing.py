@@ -33,12 +33,14 @@ from streamer.messages import keys
 from streamer.messages.event import positional_id
 from streamer.messages.headers import headers_of
 from streamer.worker.errors import FATAL, CannotContinue
+from streamer.worker.history import LedgerReading
 from streamer.worker.inputs import Inputs
 from streamer.worker.metrics import Metrics
 from streamer.worker.tolerance import Tolerance
 
 _RETRY_SECONDS = 0.5
 _LOOK_SECONDS = 10  # for new partitions
+_ROUND_FACTS = 5_000  # A few commands can mark a million keys, which no one transaction has time for.
 _log = logging.getLogger("streamer.route")
 
 
@@ -85,10 +87,11 @@ class Routing(threading.Thread):
             transactor = stack.enter_context(closing(Transactor(self._connection, f"{self._names.prefix}.route")))
             transactor.open()
             positions = self._restore()
-            transactor.prepare(self._names.signals, self._names.assets, self._names.dead_letters)
+            transactor.prepare(self._names.signals, self._names.assets, self._names.ledger, self._names.dead_letters)
             inputs = Inputs(self._connection, positions, self._tolerance)
             stack.callback(inputs.close)
             router = self._router
+            history = stack.enter_context(closing(LedgerReading(self._connection, router, inputs.written)))
             # Assets that differ only in a secret are one since 0.3.0, which their shards may have yet to hear.
             if self._tolerance.accept_data_loss or router.catalogue.holds_secrets:
                 router.repeat_definitions()
@@ -100,15 +103,18 @@ class Routing(threading.Thread):
                 if time.monotonic() >= next_look or followed != router.catalogue.event_topics:
                     followed, next_look = router.catalogue.event_topics, time.monotonic() + _LOOK_SECONDS
                     inputs.follow(followed, router.clock)
+                is_reading = history.work()
+                has_output = router.recalls.can_answer
                 transactor.rest()
                 # A beat is on the second, where most ticks are. They go on if this machine's clock is set back.
                 second, past = divmod(times.now(), times.SECOND)
-                has_input = inputs.wait(min(0.2, 1 - past / times.SECOND) if second == beaten else 0)
+                is_idle = second == beaten and not (is_reading or has_output)
+                has_input = inputs.wait(min(0.2, 1 - past / times.SECOND) if is_idle else 0)
                 second = times.now() // times.SECOND
                 is_beat, beaten = second != beaten, second
                 if is_beat:
                     self._check_clock()
-                if has_input or is_beat:
+                if has_input or has_output or is_beat:
                     self._round(inputs, transactor, is_beat)
 
     def _check_clock(self) -> None:
@@ -165,6 +171,8 @@ class Routing(threading.Thread):
             try:
                 if topic == names.control:
                     router.control(self._connection.wire.read_control(message.value(), message), at)
+                    if router.facts >= _ROUND_FACTS:
+                        break
                 elif topic == names.definitions:
                     if self._take_definition(message, at):
                         break  # There may be other topics to read now.

@@ -24,8 +24,8 @@ NOTHING: Emitted = {"offset": 0, "runs": 0, "checksum": 0}
 
 
 def can_wait(journal: Journal) -> bool:
-    """Only runs and notices are ever replayed. Whoever gets a receipt or a note may read the state next."""
-    is_plain = not (journal.receipts or journal.notes or journal.failures or journal.definitions)
+    """Only runs and notices are ever replayed. Whoever gets a receipt, a note or a status may read the state next."""
+    is_plain = not (journal.receipts or journal.notes or journal.statuses or journal.failures or journal.definitions)
     return is_plain and journal.weight < _BEHIND_WEIGHT
 
 

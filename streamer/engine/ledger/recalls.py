@@ -45,7 +45,7 @@ class _Loaded:
 
 
 class Recalls:
-    """Whoever can read the ledger calls `begin_reading`, gives that fold all that is written, and calls `end_reading`."""
+    """Whoever can read the ledger calls `begin_reading`, gives that fold all that is written, and ends the reading."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.requests: dict[str, RecallRequest] = {}
@@ -64,6 +64,11 @@ class Recalls:
         self.requests[trigger] = request
         self._changed.add(trigger)
 
+    @property
+    def can_answer(self) -> bool:
+        """Whether `pieces` would give any."""
+        return any(self._loaded_with(each["assets"][0]) for each in self.requests.values())
+
     def begin_reading(self) -> Fold | None:
         """None if nothing has to be read. All that the ledger has handed out must be written by now."""
         if self._reading or self._ledger.backlog:
@@ -81,6 +86,9 @@ class Recalls:
             fold.take(written)
             self._loaded.append(_Loaded(fold, now))
         self._is_stale = False
+
+    def abandon_reading(self) -> None:
+        self._reading, self._is_stale = None, False
 
     def follow(self, records: Mapping[str, bytes | None]) -> None:
         """Of those that are being written."""
@@ -104,7 +112,7 @@ class Recalls:
                 yield _piece(trigger, request, in_order, loaded.fold.entries[asset])
 
     def drop_folds(self) -> None:
-        """After assets were renamed, since a fold knows them by their names. What is being read is dropped at its end."""
+        """After assets were renamed, since a fold knows them by name. What is being read is dropped at its end."""
         self._loaded, self._is_stale = [], self._reading is not None
 
     def take_changes(self) -> list[tuple[str, bytes | None]]:

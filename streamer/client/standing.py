@@ -1,4 +1,7 @@
-"""Which partitions have failed, are late or have a run that nobody has taken, without decoding all the others."""
+"""Which partitions have failed, are late or have a run that nobody has taken, without decoding all the others.
+
+None of them is ever packed, so the settled partitions are not looked at.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from streamer.messages import keys
 from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
 
-_STATUSES = ("pending", "started", "succeeded", "cancelled", *FAILURES)
+_STATUSES = ("pending", "started", "succeeded", "cancelled", "skipped", *FAILURES)
 
 
 def _as_stored(word: str) -> bytes:
@@ -24,7 +27,7 @@ def with_status(view: View, name: str, statuses: Iterable[str]) -> Iterator[tupl
     """The key and history of each partition whose latest run has one of these."""
     for status in statuses:
         mark = _as_stored(status)
-        for key, value in view.stored[name].readiness.items():
+        for key, value in view.stored[name].readiness.live.items():
             if mark in value and (history := keys.READINESS.decode(value)["history"]) and history["status"] == status:
                 yield key, history
 
@@ -49,8 +52,8 @@ def late(view: View, name: str) -> Iterator[tuple[str, Row]]:
 
 
 def unsettled(view: View, name: str) -> Iterator[str]:
-    """Those whose latest run, if any, has not succeeded."""
-    return (key for key, value in view.stored[name].readiness.items() if _SUCCEEDED not in value)
+    """Those that are not packed, and whose latest run, if any, has not succeeded."""
+    return (key for key, value in view.stored[name].readiness.live.items() if _SUCCEEDED not in value)
 
 
 def has_unfollowed_runs(view: View, name: str) -> bool:
@@ -60,6 +63,6 @@ def has_unfollowed_runs(view: View, name: str) -> bool:
         return False
     marks = list(map(_as_stored, _STATUSES))
     silent = [key for key in unsettled(view, name) if not any(map(stored.readiness[key].__contains__, marks))]
-    return len(silent) == len(stored.readiness) or any(
+    return len(silent) == len(stored.readiness.live) or any(
         keys.READINESS.decode(stored.readiness[key])["fired_at"] for key in silent if key not in stored.arrivals
     )

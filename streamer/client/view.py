@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import chain
-from typing import TypeVar
 
 from confluent_kafka import Message
 
 from streamer import times
+from streamer.client.stored_triggers import StoredTriggers, put
 from streamer.engine import storage
 from streamer.engine.catalogue import Catalogue, shard_of
 from streamer.engine.trigger import TriggerState
@@ -23,40 +21,32 @@ from streamer.kafka.reading import Reader
 from streamer.kafka.shards import count_shards, resharded, under_way
 from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
-from streamer.messages.stored import SlotRecord, TriggerDefinition, TriggerStatus
-
-Key = TypeVar("Key")
+from streamer.messages.stored import LedgerStatus, SlotRecord, TriggerDefinition, TriggerStatus
 
 _RESHARD_KEY = keys.RESHARD.encode()
+_OF_PARTITIONS = (keys.READINESS, keys.ARRIVAL, keys.SETTLED)
 STALE_AFTER = 20 * times.SECOND
 """A worker saves even an idle shard well within this."""
-
-
-@dataclass(slots=True)
-class StoredTrigger:
-    """Records stay encoded until they are asked for: there may be millions."""
-
-    own: dict[str, bytes] = field(default_factory=dict)
-    """Its definition, status, and active and parked runs, by their whole keys."""
-    readiness: dict[str, bytes] = field(default_factory=dict)
-    arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
-    """By partition key and sequence. A partition is here exactly while it waits."""
 
 
 class View(Closing):
     """Not thread-safe. `partitions_of` names the triggers whose partitions are read; None reads them all.
 
     An unpartitioned trigger's state is always read. During a reshard it raises `Resharding`, and is of no use after.
+    Callers give triggers' names, though state is stored under their ids.
     """
 
     def __init__(self, connection: Connection, *, partitions_of: Iterable[str] | None = ()) -> None:
         self._names = names = connection.names
         self._wanted = None if partitions_of is None else set(partitions_of)
+        self._wanted_ids: set[str] = set()
         self.catalogue = Catalogue()
-        self.stored: defaultdict[str, StoredTrigger] = defaultdict(StoredTrigger)
+        self.stored = StoredTriggers(self.catalogue)
         self.activity: dict[str, bytes] = {}
         self._checkpoints: dict[int, bytes] = {}
         self._slots: dict[str, bytes] = {}
+        self._ledger: bytes | None = None
+        self._ledger_assets: dict[str, bytes] = {}
         self._route: bytes | None = None
         self._open_transaction: bytes | None = None
         self._ahead: list[Message] = []
@@ -69,10 +59,8 @@ class View(Closing):
             self._partitions = offsets.partitions(names.definitions, names.assets)
             self.shards = count_shards(offsets, names)
             self._partitions += [(names.conditions, shard) for shard in range(self.shards)]
-            shards = (
-                range(self.shards) if self._wanted is None else {shard_of(each, self.shards) for each in self._wanted}
-            )
-            self._partitions += [(names.partitions, shard) for shard in shards]
+            if self._wanted is None:
+                self._partitions += [(names.partitions, shard) for shard in range(self.shards)]
             self._reader.add(offsets.starts(self._partitions))
             self._load()
             self._trimmer = None  # What follows, the router keeps within bounds.
@@ -83,7 +71,9 @@ class View(Closing):
     def _load(self) -> None:
         """Read partitions from their starts, where the marks of past reshards may still be."""
         self._is_loaded = False
-        self.refresh()
+        self.take(self.fetch())
+        while self._add_wanted():
+            self.take(self.fetch())
         if mark := next(filter(None, self._marks.values()), None):
             raise under_way(keys.RESHARD.decode(mark))
         if self._marks and count_shards(self._reader.offsets, self._names) != self.shards:
@@ -97,14 +87,24 @@ class View(Closing):
         """For a view that was made with none, once its catalogue has shown which are needed."""
         assert self._wanted == set()
         self._wanted = set(names)
-        added = [(self._names.partitions, shard) for shard in {shard_of(each, self.shards) for each in self._wanted}]
-        if added:
-            self._partitions += added
-            self._reader.add(self._reader.offsets.starts(added))
+        if self._add_wanted():
             self._load()
+
+    def _add_wanted(self) -> bool:
+        """Only the catalogue tells which id a name has, and an `apply` may give it another. Returns whether it did."""
+        ids = set(map(self.catalogue.id_of, self._wanted or ())) - self._wanted_ids
+        self._wanted_ids |= ids
+        if added := {(self._names.partitions, shard_of(id, self.shards)) for id in ids}:
+            self._partitions += added.difference(self._partitions)
+            self._ahead = [each for each in self._ahead if (each.topic(), each.partition()) not in added]
+            self._reader.remove(added)
+            self._reader.add(self._reader.offsets.starts(added))
+        return bool(added)
 
     def refresh(self) -> None:
         self.take(self.fetch())
+        if self._add_wanted():
+            self._load()
 
     def take(self, messages: Iterable[Message]) -> None:
         definitions = []
@@ -138,22 +138,33 @@ class View(Closing):
         if not self._wanted:
             return messages
         topic = self._names.partitions
-        wanted = {name.encode() for name in (*self._wanted, topic)}  # A reshard's mark has the topic in that place.
+        wanted = {id.encode() for id in (*self._wanted_ids, topic)}  # A reshard's mark has the topic in that place.
         return [
             each
             for each in messages
             if each.topic() != topic or (each.key() or b"").partition(b"/")[2].partition(b"/")[0] in wanted
         ]
 
+    def shard_of(self, name: str) -> int:
+        return shard_of(self.catalogue.id_of(name), self.shards)
+
     def as_of(self, trigger: str | None = None) -> int | None:
         """The time up to which a trigger's state, or all of it, has taken the inputs in. None before any worker ran."""
-        shards = range(self.shards) if trigger is None else [shard_of(trigger, self.shards)]
+        shards = range(self.shards) if trigger is None else [self.shard_of(trigger)]
         if not all(shard in self._checkpoints for shard in shards):
             return None
         return min(keys.SHARD.decode(self._checkpoints[shard])["clock"] for shard in shards)
 
     def routed_until(self) -> int | None:
         return None if self._route is None else keys.ROUTE.decode(self._route)["clock"]
+
+    def ledger_status(self) -> LedgerStatus | None:
+        """None until a worker that keeps a ledger has run. Its topic may not exist before that."""
+        return None if self._ledger is None else keys.LEDGER.decode(self._ledger)
+
+    def ledger_assets(self) -> dict[str, Mapping[str, int]]:
+        """The assets that the ledger has records of, each with its former names, as `Fold` takes them."""
+        return {name: keys.LEDGER_ASSET.decode(value)["former_names"] for name, value in self._ledger_assets.items()}
 
     def holdup(self) -> str | None:
         """A warning while a producer's open transaction hides input."""
@@ -167,7 +178,7 @@ class View(Closing):
 
     def status(self, name: str) -> TriggerStatus | None:
         """None until a worker has taken the trigger up."""
-        key = f"{keys.STATUS}/{name}"
+        key = f"{keys.STATUS}/{self.catalogue.id_of(name)}"
         value = self.stored[name].own.get(key) if name in self.stored else None
         return None if value is None else keys.STATUS.decode(value, key)
 
@@ -186,9 +197,9 @@ class View(Closing):
         return dict(sorted((each for each in slots if each[1]["pool"] == pool), key=lambda each: each[1]["order"]))
 
     def trigger_state(self, name: str, partition_keys: Iterable[str] = ()) -> TriggerState:
-        """The trigger as its worker has it, with only these partitions."""
-        applied, stored = self.catalogue.trigger(name), self.stored[name]
-        definition = f"{keys.DEFINITION}/{name}"
+        """The trigger as its worker has it, with only these partitions. Those that are settled come unpacked."""
+        applied, stored, id = self.catalogue.trigger(name), self.stored[name], self.catalogue.id_of(name)
+        definition = f"{keys.DEFINITION}/{id}"
         records = dict(stored.own)
         if definition not in records:
             fresh: TriggerDefinition = {
@@ -198,71 +209,56 @@ class View(Closing):
                 "former_names": [],
             }
             records = {definition: keys.DEFINITION.codec.encode(fresh)}
-        if checkpoint := self._checkpoints.get(shard_of(name, self.shards)):
+        if checkpoint := self._checkpoints.get(self.shard_of(name)):
             records[keys.SHARD] = checkpoint
         partitions = {}
-        for key in stored.readiness.keys() & set(partition_keys):
-            partitions[f"{keys.READINESS}/{name}/{key}"] = stored.readiness[key]
+        for key in filter(stored.readiness.__contains__, partition_keys):
+            partitions[f"{keys.READINESS}/{id}/{key}"] = stored.readiness[key]
             for sequence, value in stored.arrivals.get(key, {}).items():
-                partitions[f"{keys.ARRIVAL}/{name}/{sequence}/{key}"] = value
+                partitions[f"{keys.ARRIVAL}/{id}/{sequence}/{key}"] = value
         try:
-            return storage.restore(records | partitions)[0].triggers[name]
+            return storage.restore(records | partitions)[0].triggers[id]
         except keys.CorruptState:
             # A definition and its partitions are in two topics, which show a transaction a moment apart.
-            return storage.restore(records)[0].triggers[name]
+            return storage.restore(records)[0].triggers[id]
 
     def _take(self, message: Message) -> None:
         key, value = text_key(message) or "", message.value()
         kind, _, rest = key.partition("/")
-        name, _, place = rest.partition("/")
-        if kind in (keys.READINESS, keys.ARRIVAL):
-            is_wanted = self._wanted is None or name in self._wanted or message.topic() == self._names.conditions
-            if is_wanted and self._is_at_home(name, message):
-                self._take_partition(self.stored[name], kind, place, value)
+        id, _, place = rest.partition("/")
+        if kind in _OF_PARTITIONS:
+            is_wanted = self._wanted is None or id in self._wanted_ids or message.topic() == self._names.conditions
+            if is_wanted and self._is_at_home(id, message):
+                self.stored.by_id[id].take_partition(kind, place, value)
         elif kind == keys.ACTIVITY:
-            _put(self.activity, rest, value)
+            put(self.activity, rest, value)
             if self._trimmer:
                 self._trimmer.after(self.activity, rest)
         elif kind == keys.SLOT:
-            _put(self._slots, rest, value)
+            put(self._slots, rest, value)
         elif kind == keys.ROUTE:
             self._route = value
         elif kind == keys.OPEN_TRANSACTION:
             self._open_transaction = value
         elif kind == keys.SHARD:
-            _put(self._checkpoints, message.partition() or 0, value)
+            put(self._checkpoints, message.partition() or 0, value)
         elif kind == keys.RESHARD:
             self._marks[message.topic(), message.partition()] = value
-        elif kind not in (
-            keys.RECEIPT,
-            keys.EMITTED,
-            keys.SEEN_IDS,
-            keys.SETTLED,
-            keys.LEDGER,
-            keys.LEDGER_ASSET,
-            keys.RECALL,
-        ):
+        elif kind == keys.LEDGER:
+            self._ledger = value
+        elif kind == keys.LEDGER_ASSET:
+            put(self._ledger_assets, rest, value)
+        elif kind not in (keys.RECEIPT, keys.EMITTED, keys.SEEN_IDS, keys.RECALL):
             keys.format_of(key)  # raises if a newer release wrote it
-            if self._is_at_home(name, message):
-                _put(self.stored[name].own, key, value)
+            if self._is_at_home(id, message):
+                put(self.stored.by_id[id].own, key, value)
 
     def _is_mark(self, message: Message) -> bool:
         return (message.key() or b"").startswith(_RESHARD_KEY) and message.topic() != self._names.definitions
 
-    def _is_at_home(self, trigger: str, message: Message) -> bool:
+    def _is_at_home(self, id: str, message: Message) -> bool:
         """A shard that it has left holds its old records and their deletions, until they are compacted away."""
-        return message.partition() == shard_of(trigger, self.shards)
-
-    def _take_partition(self, stored: StoredTrigger, kind: str, place: str, value: bytes | None) -> None:
-        if kind == keys.READINESS:
-            _put(stored.readiness, place, value)
-            return
-        sequence, _, key = place.partition("/")
-        if not sequence.isdecimal():
-            return  # No worker wrote it.
-        _put(stored.arrivals.setdefault(key, {}), int(sequence), value)
-        if not stored.arrivals[key]:
-            del stored.arrivals[key]
+        return message.partition() == shard_of(id, self.shards)
 
 
 def staleness(as_of: int | None) -> str | None:
@@ -273,10 +269,3 @@ def staleness(as_of: int | None) -> str | None:
     if behind <= STALE_AFTER:
         return clock_ahead(as_of)
     return f"This is the state of {times.format_duration(behind - behind % times.SECOND)} ago. Is a worker running?"
-
-
-def _put(records: dict[Key, bytes], key: Key, value: bytes | None) -> None:
-    if value is None:
-        records.pop(key, None)
-    else:
-        records[key] = value

@@ -28,7 +28,7 @@ class PartitionIndex:
         self._by_state: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._by_status: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._ahead: set[str] = set()
-        self.update(self._stored.readiness)
+        self.update(self._stored.readiness.live)
 
     def update(self, partition_keys: Iterable[str]) -> None:
         arrivals, waiting = self._stored.arrivals, self._view.waiting(self._name)

@@ -66,11 +66,11 @@ class State:
         changed: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for message in messages:
             kind, _, rest = (text_key(message) or "").partition("/")
-            name, _, place = rest.partition("/")
+            id, _, place = rest.partition("/")
             if kind in (keys.READINESS, keys.ARRIVAL):
-                changed[name][place if kind == keys.READINESS else place.partition("/")[2]] = None
+                changed[id][place if kind == keys.READINESS else place.partition("/")[2]] = None
             elif kind == keys.STATUS:
-                changed.setdefault(name, {})
+                changed.setdefault(id, {})
         with self._lock:
             self._view.take(messages)
             self._triggers.update(changed)

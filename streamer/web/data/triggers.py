@@ -30,25 +30,30 @@ class TriggerIndex:
     def __init__(self, view: View) -> None:
         self._view = view
         self.applied: dict[str, AppliedTrigger] = {}
+        self._names: dict[str, str] = {}
         self._rows: dict[str, Row] = {}
         self._statuses: dict[str, TriggerStatus | None] = {}
         self._partitions: dict[str, PartitionIndex] = {}
 
     def redefine(self) -> None:
         view, applied = self._view, self._view.catalogue.triggers
-        self._partitions = {name: self._partitions.get(name) or PartitionIndex(view, name) for name in applied}
+        names = view.stored.names()
+        # A name may have passed to another trigger.
+        kept = {name: self._partitions[name] for id, name in names.items() if self._names.get(id) == name}
+        self._names, self._partitions = names, {name: kept.get(name) or PartitionIndex(view, name) for name in applied}
         self._rows = {name: self._rows.get(name, {}) for name in sorted(applied)}
         self._statuses = {name: self._statuses.get(name) for name in self._rows}
         for name, record in applied.items():
-            if self.applied.get(name) is not record:
+            if name not in kept or self.applied.get(name) is not record:
                 self._read(name)
         self.applied = applied
 
     def update(self, changed: Mapping[str, Iterable[str]]) -> None:
-        """`changed` has the keys of each trigger's partitions that did."""
-        for name in changed.keys() & self._view.catalogue.triggers.keys() & self._rows.keys():
-            self._partitions[name].update(changed[name])
-            self._read(name)
+        """`changed` has, by each trigger's id, the keys of its partitions that did."""
+        for id in changed.keys() & self._names.keys():
+            if (name := self._names[id]) in self._view.catalogue.triggers and self._view.catalogue.id_of(name) == id:
+                self._partitions[name].update(changed[id])
+                self._read(name)
         for name, status in self._statuses.items():
             if status and status["pending"]:  # Time alone makes a run untaken.
                 self._judge(name)

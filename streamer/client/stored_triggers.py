@@ -1,0 +1,120 @@
+"""Each trigger's stored records. They stay encoded until they are asked for: there may be millions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, filterfalse
+from typing import TypeVar
+
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.partition_records import encode_partition
+from streamer.engine.settled import Settled
+from streamer.messages import keys
+from streamer.messages.stored import SettledBlock
+
+Key = TypeVar("Key")
+
+
+class ReadinessRecords(Mapping[str, bytes]):
+    """By partition key. A settled partition is unpacked each time that its record is asked for."""
+
+    def __init__(self) -> None:
+        self.live: dict[str, bytes] = {}
+        """Those that are not packed. All that wait, have failed, are late or have an unfinished run are among them."""
+        self._blocks: dict[str, SettledBlock] = {}
+        self._settled = Settled()
+        self._undecoded: dict[str, bytes | None] = {}
+
+    def take_block(self, lowest: str, value: bytes | None) -> None:
+        """The topic may hold many versions of a block, and only the last is worth decoding."""
+        self._undecoded[lowest] = value
+
+    @property
+    def blocks(self) -> Mapping[str, SettledBlock]:
+        """The settled partitions. A block that changes is replaced by another object."""
+        self._decode()
+        return self._blocks
+
+    def __getitem__(self, key: str) -> bytes:
+        if key in self.live:
+            return self.live[key]
+        if partition := self._decode().get(key):
+            return encode_partition(partition)
+        raise KeyError(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.live or (isinstance(key, str) and key in self._decode())
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(filterfalse(self.live.__contains__, self._decode()), self.live)
+
+    def __len__(self) -> int:
+        return len(self.live) + len(self._decode())
+
+    def _decode(self) -> Settled:
+        while self._undecoded:
+            lowest, value = self._undecoded.popitem()
+            block = None if value is None else keys.SETTLED.decode(value)
+            self._settled.load(lowest, block)
+            if block:
+                self._blocks[lowest] = block
+            else:
+                self._blocks.pop(lowest, None)
+        return self._settled
+
+
+@dataclass(slots=True)
+class StoredTrigger:
+    own: dict[str, bytes] = field(default_factory=dict)
+    """Its definition, status, and active and parked runs, by their whole keys. Those have its id."""
+    readiness: ReadinessRecords = field(default_factory=ReadinessRecords)
+    arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
+    """By partition key and sequence. A partition is here exactly while it waits."""
+
+    def take_partition(self, word: str, place: str, value: bytes | None) -> None:
+        """`place` is what follows the trigger in the record's key."""
+        if word == keys.READINESS:
+            put(self.readiness.live, place, value)
+        elif word == keys.SETTLED:
+            self.readiness.take_block(place, value)
+        else:
+            sequence, _, key = place.partition("/")
+            if not sequence.isdecimal():
+                return  # No worker wrote it.
+            put(self.arrivals.setdefault(key, {}), int(sequence), value)
+            if not self.arrivals[key]:
+                del self.arrivals[key]
+
+
+class StoredTriggers(Mapping[str, StoredTrigger]):
+    """By the names that the catalogue has now. A trigger of which nothing is stored has no records."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self.by_id: defaultdict[str, StoredTrigger] = defaultdict(StoredTrigger)
+
+    def __getitem__(self, name: str) -> StoredTrigger:
+        return self.by_id[self._catalogue.id_of(name)]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._catalogue.id_of(name) in self.by_id
+
+    def __iter__(self) -> Iterator[str]:
+        names = self.names()
+        return iter([names.get(id, id) for id in self.by_id])
+
+    def __len__(self) -> int:
+        return len(self.by_id)
+
+    def names(self) -> dict[str, str]:
+        """The name of each applied trigger, by its id."""
+        return {self._catalogue.id_of(name): name for name in self._catalogue.triggers}
+
+
+def put(records: dict[Key, bytes], key: Key, value: bytes | None) -> None:
+    if value is None:
+        records.pop(key, None)
+    else:
+        records[key] = value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamer import limits
@@ -64,6 +65,7 @@ class TimeKey(NamedTuple):
         return is_within and (self.before, self.after) == (other.before, other.after)
 
 
+@lru_cache(maxsize=4_096)
 def read_time_key(key: str) -> TimeKey | None:
     """The time is the longest segment that reads as one, so that a four-digit id beside a date is no year."""
     segments = key.split(_DELIMITER)

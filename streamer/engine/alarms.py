@@ -9,8 +9,9 @@ from streamer.engine.inputs.ticks import take_tick, tick_due
 from streamer.engine.lateness import sla_due
 from streamer.engine.links import converse
 from streamer.engine.partition.knowledge import expire_history
+from streamer.engine.partition.launching import fire_queue
 from streamer.engine.partition.settling import put_away
-from streamer.engine.partition.transitions import fire_queue, index, mark_overdue, settle, withdraw_oldest
+from streamer.engine.partition.transitions import index, mark_overdue, settle, withdraw_oldest
 from streamer.engine.reports import time_out, time_out_due
 from streamer.engine.requests import can_fire_by_hand, has_request_ready, step_by_hand, step_request
 from streamer.engine.sla import check_sla

@@ -13,7 +13,7 @@ from streamer.engine.catalogue import Catalogue
 from streamer.engine.ledger.entries import Entries, Entry, ReadEntries
 from streamer.engine.lineage import Lineage
 from streamer.engine.mapping import keys_a_step, targets_for
-from streamer.errors import InputError
+from streamer.errors import InputError, NotFound
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.formats import RUN
 from streamer.messages.records import RunRecord
@@ -30,7 +30,7 @@ def declared_asset(catalogue: Catalogue, asset: str) -> str:
     """Its canonical name. One that a `match` stands for need not be declared itself."""
     name = catalogue.listed_as(asset)
     if name not in catalogue.assets and not catalogue.patterns_of(name):
-        raise InputError(f"No asset is called {shown(asset)}{did_you_mean(asset, catalogue.canonical) or '.'}")
+        raise NotFound(f"No asset is called {shown(asset)}{did_you_mean(asset, catalogue.canonical) or '.'}")
     return name
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from streamer import limits, times
 from streamer.definitions.mappers.targets import KeyRefused
 from streamer.engine.missing import is_missing
-from streamer.engine.partition.transitions import launch
+from streamer.engine.partition.launching import launch
 from streamer.engine.runs import has_room, merged
 from streamer.engine.selecting import draft_for, keys_at, new_backfill, stops
 from streamer.engine.trigger import Asker, Draft, TriggerState

@@ -5,7 +5,8 @@ from __future__ import annotations
 from streamer.engine.doubts import lift_doubts
 from streamer.engine.history import note_success, set_status
 from streamer.engine.partition.knowledge import skip
-from streamer.engine.partition.transitions import consume_by_hand, history_of, settle
+from streamer.engine.partition.transitions import consume_by_hand, settle
+from streamer.engine.partition.waking import history_of
 from streamer.engine.sla import note_succeeded
 from streamer.engine.state import UNPARTITIONED, ByHand
 from streamer.engine.trigger import Asker, TriggerState

@@ -9,7 +9,7 @@ from streamer import limits, times
 from streamer.definitions.conditions import SCHEDULE
 from streamer.engine import readiness
 from streamer.engine.partition.settling import time_of
-from streamer.engine.partition.transitions import peek
+from streamer.engine.partition.waking import peek
 from streamer.engine.selecting import planned_partitions, select_keys
 from streamer.engine.state import Partition
 from streamer.engine.trigger import TriggerState

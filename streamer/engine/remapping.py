@@ -20,7 +20,8 @@ from streamer.engine.inputs.events import no_room
 from streamer.engine.mapping import key_in_extra, targets_for
 from streamer.engine.partition.adapting import arrive_late, forget_operands, renumber, replace_arrivals
 from streamer.engine.partition.knowledge import unskip
-from streamer.engine.partition.transitions import settle, wake
+from streamer.engine.partition.transitions import settle
+from streamer.engine.partition.waking import wake
 from streamer.engine.partition_records import arrival_from, encode_arrival
 from streamer.engine.readiness import is_closed
 from streamer.engine.seen_ids import digest_of

@@ -7,8 +7,9 @@ from streamer.definitions.schedules.base import Tick
 from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
 from streamer.engine.giving_back import operands_of
-from streamer.engine.partition.transitions import history_of, launch, peek
-from streamer.engine.state import UNPARTITIONED, Arrival, ByHand, Partition
+from streamer.engine.partition.launching import launch
+from streamer.engine.partition.waking import history_of, peek
+from streamer.engine.state import UNPARTITIONED, Arrival, ByHand
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages import keys
 from streamer.messages.control import FAILURES
@@ -77,10 +78,10 @@ def _refusal(trigger: TriggerState, request: RunRequest, run: RunRecord) -> str 
     run_id = run["run_id"]
     if run["trigger"] not in (trigger.name, *(each["name"] for each in trigger.former_names)):
         return f"{run_id} is no run of {trigger.name}."
-    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
-    if any(_uses_retracted(trigger, partition, run) for partition in partitions):
+    if uses_retracted(trigger, run):
         return f"{run_id} used data that has been retracted. Its partition runs when that data comes again."
     # A partition that is forgotten, or was last run by 0.1.0, has nothing to say against it.
+    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
     histories = [each.history for each in partitions if each and each.history and each.history.status]
     number = trigger.number_of(run_id)
     if (
@@ -92,15 +93,15 @@ def _refusal(trigger: TriggerState, request: RunRequest, run: RunRecord) -> str 
     return None
 
 
-def _uses_retracted(trigger: TriggerState, partition: Partition | None, run: RunRecord) -> bool:
-    """A run need not list all that it uses, so a partition that still lacks what was taken back is enough."""
-    if partition and partition.history and partition.history.retracted and partition.key:
+def uses_retracted(trigger: TriggerState, run: RunRecord) -> bool:
+    """Whether a rerun would. A run need not list all that it uses, so it is enough that its partition lacks data."""
+    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
+    if any(each and each.key and each.history and each.history.retracted for each in partitions):
         return True
-    return any(
-        trigger.inputs[name].is_retracted(trigger, partition, event)
-        for event in run["events"]
-        for name in operands_of(trigger, event)
-    )
+    listed = [(trigger.inputs[name], event) for event in run["events"] for name in operands_of(trigger, event)]
+    # Only a partition that has had something retracted has versions to look at, and a run may have a thousand.
+    suspects = [None, *(each for each in partitions if each and each.versions)]
+    return any(input.is_retracted(trigger, each, event) for each in suspects for input, event in listed)
 
 
 def has_request_ready(trigger: TriggerState) -> bool:

@@ -9,7 +9,8 @@ from streamer.definitions.time_keys import is_within
 from streamer.engine.giving_back import give_back, operands_of
 from streamer.engine.history import unfinished_runs
 from streamer.engine.partition.knowledge import unskip
-from streamer.engine.partition.transitions import history_of, settle
+from streamer.engine.partition.transitions import settle
+from streamer.engine.partition.waking import history_of
 from streamer.engine.reports import cancel_run
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.formats import RUN

@@ -1,8 +1,8 @@
 """Settled partitions, packed: a few dozen bytes each, where a live one takes a kilobyte.
 
 Most of a trigger's settled partitions are alike but for their keys. So a block lists the keys of one range of the
-alphabet, and for each of them one of a few shapes. Blocks go by the keys' text and not by periods, so they mean the same
-after a change of cron, holidays or time zone, and serve keys that are no times as well.
+alphabet, and for each of them one of a few shapes. Blocks go by the keys' text and not by periods, so they mean the
+same after a change of cron, holidays or time zone, and serve keys that are no times as well.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from streamer.engine import readiness
 from streamer.engine.explain import where_stuck
 from streamer.engine.history import mark_late, note_success
 from streamer.engine.lateness import firing_tick, longest_delay, next_check
-from streamer.engine.partition.transitions import history_of
+from streamer.engine.partition.waking import history_of
 from streamer.engine.state import UNPARTITIONED, Partition, PastRuns
 from streamer.engine.trigger import TriggerState
 from streamer.times import SECOND

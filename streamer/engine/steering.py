@@ -10,7 +10,8 @@ from streamer.engine.by_hand import mark_done
 from streamer.engine.defining import forget_runs
 from streamer.engine.inputs.ticks import go_on_after, overdue_tick
 from streamer.engine.operand_changes import operand_changes
-from streamer.engine.partition.transitions import forget, wake
+from streamer.engine.partition.transitions import forget
+from streamer.engine.partition.waking import wake
 from streamer.engine.recalling import end_piece, start_recall
 from streamer.engine.reports import take_report
 from streamer.engine.requests import cancel_requests, fire_by_hand, queue_rerun

@@ -13,8 +13,9 @@ from streamer.engine.history import restore_history
 from streamer.engine.inputs.ticks import recheck_next_tick
 from streamer.engine.journal import Journal
 from streamer.engine.links import rebuild_links
+from streamer.engine.partition.memory import recount
 from streamer.engine.partition.restoring import restore_arrival, restore_ids, restore_order, restore_readiness
-from streamer.engine.partition.transitions import index, recount
+from streamer.engine.partition.transitions import index
 from streamer.engine.partition_records import (
     arrival_from,
     encode_arrival,

@@ -10,18 +10,10 @@ from streamer.engine.history import mark_late
 from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
 from streamer.engine.partition.knowledge import conclude
+from streamer.engine.partition.memory import recount
 from streamer.engine.partition.settling import pack_if_quiet, time_of
-from streamer.engine.partition.transitions import (
-    drop_waiting,
-    forget,
-    history_of,
-    index,
-    recount,
-    requeue,
-    settle,
-    take,
-    unpack,
-)
+from streamer.engine.partition.transitions import drop_waiting, forget, index, requeue, settle, take
+from streamer.engine.partition.waking import history_of, unpack
 from streamer.engine.readiness import is_closed
 from streamer.engine.remapping import deliver, move_of, remap
 from streamer.engine.reopening import warn_if_reopened

@@ -8,7 +8,7 @@ import pytest
 
 from streamer import DefinitionError, Trigger
 from streamer.definitions.loading import load_definitions
-from streamer.engine.partition.transitions import history_of
+from streamer.engine.partition.waking import history_of
 from tests.engine.test_dimensions import HOURS, product
 from tests.engine.test_explain import Story
 from tests.support.stories import at, event, told

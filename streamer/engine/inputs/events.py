@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import takewhile
+from operator import attrgetter
 
 from streamer import limits
 from streamer.definitions.json_values import canonical_json
@@ -18,7 +19,9 @@ from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.mapping import WHOLE, key_in_extra, targets_for
 from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, take_back, unskip
-from streamer.engine.partition.transitions import arrive, set_version, settle, take, touch, wake
+from streamer.engine.partition.memory import recount, set_version
+from streamer.engine.partition.transitions import arrive, drop_arrivals, settle, take, touch
+from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed
 from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.seen_ids import digest_of
@@ -50,6 +53,17 @@ def _is_named_by(target: Target, key: str | None) -> bool:
     if target.period:
         return target.period.describe(target.members) == [key]
     return key is None or target.key == key
+
+
+def _drop_restated(trigger: TriggerState, partition: Partition, new: Arrival) -> None:
+    """An event that a cancelled run gave back is not listed a second time beside a later one that says the same."""
+    said = attrgetter("asset", "partition_key", "source", "extra")
+
+    def is_restated(arrival: Arrival) -> bool:
+        return arrival is not new and arrival.at <= partition.fired_at and said(arrival) == said(new)
+
+    if drop_arrivals(trigger, partition, new.operand, is_restated):
+        recount(trigger, partition)
 
 
 def doubt_from(fact: Fact) -> Doubt:
@@ -256,6 +270,8 @@ class EventInput:
             arrive(trigger, partition, arrival, target, digest)
             if partition.history:
                 unskip(trigger, partition)
+                if partition.history.retracted and not trigger.plan.max_events:
+                    _drop_restated(trigger, partition, arrival)
             self._note_counted(trigger)
             settle(trigger, partition, at_once=True)
             if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":

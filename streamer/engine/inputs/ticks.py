@@ -13,7 +13,8 @@ from streamer.engine.gates.debounce import quiet_at
 from streamer.engine.inputs.events import EventInput, no_room
 from streamer.engine.inputs.members import MemberInput
 from streamer.engine.mapping import WHOLE, targets_for
-from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take, wake
+from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take
+from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed, missing
 from streamer.engine.state import UNPARTITIONED, Arrival, Partition
 from streamer.engine.trigger import Draft, TriggerState
@@ -99,7 +100,9 @@ def start_ticking(trigger: TriggerState) -> None:
 def follow_schedule(trigger: TriggerState, old: Plan) -> bool:
     """After a new definition. Returns whether the old schedule's ticks still count."""
     schedule, now = trigger.plan.schedule, trigger.context.now
-    if has_same_keys(old, trigger.plan) and schedule and old.schedule and schedule.document != old.schedule.document:
+    if schedule and old.schedule and schedule.document == old.schedule.document:
+        return True
+    if has_same_keys(old, trigger.plan):
         _follow_periods(trigger, old)
         return True
     if schedule is None or old.schedule is None or schedule.identity != old.schedule.identity:

@@ -7,7 +7,8 @@ from operator import attrgetter
 from typing import TypeVar
 
 from streamer.definitions.mappers.targets import Target
-from streamer.engine.partition.transitions import arrive, drop_arrivals, in_order, progress_of
+from streamer.engine.partition.memory import in_order, progress_of
+from streamer.engine.partition.transitions import arrive, drop_arrivals
 from streamer.engine.rollups import Progress
 from streamer.engine.state import Arrival, Partition
 from streamer.engine.trigger import TriggerState

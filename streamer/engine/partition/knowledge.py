@@ -7,16 +7,9 @@ from collections.abc import Callable, Iterable
 from streamer.definitions.mappers.targets import Target
 from streamer.engine import readiness
 from streamer.engine.history import mark_late, set_status
-from streamer.engine.partition.transitions import (
-    add_quiet,
-    drop_arrivals,
-    history_of,
-    progress_of,
-    recount,
-    settle,
-    wake,
-    without,
-)
+from streamer.engine.partition.memory import progress_of, recount, without
+from streamer.engine.partition.transitions import drop_arrivals, settle
+from streamer.engine.partition.waking import add_quiet, history_of, wake
 from streamer.engine.rollups import Progress
 from streamer.engine.state import NO_MEMBERS, Arrival, Known, Partition
 from streamer.engine.trigger import TakenBack, TriggerState

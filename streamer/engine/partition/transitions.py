@@ -17,21 +17,19 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable
 from itertools import chain, islice
 from operator import attrgetter
-from typing import TypeVar
 
-from streamer import limits, times
-from streamer.definitions.mappers.targets import Period, Target
+from streamer import limits
+from streamer.definitions.mappers.targets import Target
 from streamer.engine import readiness
-from streamer.engine.gates.upstream import warn_if_given_up
 from streamer.engine.history import forget_history, note_run
+from streamer.engine.partition.memory import progress_of, remember, shelve_ids, supersede
 from streamer.engine.rollups import Progress
-from streamer.engine.runs import emit_run, has_room, merged
-from streamer.engine.seen_ids import CHUNK_BYTES, EarlierIds
-from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, UNPARTITIONED, Arrival, Partition, PastRuns, State
+from streamer.engine.runs import emit_run
+from streamer.engine.seen_ids import CHUNK_BYTES
+from streamer.engine.state import NO_MEMBERS, Arrival, Partition, PastRuns, State
 from streamer.engine.trigger import Draft, TriggerState
 from streamer.wording import counted
 
@@ -50,10 +48,6 @@ TRANSITIONS: dict[str, dict[State, State]] = {
 }
 """By cause, each state that it can happen in, and the state that follows."""
 
-_Value = TypeVar("_Value")
-_LINGER = times.MINUTE
-_REMEMBERED_PERIODS = 2  # for each operand; a repeated hour is two periods with one key
-_REMEMBERED_VERSIONS = 2 * limits.ROLLUP_MEMBERS
 _BY_SEQUENCE = attrgetter("sequence")
 
 
@@ -67,9 +61,9 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
     if digest:
         partition.ids, partition.last_event_at = partition.ids + digest, max(arrival.at, partition.last_event_at)
         if len(partition.ids) >= CHUNK_BYTES:
-            _shelve_ids(trigger, partition)
+            shelve_ids(trigger, partition)
     if partition.known or partition.doubts:
-        _supersede(partition, arrival.operand, target.members or NO_MEMBERS)
+        supersede(partition, arrival.operand, target.members or NO_MEMBERS)
     if target.period is not None:
         arrival.anchor, arrival.members = target.period.anchor, target.members
         progress_of(partition, arrival.operand, target.period).add(target.members)
@@ -81,44 +75,6 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
             _shed_body(trigger, partition, arrival.operand)
     else:
         partition.waiting[arrival.operand] = [arrival]  # Appending would make room for four.
-
-
-def progress_of(partition: Partition, operand: str, period: Period) -> Progress:
-    partition.rollups = partition.rollups or {}
-    place = operand, period.anchor
-    progress = partition.rollups.get(place) or partition.rollups.setdefault(place, Progress())
-    progress.period = period
-    return progress
-
-
-def _shelve_ids(trigger: TriggerState, partition: Partition) -> None:
-    """So that a busy partition's own record stays small."""
-    journal, earlier = trigger.context.journal, partition.earlier_ids or EarlierIds()
-    journal.ids[trigger.id, earlier.numbers.stop, partition.key] = partition.ids
-    if (dropped := earlier.add(partition.ids)) is not None:
-        journal.ids[trigger.id, dropped, partition.key] = None
-    partition.ids, partition.earlier_ids = b"", earlier
-
-
-def _supersede(partition: Partition, operand: str, members: Iterable[int]) -> None:
-    """An event ends the doubts where it counts, and shows that there was something after all where there was a skip."""
-    known = partition.known_of(operand)
-    partition.known = without(
-        partition.known, operand, [each for each in members if known.get(each, PRESENT).is_skipped]
-    )
-    partition.doubts = without(partition.doubts, operand, members)
-
-
-def without(
-    places: dict[str, dict[int, _Value]] | None, operand: str, members: Iterable[int]
-) -> dict[str, dict[int, _Value]] | None:
-    """A partition's `known` or `doubts`, less these. It changes them in place."""
-    if places and (by_member := places.get(operand)):
-        for member in members:
-            by_member.pop(member, None)
-        if not by_member:
-            del places[operand]
-    return places or None
 
 
 def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> None:
@@ -143,60 +99,6 @@ def touch(trigger: TriggerState, partition: Partition) -> None:
     """Start its `retention` afresh."""
     partition.touched_at = trigger.context.now
     trigger.changed(partition)
-
-
-def set_version(trigger: TriggerState, partition: Partition, place: int, version: int | None) -> None:
-    versions = partition.versions or {}
-    versions.pop(place, None)
-    if version is not None:
-        versions[place] = version
-    if len(versions) > _REMEMBERED_VERSIONS:
-        del versions[next(iter(versions))]
-    partition.versions = versions or None
-    trigger.changed(partition)
-
-
-def wake(trigger: TriggerState, key: str) -> Partition | None:
-    """The partition, which is unpacked if it was settled. Unless something happens to it, it soon settles again."""
-    if (partition := trigger.find(key)) is None and trigger.settled and (partition := unpack(trigger, key)):
-        recount(trigger, partition)
-        index(trigger, partition)
-    return partition
-
-
-def unpack(trigger: TriggerState, key: str) -> Partition | None:
-    """Like `wake`, for one that may not fit the plan yet."""
-    if partition := trigger.settled.get(key):
-        trigger.store_blocks(trigger.settled.remove(key))
-        add_quiet(trigger, partition, has_members=bool(partition.rollups))
-    return partition
-
-
-def add_quiet(trigger: TriggerState, partition: Partition, has_members: bool) -> None:
-    """It is due to settle. One that has members lingers, or it would be packed and unpacked again for each of them."""
-    partition.touched_at = trigger.context.now - readiness.QUIET + (_LINGER if has_members else 0)
-    journal = trigger.context.journal
-    if (trigger.id, partition.key) not in journal.partitions:
-        journal.unstored.add((trigger.id, partition.key))
-    trigger.idle[partition.key] = partition
-    trigger.changed(partition)
-
-
-def peek(trigger: TriggerState, key: str) -> Partition | None:
-    """Like `wake`, but it changes nothing: one that is settled comes as a copy."""
-    if (partition := trigger.find(key)) is None and trigger.settled and (partition := trigger.settled.get(key)):
-        recount(trigger, partition)
-    return partition
-
-
-def history_of(trigger: TriggerState, key: str) -> tuple[Partition, PastRuns]:
-    """For a caller that will change the history. A partition that nothing has arrived for is made, and is idle."""
-    if (partition := wake(trigger, key)) is None:
-        partition = trigger.idle[key] = Partition(key, touched_at=trigger.context.now)
-        index(trigger, partition)
-    partition.history = partition.history or PastRuns()
-    trigger.changed(partition)
-    return partition, partition.history
 
 
 def take(trigger: TriggerState, partition: Partition, operand: str, count: int | None = None) -> list[Arrival]:
@@ -276,30 +178,6 @@ def forget(trigger: TriggerState, partition: Partition) -> None:
     journal.partitions[place] = None
     if place in journal.unstored:
         del journal.partitions[place]
-
-
-def recount(trigger: TriggerState, partition: Partition) -> None:
-    """Work the rollups out afresh from its news, its history and its doubts."""
-    if not partition.rollups:
-        return
-    for (operand, anchor), progress in partition.rollups.items():
-        mapper, shifted = trigger.plan.operands[operand].mapper, trigger.plan.operands[operand].shifted
-        period = shifted.period_for(partition.key) if shifted else mapper and mapper.period_at(anchor)
-        assert isinstance(period, Period)
-        progress.restart(period)
-    for operand, arrivals in partition.waiting.items():
-        for arrival in arrivals:
-            if arrival.members:
-                partition.rollups[operand, arrival.anchor].add(arrival.members)
-    for (operand, _), progress in partition.rollups.items():
-        assert progress.period is not None
-        known, doubted = partition.known_of(operand), partition.doubts_of(operand)
-        if trigger.remembers:
-            progress.present |= progress.consumed & progress.period.members
-        if known:
-            progress.present |= progress.period.members.intersection(known)
-        if doubted:
-            progress.present.difference_update(doubted)
 
 
 def mark_overdue(trigger: TriggerState, partition: Partition, overdue: bool) -> None:
@@ -405,46 +283,16 @@ def _note_if_ahead(trigger: TriggerState, partition: Partition) -> None:
 
 def fire(trigger: TriggerState, partition: Partition) -> None:
     """Emit the run, and consume what it is for. The caller then calls `settle`."""
-    emit_run(trigger, _consume(trigger, partition))
+    emit_run(trigger, consume(trigger, partition))
     runs = trigger.runs
     runs.unfinished[runs.count], runs.pending[runs.count] = (partition.key,), trigger.context.now
     partition.history = partition.history or PastRuns()  # As `launch` does, but this is the hot path.
     note_run(trigger, partition.key, partition.history)
     if partition.waiting:
-        _drop_if_closed(trigger, partition)
+        drop_if_closed(trigger, partition)
 
 
-def fire_queue(trigger: TriggerState) -> None:
-    """One run for the first in the queue or, under `max_partitions`, for the first few."""
-    partitions, drafts = list[Partition](), list[Draft]()
-    while len(drafts) < (trigger.plan.max_partitions or 1) and has_room(drafts):
-        partition = readiness.first_in_queue(trigger)
-        if partition is None or (
-            drafts and trigger.plan.wait_for_upstream and partition.ready_order > trigger.links.probed
-        ):
-            break
-        if trigger.plan.wait_for_upstream:
-            warn_if_given_up(trigger, partition)
-        partitions.append(partition)
-        drafts.append(_consume(trigger, partition))
-    launch(trigger, merged(drafts))
-    for partition in partitions:
-        _drop_if_closed(trigger, partition)
-        settle(trigger, partition)
-
-
-def launch(trigger: TriggerState, run: Draft) -> str:
-    """Emit a run, and follow it in the history of each of its partitions."""
-    run_id, keys = emit_run(trigger, run), run.keys or (run.key or UNPARTITIONED,)
-    if bool(keys[0]) == trigger.plan.partitioned:  # One that was fired by hand may be for none.
-        runs = trigger.runs
-        runs.unfinished[runs.count], runs.pending[runs.count] = keys, trigger.context.now
-        for key in keys:
-            note_run(trigger, key, history_of(trigger, key)[1])
-    return run_id
-
-
-def _consume(trigger: TriggerState, partition: Partition) -> Draft:
+def consume(trigger: TriggerState, partition: Partition) -> Draft:
     is_overdue, most = partition.overdue, trigger.plan.max_events
     run = Draft("assets", partition.key, [], partition.logical_date)
     if is_overdue:
@@ -488,55 +336,7 @@ def consume_by_hand(trigger: TriggerState, partition: Partition) -> None:
     touch(trigger, partition)
 
 
-def _drop_if_closed(trigger: TriggerState, partition: Partition) -> None:
+def drop_if_closed(trigger: TriggerState, partition: Partition) -> None:
     for name in list(partition.waiting) if readiness.is_closed(trigger, partition) else ():
         left = counted(len(take(trigger, partition, name)), f"further {trigger.inputs[name].noun}")
         trigger.notify("missed", partition.key, f"{left} for this partition will not fire, because on_repeat is ignore")
-
-
-def remember(trigger: TriggerState, partition: Partition, operands: Iterable[str]) -> None:
-    """These operands' arrivals have been consumed."""
-    if partition.key or trigger.remembers:
-        partition.consumed = in_order(frozenset([*partition.consumed, *operands]))
-    if partition.rollups:
-        _remember_members(partition)
-    if partition.known:
-        _use_history(trigger, partition)
-    if partition.rollups:
-        recount(trigger, partition)
-
-
-def _use_history(trigger: TriggerState, partition: Partition) -> None:
-    """Under `rearm` it is used up. Otherwise it no longer expires, and is not kept twice where an event was consumed."""
-    assert partition.known is not None
-    consumed: dict[str, set[int]] = {operand: {*NO_MEMBERS} for operand in partition.consumed}
-    for (operand, _), progress in (partition.rollups or {}).items():
-        consumed.setdefault(operand, set()).update(progress.consumed)
-    kept = {
-        operand: left
-        for operand, known in (partition.known.items() if trigger.remembers else ())
-        if (
-            left := {
-                member: SKIPPED if known[member].is_skipped else PRESENT
-                for member in known.keys() - consumed.get(operand, ())
-            }
-        )
-    }
-    partition.known = kept or None
-
-
-def _remember_members(partition: Partition) -> None:
-    assert partition.rollups is not None
-    # A rollup remembers its members instead.
-    partition.consumed = in_order(frozenset(partition.consumed) - {name for name, _ in partition.rollups})
-    kept: dict[str, int] = {}
-    for (operand, anchor), progress in sorted(partition.rollups.items(), reverse=True):
-        progress.consumed.update(progress.waiting)
-        kept[operand] = kept.get(operand, 0) + 1
-        if kept[operand] > _REMEMBERED_PERIODS:
-            del partition.rollups[operand, anchor]
-
-
-@lru_cache(maxsize=1_024)  # Most of a trigger's partitions can then share one tuple.
-def in_order(operands: frozenset[str]) -> tuple[str, ...]:
-    return tuple(sorted(operands))

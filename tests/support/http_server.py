@@ -24,7 +24,7 @@ def serving(answer):
             self.end_headers()
             self.wfile.write(text.encode())
 
-        do_GET = do_PATCH = do_POST
+        do_GET = do_PATCH = do_DELETE = do_POST
 
         def log_message(self, *arguments):
             pass

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from http.server import BaseHTTPRequestHandler
 from itertools import count
 
 import pytest
@@ -75,11 +74,6 @@ class Bench:
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
     monkeypatch.setattr(kind, "FIRST_POLL_SECONDS", 0.02)
-
-
-@pytest.fixture(autouse=True)
-def serving_deletes(monkeypatch):
-    monkeypatch.setattr(BaseHTTPRequestHandler, "do_DELETE", lambda handler: handler.do_POST(), raising=False)
 
 
 @pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.airflow)])
@@ -177,13 +171,23 @@ def test_new_params_or_events_reach_the_tasks_in_a_dag_run_that_replaces_the_old
     dates = new_dates()
     first, fired = airflow.run(params={"rate": 1}, **dates), airflow.run(params={"rate": 2}, reason="manual", **dates)
     correction = airflow.run(params={"rate": 2}, revision=2, **dates)
-    correction = replace(correction, events=(replace(correction.events[0], id="corrected"),))
+    correction = replace(correction, events=(replace(correction.events[0], id="corrected", extra={"path": "new.csv"}),))
     for run in (first, fired, correction, correction):
         airflow.do(run)
         assert airflow.dag_run(run)["conf"] == {**run.params, "streamer": run.to_dict()}
         assert datetime.fromisoformat(airflow.dag_run(run)["logical_date"]) == run.logical_date
 
     assert airflow.worked() == [first.run_id, fired.run_id, correction.run_id]
+
+
+def test_a_correction_or_a_backfill_that_says_nothing_new_keeps_the_dag_run_and_its_history(airflow):
+    dates = new_dates()
+    first, correction = airflow.run(**dates), airflow.run(revision=2, **dates)
+    correction = replace(correction, events=(replace(correction.events[0], id="corrected"),))
+    for run in (first, correction, airflow.run(reason="backfill", events=[], **dates)):
+        airflow.do(run)
+
+    assert airflow.worked() == [first.run_id] * 3
 
 
 def test_a_rerun_takes_the_latest_version_of_the_dag(airflow):

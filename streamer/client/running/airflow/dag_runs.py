@@ -179,7 +179,7 @@ class DagRun:
         if holder["state"] not in FINISHED:
             self.say(f"Waiting for the DAG run {other}, which has the same logical date.", logging.WARNING)
             return False
-        if _inputs(holder["conf"] or {}, _run_in(holder)) != _inputs(dict(run.params), run.to_dict()):
+        if not _has_inputs(holder, run.to_dict()):
             self._delete(other)
             return self._create() is None
         self.id = other
@@ -239,7 +239,12 @@ def _owner(dag_run: Answer) -> str | None:
     return mark.run_id if mark else _run_in(dag_run).get("run_id")
 
 
-def _inputs(params: Answer, run: Answer) -> tuple[object, ...]:
-    """What tasks work on, apart from the date."""
-    events = [(each["asset"], each["id"]) for each in run.get("events", ())]
-    return {name: value for name, value in params.items() if name != "streamer"}, events
+def _has_inputs(dag_run: Answer, run: Answer) -> bool:
+    """Whether its `conf` tells the tasks all that this run would. Ids and times alone are not worth its history."""
+
+    def said_by(each: Answer) -> list[tuple[object, ...]]:
+        return [(event["asset"], event["partition_key"], event["extra"]) for event in each.get("events", ())]
+
+    params = {name: value for name, value in (dag_run["conf"] or {}).items() if name != "streamer"}
+    held = said_by(_run_in(dag_run))
+    return params == run["params"] and all(event in held for event in said_by(run))

@@ -12,7 +12,7 @@ from streamer.client.publisher import Publisher
 from streamer.errors import StreamerError
 from streamer.web import api, signing_in
 from streamer.web.access import Access
-from streamer.web.api import publishing, reading, repairing
+from streamer.web.api import ledger, publishing, reading, repairing
 from streamer.web.api.models import Problem
 from streamer.web.data.mirror import Mirror
 from streamer.web.guard import Guard
@@ -50,7 +50,7 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
     )
     app.state.mirror, app.state.publisher, app.state.lineage = mirror, publisher, lineage
     problem = {"model": Problem, "description": "`error` says what is wrong."}
-    for router in (reading.router, publishing.router, repairing.router):
+    for router in (reading.router, ledger.router, publishing.router, repairing.router):
         app.include_router(router, prefix=api.PREFIX, responses={"4XX": problem, 503: problem})
     for router in (lists.router, details.router, upstream.router, acting.router, signing_in.router, _probes):
         app.include_router(router, include_in_schema=False)

@@ -170,7 +170,7 @@ def test_a_retraction_lists_the_runs_that_had_used_it(terminal, place):
     place.settle()
     assert terminal.json("explain", "joined", "--partition", APRIL[0])[0]["missing"] == ["f"]
     assert any("(cut short)" in notice.message for notice in place.notices() if notice.kind == "retracted")
-    assert "No trigger waits for unread" in terminal("assets", "retract", "unread").err
+    assert "nor any reader knows unread" in terminal("assets", "retract", "unread", code=1).err
 
 
 def test_under_match_one_file_is_retracted_or_all(terminal, place):

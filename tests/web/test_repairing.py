@@ -48,7 +48,7 @@ def test_only_the_operator_token_changes_anything(server, place):
     signed_in.post("/sign-in", data={"token": TOKEN, "next": "/"})
     sent = len(place.messages(place.names.control))
 
-    assert len(changes) == 10 and signed_in.get("/api/v1/triggers").status_code == 200
+    assert len(changes) == 13 and signed_in.get("/api/v1/triggers").status_code == 200
     for path in (each.format(name="first", backfill_id="x") for each in changes):
         assert server.client().post(path).status_code == 401
         assert signed_in.post(path).status_code == 401
@@ -78,6 +78,10 @@ def test_without_an_operator_token_only_dev_on_loopback_steers(place):
         ("/triggers/first/fire", {"partition_keys": [""]}, 400, "partition key"),
         ("/runs/rerun", {}, 400, "run_ids"),
         ("/runs/rerun", {"run_ids": ["x"]}, 404, "no run"),
+        ("/assets/mark", {"assets": []}, 400, "assets"),
+        ("/assets/mark", {"assets": ["a"], "from_partition": DAY, "to_partition": "2026-05"}, 400, "one grain"),
+        ("/asset/skip", {"asset": "nothing"}, 404, "No asset is called"),
+        ("/triggers/first/mark", {}, 400, "which partition"),
         ("/backfills/x/cancel", {}, 404, "no backfill"),
     ],
 )
@@ -115,3 +119,20 @@ def test_a_failure_is_traced_and_repaired_and_each_other_change_is_made(server, 
     done("/triggers/second/resume")
     assert server.column("/backfills", "state", trigger="second") == ["cancelled"]
     assert [run.reason for run in place.runs_of("second")] == ["manual"]
+
+
+def test_keys_are_marked_skipped_listed_and_backfilled(server, place):
+    may = [f"2025-05-0{day}" for day in range(1, 6)]
+    within = {"from_partition": may[0], "to_partition": may[4]}
+
+    post(server, "/assets/mark", assets=["a"], from_partition=may[0], to_partition=may[1])
+    post(server, "/asset/skip", asset="a", partition_keys=[may[3]])
+    post(server, "/triggers/first/mark", partition_keys=[may[0]])
+
+    assert server.column("/asset/partitions", "standing", name="a", **within) == ["present", "skipped"]
+    assert server.column("/asset/partitions", "from_partition", name="a", missing=True, **within) == [may[2], may[4]]
+    planned = post(server, "/triggers/first/backfill", missing=True, dry_run=True, **within)
+    assert [row["partition_key"] for row in planned["affected"]] == [may[1]]
+    taken = post(server, "/asset/retract", asset="a", partition_key=may[0], downstream=True)
+    assert [(each["asset"], each["trigger"]) for each in taken["outcomes"]] == [("a", "first"), ("b", "second")]
+    assert not post(server, "/asset/retract", 409, asset="a", partition_key=may[2])["ok"]

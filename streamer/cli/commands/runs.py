@@ -142,7 +142,7 @@ def rerun(
         else:
             answer = client.rerun(*names or (), reason=reason, dry_run=dry_run)
     if not (answer["outcomes"] or as_json):
-        say("No failure is left to repair.")
+        say("Nothing was rerun." if answer["warnings"] else "No failure is left to repair.")
     finish(print_outcomes(answer, as_json))
 
 

@@ -99,6 +99,31 @@ def fire(
 
 
 @app.command()
+def mark(
+    context: typer.Context,
+    trigger: TriggerName,
+    partition: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="The partition that is done. Repeat it for more.")
+    ] = None,
+    skipped: Annotated[bool, typer.Option("--skipped", help="There was nothing to do: skip its outlets.")] = False,
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    wait: Wait = DEFAULT_WAIT,
+    as_json: AsJson = False,
+) -> None:
+    """Say that a partition was done by hand, and publish its outlets.
+
+    \b
+    Example:
+      streamer triggers mark enrich --partition 2026-04-23 --reason "loaded from the backup"
+    """
+    answer = steering(context, wait).mark_done(
+        trigger, *partition or (), skipped=skipped, reason=reason, dry_run=dry_run
+    )
+    finish(print_outcomes(answer, as_json))
+
+
+@app.command()
 def backfill(
     context: typer.Context,
     trigger: TriggerName,
@@ -113,6 +138,9 @@ def backfill(
     last: Annotated[
         str | None, typer.Option("--to", metavar="TIME", help="The last one. A bare date includes that whole day.")
     ] = None,
+    missing: Annotated[
+        bool, typer.Option("--missing", help="Only partitions that have all their inputs and no successful run.")
+    ] = False,
     newest_first: Annotated[bool, typer.Option("--newest-first", help="Go backwards in time.")] = False,
     downstream: Annotated[bool, typer.Option("--downstream", help="Also list what its outlets lead to.")] = False,
     reason: Reason = None,
@@ -126,6 +154,7 @@ def backfill(
     Examples:
       streamer triggers backfill enrich --from-partition 2026-04-01 --to-partition 2026-04-07 --downstream
       streamer triggers backfill load_sales --from 2026-04-01 --to 2026-04-07 --dry-run
+      streamer triggers backfill enrich --missing
     """
     with progress_bar(f"Backfilling {trigger}", "runs") as show:
         answer = steering(context, wait, show).backfill(
@@ -135,6 +164,7 @@ def backfill(
             to_partition=to_partition,
             from_tick=first,
             to_tick=last,
+            missing=missing,
             newest_first=newest_first,
             downstream=downstream,
             reason=reason,
@@ -142,7 +172,9 @@ def backfill(
         )
     if dry_run:
         columns = ("trigger", "logical_date", "partition_key")
-        print_rows(answer["affected"], columns, as_json, "That range has no ticks.")
+        print_rows(
+            answer["affected"], columns, as_json, "Nothing is missing." if missing else "That range has no ticks."
+        )
     else:
         print_outcomes(answer, as_json)
     if downstream:

@@ -15,6 +15,7 @@ class Outcome(TypedDict):
     """
 
     trigger: str | None
+    asset: str | None
     action: str
     status: str
     message: str
@@ -65,6 +66,7 @@ class BackfillProgress(TypedDict):
 def outcome(action: str, trigger: str | None, status: str, message: str, **details: str | None) -> Outcome:
     return {
         "trigger": trigger,
+        "asset": details.get("asset"),
         "action": action,
         "status": status,
         "message": message,

@@ -1,12 +1,11 @@
-"""What a backfill selects, and how far each has got: also one whose runs have all been fired."""
+"""How far each backfill has got: also one whose runs have all been fired."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from streamer import times
 from streamer.client.history import RunHistory
@@ -14,34 +13,13 @@ from streamer.client.repairs.answers import BackfillProgress
 from streamer.client.view import View
 from streamer.definitions.mappers.base import some_of
 from streamer.definitions.plan import Plan
-from streamer.engine.selecting import backfill_range, new_backfill, read_time, select_keys, select_range
+from streamer.engine.selecting import new_backfill
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader, appended_at
 from streamer.messages.control import FAILURES
 from streamer.messages.records import CommandRecord, Row
 from streamer.messages.stored import BackfillRecord
-
-
-def selection(
-    plan: Plan, ticks: tuple[object, object], span: tuple[str | None, str | None], keys: Sequence[str]
-) -> dict[str, Any]:
-    """The command's arguments, from the one way of selecting that was given."""
-    if [ticks != (None, None), span != (None, None), bool(keys)].count(True) != 1:
-        raise InputError(
-            "Select in one way: --from-partition and --to-partition, or --partition, or ticks with --from and --to."
-        )
-    if keys:
-        return select_keys(plan, keys)
-    if span != (None, None):
-        if span[0] is None or span[1] is None:
-            raise InputError("A range needs both --from-partition and --to-partition.")
-        return select_range(plan, span[0], span[1])
-    for option, value in zip(("--from", "--to"), ticks, strict=True):
-        if value is None:
-            raise InputError("A range needs both --from and --to.")
-        read_time(plan, value, option)  # So that the error names the option.
-    return dict(zip(("start", "end"), backfill_range(plan, *ticks), strict=True))
 
 
 def read_backfills(
@@ -70,8 +48,8 @@ def follow_backfills(
     for command, sent_at in commands:
         if command["action"] == "cancel_backfill":
             stopped.add(command["target"])
-        elif command["trigger"] in view.catalogue.triggers:
-            known.setdefault(command["id"], (command["trigger"], new_backfill(command), sent_at))
+        elif (name := view.catalogue.current_name(command["trigger"])) in view.catalogue.triggers:
+            known.setdefault(command["id"], (name, new_backfill(command), sent_at))
     firing = set()
     for name in triggers or view.catalogue.triggers:
         for each in status["backfills"] if (status := view.status(name)) else ():
@@ -94,15 +72,16 @@ def follow_backfills(
             "queued": not runs and at is not None and at > (view.as_of(name) or 0),
             "running": counts["pending"] or counts["started"],
             "cancelled": id in stopped or counts["cancelled"],
-            # Where partitions build on one another, outlets start some of them instead.
-            "stopped": not runs or (counts.total() < backfill["total"] and not plan.builds_on),
+            # In a chain outlets start some partitions instead, and under --missing live data may.
+            "stopped": not runs
+            or (counts.total() < backfill["total"] and not (plan.builds_on or backfill["only_missing"])),
             "failed": counts["failed"],
         }
         progress: BackfillProgress = {
             "id": id,
             "trigger": name,
             "state": next((state for state, holds in states.items() if holds), "succeeded"),
-            "selection": _in_words(plan, backfill),
+            "selection": "missing of " * backfill["only_missing"] + _in_words(plan, backfill),
             "total": max(backfill["total"], counts.total()),
             "fired": counts.total(),
             "pending": counts["pending"],

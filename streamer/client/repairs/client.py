@@ -1,42 +1,34 @@
-"""The public client for steering and repairing."""
+"""The public client for steering and repairing. Each kind of change is planned in a module of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from datetime import date, timedelta
-from itertools import islice
 from typing import Self
 
-from streamer import limits, times
+from streamer import limits
 from streamer.client.assets import Assets
-from streamer.client.cancelling import cancel_runs
-from streamer.client.repairs import backfills, consequences, failures
-from streamer.client.repairs.answers import BackfillProgress, Outcome, Repair, outcome, repair
-from streamer.client.repairs.requests import ChangeRequest, whoami
-from streamer.client.run_reports import find_runs, no_such_run
+from streamer.client.catching_up import deadline_after, wait_for_workers
+from streamer.client.key_ranges import AssetPartitions, key_ranges, read_span
+from streamer.client.ledger import backlog_warning, read_entries, why_not_remembered
+from streamer.client.repairs import backfilling, marking, retracting, runs
+from streamer.client.repairs import triggers as trigger_changes
+from streamer.client.repairs.answers import BackfillProgress, Repair
+from streamer.client.repairs.backfills import read_backfills
+from streamer.client.repairs.requests import ChangeRequest, distinct, whoami
 from streamer.client.running.reporters import Reporters, rivalry_notes
-from streamer.client.triggers import check_partition, explain, partition_rows
+from streamer.client.triggers import explain
 from streamer.client.upstream import Upstream, explain_upstream
 from streamer.client.view import View
 from streamer.client.watches.reports import WatchReports
 from streamer.definitions.assets import Asset
-from streamer.definitions.plan import Plan
-from streamer.definitions.schedules import CronPartitionTimetable
-from streamer.definitions.values import read_moment
-from streamer.engine.asset_commands import declared_asset, retraction_commands
+from streamer.engine.asset_commands import declared_asset
 from streamer.engine.explanation import Explanation, PartitionedExplanation
 from streamer.engine.lineage import Lineage
-from streamer.engine.selecting import planned_partitions, read_time
-from streamer.errors import InputError, NotFound
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.kafka.settings import ConfigSource
 from streamer.messages.fields import check_text
-from streamer.messages.formats import RUN
-from streamer.messages.records import Row, RunRecord
-from streamer.wording import counted, shortened
-
-_LARGEST_BACKFILL = 1_000_000
 
 
 class Steering:
@@ -100,13 +92,29 @@ class Steering:
         upstream["notes"] += self._watch_notes(view, {trigger, *(step["trigger"] for step in upstream["steps"])})
         return upstream
 
+    def partitions(
+        self,
+        asset: Asset | str,
+        *,
+        missing: bool = False,
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+    ) -> AssetPartitions:
+        """The asset's keys and their standings. With `missing`, the gaps, and what is retracted or in doubt."""
+        span, catalogue = read_span(from_partition, to_partition), read_catalogue(self._connection)
+        name = declared_asset(catalogue, _name_of(asset))
+        if why := why_not_remembered(catalogue, name):
+            return {"asset": name, "ranges": [], "warnings": [why]}
+        behind = wait_for_workers(self._connection, catalogue, deadline_after(self._wait))
+        with View(self._connection) as view:
+            ranges, note = key_ranges(read_entries(self._connection, view, [name])[name], span, missing)
+        return {"asset": name, "ranges": ranges, "warnings": list(filter(None, [behind, backlog_warning(view), note]))}
+
     def pause(
         self, trigger: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It goes on counting events, but fires nothing."""
-        request = self._request(reason, dry_run, request_id)
-        request.add(request.command("pause", self._plan(trigger).name), f"Would pause {trigger}.")
-        return repair(request.send())
+        return trigger_changes.pause(self._request(reason, dry_run, request_id), trigger)
 
     def resume(
         self,
@@ -118,13 +126,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Fires what is ready or, with `drop`, discards all that waits."""
-        request = self._request(reason, dry_run, request_id)
-        with View(self._connection) as view:
-            view.catalogue.trigger(trigger)
-        waiting = counted(status["waiting"] if (status := view.status(trigger)) else 0, "waiting partition")
-        effect = f"discard its {waiting}" if drop else f"fire what is ready of its {waiting}"
-        request.add(request.command("resume", trigger, drop=drop), f"Would resume {trigger}, and {effect}.")
-        return repair(request.send())
+        return trigger_changes.resume(self._request(reason, dry_run, request_id), trigger, drop)
 
     def fire(
         self,
@@ -136,12 +138,19 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """A run for each key, whatever the condition and the holds. It has no events: to keep those, use `rerun`."""
-        request, plan = self._request(reason, dry_run, request_id), self._plan(trigger)
-        when = None if logical_date is None else read_time(plan, logical_date, "--logical-date")
-        for key in _distinct(partition_keys, "the partition key") or [""]:
-            command = request.command("fire", trigger, partition_key=key or None, logical_date=when)
-            request.add(command, f"Would fire {_named(trigger, key)}.")
-        return repair(request.send(), warnings=consequences.key_warnings(plan, partition_keys))
+        return trigger_changes.fire(self._request(reason, dry_run, request_id), trigger, partition_keys, logical_date)
+
+    def mark_done(
+        self,
+        trigger: str,
+        *partition_keys: str,
+        skipped: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Each was done by hand: it has succeeded with no run, and its outlets are published, or `skipped`."""
+        return trigger_changes.mark_done(self._request(reason, dry_run, request_id), trigger, partition_keys, skipped)
 
     def clear(
         self,
@@ -153,19 +162,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Discards what waits, and what is remembered as fired."""
-        request = self._request(reason, dry_run, request_id)
-        check_partition(self._plan(trigger), partition_key)
-        command = request.command("clear", trigger, partition_key=partition_key)
-        request.add(command, f"Would clear {_named(trigger, partition_key)}.")
-        if not dry_run:
-            return repair(request.send())
-        with View(self._connection, partitions_of=[trigger]) as view:
-            known, status = view.stored[trigger].readiness.keys(), view.status(trigger)
-        warnings = [view.warning(view.as_of(trigger))]
-        if partition_key is None and status and status["backfills"]:
-            warnings.append(f"Clearing would also cancel the backfills that {trigger} has queued.")
-        chosen = sorted(known if partition_key is None else known & {partition_key})
-        return repair(request.send(), partition_rows(view, trigger, chosen), warnings)
+        return trigger_changes.clear(self._request(reason, dry_run, request_id), trigger, partition_key)
 
     def backfill(
         self,
@@ -175,89 +172,45 @@ class Steering:
         to_partition: str | None = None,
         from_tick: date | str | None = None,
         to_tick: date | str | None = None,
+        missing: bool = False,
         newest_first: bool = False,
         downstream: bool = False,
         reason: str | None = None,
         dry_run: bool = False,
         request_id: str | None = None,
     ) -> Repair:
-        """Fires the listed partitions, a range of them or a range of ticks. `downstream` also lists what follows."""
-        request, catalogue = self._request(reason, dry_run, request_id), read_catalogue(self._connection)
-        plan, keys = catalogue.plan(trigger), _distinct(partition_keys, "the partition key")
-        arguments = backfills.selection(plan, (from_tick, to_tick), (from_partition, to_partition), keys)
-        if newest_first and plan.builds_on:
-            raise InputError(f"{trigger} builds on its own earlier partitions, so it cannot go newest first.")
-        command = request.command("backfill", trigger, newest_first=newest_first, **arguments)
-        runs = list(islice(planned_partitions(plan, command), _LARGEST_BACKFILL + 1))
-        if len(runs) > _LARGEST_BACKFILL:
-            raise InputError(f"That range has more than {_LARGEST_BACKFILL:,} runs. Backfill it in parts.")
-        how_many = counted(len(runs), "partition" if plan.partitioned else "tick")
-        request.add(command | {"total": len(runs)}, f"Would backfill {how_many} of {trigger}.")
-        warnings = consequences.key_warnings(plan, keys) if keys else []
-        if (
-            from_tick is not None
-            and runs
-            and isinstance(plan.schedule, CronPartitionTimetable)
-            and plan.schedule.run_offset
-        ):
-            warnings.append(
-                f"--from and --to select ticks, and {trigger} has a run_offset, so these are the partitions "
-                f"{runs[0].key} to {runs[-1].key}. To select by partition: --from-partition and --to-partition."
-            )
-        rows: Iterable[Row] = (
-            {"trigger": trigger, "logical_date": times.iso_or_none(run.logical_date), "partition_key": run.key or None}
-            for run in runs
+        """Fires the listed partitions, a range of them or a range of ticks. `downstream` also lists what follows.
+
+        `missing` selects those whose condition holds and that have no successful run, among any that are given.
+        """
+        return backfilling.backfill(
+            self._request(reason, dry_run, request_id),
+            trigger,
+            distinct(partition_keys, "the partition key"),
+            (from_partition, to_partition),
+            (from_tick, to_tick),
+            missing=missing,
+            newest_first=newest_first,
+            downstream=downstream,
         )
-        answer = repair(request.send(len(runs)), rows if dry_run else (), warnings)
-        if downstream:
-            answer["downstream"] = consequences.what_follows(catalogue, trigger, [run.key or "" for run in runs])
-        return answer
 
     def backfills(self, *triggers: str) -> list[BackfillProgress]:
         """Newest first: those under way, and those that Kafka still holds the request of."""
         with View(self._connection) as view:
             names = [view.catalogue.trigger(name)["name"] for name in triggers]
-        return [progress for progress, _ in backfills.read_backfills(self._connection, view, names)]
+        return [progress for progress, _ in read_backfills(self._connection, view, names)]
 
     def cancel_backfill(
         self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It fires no more, and its runs that no runner has taken are cancelled. Those that have started go on."""
-        request = self._request(reason, dry_run, request_id)
-        progress, runs = self._backfill(backfill_id)
-        name, outcomes = progress["trigger"], []
-        if progress["state"] in ("queued", "firing"):
-            left = progress["total"] - progress["fired"]
-            command = request.command("cancel_backfill", name, backfill_id, target=backfill_id)
-            request.add(command, f"Would stop the backfill of {name}, with {left:,} still to fire.")
-            # It is refused only if it has fired its last run meanwhile.
-            outcomes = [each for each in request.send() if each["status"] != "refused"]
-            progress, runs = (progress, runs) if dry_run else self._backfill(backfill_id)
-        if waiting := [run["run_id"] for run in runs if run["status"] == "pending"]:
-            answers = self.cancel(*waiting, reason=reason, dry_run=dry_run)["outcomes"]
-            how_many = counted(sum(each["status"] != "refused" for each in answers), "pending run")
-            status, verb = ("planned", "Would cancel") if dry_run else ("done", "Cancelled")
-            outcomes.append(outcome("cancel_backfill", name, status, f"{verb} {how_many} of the backfill."))
-        nothing = outcome("cancel_backfill", name, "refused", "The backfill has nothing left to fire or to start.")
-        going_on = [f"{run['run_id']} has started, and goes on." for run in runs if run["status"] == "started"]
-        return repair(outcomes or [nothing], warnings=going_on)
+        return backfilling.cancel_backfill(self._request(reason, dry_run, request_id), backfill_id)
 
     def rerun(
         self, *run_ids: str, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """A new run for each, with the first one's key, dates, events and params."""
-        request, wanted = self._request(reason, dry_run, request_id), _distinct(run_ids, "a run's id")
-        found = find_runs(self._connection, wanted) if wanted else {}
-        if unknown := [run_id for run_id in wanted if run_id not in found]:
-            raise NotFound(no_such_run(unknown[0]))
-        for run_id in wanted:
-            _add_rerun(request, found[run_id].run, found[run_id].status, only_failed=False)
-        unfinished = [
-            f"{run_id} is still {each.status}, so its work may be done twice. `streamer runs cancel` ends it."
-            for run_id, each in found.items()
-            if not each.final
-        ]
-        return repair(request.send(), warnings=unfinished)
+        return runs.rerun(self._request(reason, dry_run, request_id), run_ids)
 
     def rerun_failed(
         self,
@@ -268,67 +221,58 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Reruns each partition whose latest run failed or timed out, and was fired `since` a time or so long ago."""
-        request = self._request(reason, dry_run, request_id)
-        earliest = 0 if since is None else read_moment(since, "--since")
-        with View(self._connection) as view:
-            names = [view.catalogue.trigger(name)["name"] for name in triggers] or list(view.catalogue.triggers)
-            unrepaired = failures.unrepaired(self._connection, view, names)
-        failed = {each.run_id: each for each in unrepaired if each.fired_at >= earliest}
-        for run in failures.read_runs(self._connection, failed.values()):
-            failure = failed.pop(run["run_id"])
-            what = failure.status + (f": {shortened(failure.message, 200)}" if failure.message else "")
-            _add_rerun(request, run, what, only_failed=True)
-        gone = [
-            outcome(
-                "rerun",
-                each.trigger,
-                "refused",
-                f"Kafka no longer holds {run_id}, of {_named(each.trigger, each.partition_key)}. "
-                "`streamer triggers fire` starts a run without its events.",
-                partition_key=each.partition_key,
-                rerun_of=run_id,
-            )
-            for run_id, each in failed.items()
-        ]
-        return repair(request.send() + gone, warnings=[view.warning(view.as_of())])
+        return runs.rerun_failed(self._request(reason, dry_run, request_id), triggers, since)
 
     def cancel(self, *run_ids: str, reason: str | None = None, dry_run: bool = False) -> Repair:
         """A pending run is never started, and a running one is ended."""
-        outcomes: list[Outcome] = []
-        wanted = _distinct(run_ids, "a run's id")
-        for each in cancel_runs(self._connection, wanted, by=self._by, reason=reason, dry_run=dry_run):
-            status = "refused" if not each["done"] else "planned" if dry_run else "done"
-            details = {"run_id": each["run_id"], "partition_key": each["partition_key"]}
-            outcomes.append(outcome("cancel", each["trigger"], status, each["message"], **details))
-        return repair(outcomes)
+        return runs.cancel(self._request(reason, dry_run, None), run_ids)
+
+    def mark(
+        self,
+        *assets: Asset | str,
+        partition_keys: Iterable[str] = (),
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""
+        request = self._request(reason, dry_run, request_id)
+        return marking.mark(request, list(map(_name_of, assets)), partition_keys, from_partition, to_partition)
+
+    def skip(
+        self,
+        asset: Asset | str,
+        *,
+        partition_keys: Iterable[str] = (),
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """There is nothing new for these keys, which are selected as for `mark`. One that is present stays so."""
+        request = self._request(reason, dry_run, request_id)
+        return marking.skip(request, _name_of(asset), partition_keys, from_partition, to_partition)
 
     def retract(
         self,
         asset: Asset | str,
         partition_key: str | None = None,
         *,
+        downstream: bool = False,
         reason: str | None = None,
         dry_run: bool = False,
         request_id: str | None = None,
     ) -> Repair:
-        """Takes back what the asset said for that key. Without one, its events that had none."""
-        request, catalogue = self._request(reason, dry_run, request_id), read_catalogue(self._connection)
-        name = asset.name if isinstance(asset, Asset) else asset
-        commands = [
-            request.command(**each)
-            for each in retraction_commands(
-                catalogue, {declared_asset(catalogue, name): []}, partition_key, lambda *_: ()
-            )
-        ]
-        name, readers = catalogue.listed_as(name), [command["trigger"] for command in commands]
-        for command in commands:
-            request.add(command, f"Would retract {_named(name, partition_key)} from {command['trigger']}.")
-        warnings = [] if commands else [f"No trigger waits for {name}, so there is nothing to take back."]
-        if partition_key is None and any(catalogue.plan(each).partitioned for each in readers):
-            warnings.append("Without --partition, only events that had no key are taken back.")
-        outcomes = request.send()
-        used = consequences.runs_that_used(self._connection, catalogue, readers, name, partition_key)
-        return repair(outcomes, used, warnings)
+        """Takes back what the asset said for that key and the finer ones inside it, or without one, for no key.
+
+        `downstream` also takes back what was built from it.
+        """
+        return retracting.retract(
+            self._request(reason, dry_run, request_id), _name_of(asset), partition_key, downstream
+        )
 
     def _request(self, reason: str | None, dry_run: bool, request_id: str | None) -> ChangeRequest:
         return ChangeRequest(self._connection, self._by, self._wait, self._on_progress, reason, dry_run, request_id)
@@ -338,28 +282,6 @@ class Steering:
             reports.refresh()
             return reports.notes(view.catalogue, triggers)
 
-    def _plan(self, trigger: str) -> Plan:
-        return read_catalogue(self._connection).plan(trigger)
 
-    def _backfill(self, id: str) -> tuple[BackfillProgress, list[Row]]:
-        with View(self._connection) as view:
-            for progress, runs in backfills.read_backfills(self._connection, view, only=id):
-                return progress, runs
-        raise NotFound(f"There is no backfill {id!r:.80}; `streamer triggers backfills` shows the ids.")
-
-
-def _add_rerun(request: ChangeRequest, run: RunRecord, status: str, only_failed: bool) -> None:
-    run_id, key = run["run_id"], run["partition_key"]
-    command = request.command("rerun", run["trigger"], run_id, run=RUN.encode(run), only_failed=only_failed)
-    would = f"Would rerun {_named(run['trigger'], key)}, {run_id} ({status})."
-    request.add(command, would, partition_key=key, rerun_of=run_id)
-
-
-def _distinct(texts: tuple[str, ...], what: str) -> list[str]:
-    for text in texts:
-        check_text(text, what, limits.KEY_LENGTH)
-    return list(dict.fromkeys(texts))
-
-
-def _named(name: str, key: str | None) -> str:
-    return f"{name} [{key}]" if key else name
+def _name_of(asset: Asset | str) -> str:
+    return asset.name if isinstance(asset, Asset) else asset

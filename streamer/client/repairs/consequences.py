@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
+from os.path import commonprefix
 
 from streamer import times
 from streamer.client.repairs.answers import Downstream
@@ -18,7 +19,7 @@ from streamer.engine.lineage import Lineage
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.messages.outputs import keys_of
-from streamer.messages.records import Row
+from streamer.messages.records import RoutedEvent, Row
 
 _MOST_WARNINGS = 10
 
@@ -55,23 +56,25 @@ def what_follows(catalogue: Catalogue, name: str, keys: Collection[str]) -> list
     return [{"trigger": each, "partition_keys": sorted(filter(None, found or ()))} for each, found in reached.items()]
 
 
-def runs_that_used(
-    connection: Connection, catalogue: Catalogue, triggers: Collection[str], asset: str, key: str | None
-) -> list[Row]:
-    """Oldest first, as far as Kafka holds them and they list their events."""
-    if not triggers:
+def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[str, Collection[str]]) -> list[Row]:
+    """Those that list an event for one of these assets' keys, oldest first, as far as Kafka holds them."""
+    lineage, keys = Lineage(catalogue), {asset: set(each) for asset, each in used.items()}
+    readers = {reader for asset in used for reader, _ in lineage.readers_of(asset)}
+    if not readers:
         return []
 
-    def is_meant(name: str) -> bool:
-        listed = catalogue.listed_as(name)
-        return asset in (listed, *catalogue.patterns_of(listed, name))
+    def is_meant(event: RoutedEvent) -> bool:
+        listed, key = catalogue.listed_as(event["asset"]), event["partition_key"] or ""
+        return any(key in keys.get(asset, ()) for asset in (listed, *catalogue.patterns_of(listed, event["asset"])))
 
-    found, text = [], (key or "").encode()
-    with Reader(connection) as reader, closing(Selection(connection, triggers)) as selection:
+    # A run that lacks the start that the keys share need not be decoded.
+    found, text = [], commonprefix([key for each in keys.values() for key in each]).encode()  # noqa: RUF071
+    names = {name for reader in readers for name in (reader, *catalogue.former_names(reader))}
+    with Reader(connection) as reader, closing(Selection(connection, names)) as selection:
         reader.add(reader.offsets.starts(existing_partitions(reader.offsets, selection.topics())))
         for message in reader.catch_up():
             run = selection.read(message) if text in (message.value() or b"") else None
-            if run and any(each["partition_key"] == key and is_meant(each["asset"]) for each in run["events"]):
+            if run and any(map(is_meant, run["events"])):
                 found.append(run | {"events": []})
     return [
         {

@@ -5,7 +5,8 @@ from __future__ import annotations
 import getpass
 import socket
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
@@ -13,8 +14,10 @@ from typing import Any
 from streamer import limits
 from streamer.client.repairs.answers import Outcome, outcome
 from streamer.client.steering import send_commands
+from streamer.errors import InputError
 from streamer.kafka.connection import Connection
-from streamer.messages.control import new_command
+from streamer.kafka.reading import Reader
+from streamer.messages.control import NO_TRIGGER, new_command
 from streamer.messages.fields import check_text
 from streamer.messages.records import CommandRecord, Receipt
 
@@ -25,6 +28,17 @@ def whoami() -> str:
     except (KeyError, OSError):  # A container's user may have no name.
         user = "unknown"
     return f"{user}@{socket.gethostname()}"
+
+
+def distinct(texts: Iterable[str], what: str) -> list[str]:
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for text in listed:
+        check_text(text, what, limits.KEY_LENGTH)
+    return list(dict.fromkeys(listed))
+
+
+def named(name: str, key: str | None) -> str:
+    return f"{name} [{key}]" if key else name
 
 
 @dataclass
@@ -46,26 +60,52 @@ class ChangeRequest:
         if self.id is not None:
             check_text(self.id, "request_id", limits.KEY_LENGTH)
 
-    def command(self, action: str, trigger: str, subject: str | None = None, **arguments: Any) -> CommandRecord:
-        """Its id follows from the request's, so a request that is sent again is carried out once."""
-        named = repr((self.id or uuid.uuid4(), action, trigger, subject or arguments.get("partition_key")))
-        id = blake2b(named.encode(), digest_size=8).hexdigest()
+    def command(self, action: str, trigger: str, subject: object = None, **arguments: Any) -> CommandRecord:
+        """Its id follows from the request's, so a request that is sent again is carried out once.
+
+        `subject` tells it from the request's other commands, where its trigger and partition key do not.
+        """
+        identity = repr((self.id or uuid.uuid4(), action, trigger, subject or arguments.get("partition_key")))
+        id = blake2b(identity.encode(), digest_size=8).hexdigest()
         return new_command(action, trigger, id=id, by=self.by, reason=self.reason, **arguments)
 
     def add(self, command: CommandRecord, would: str, **details: str | None) -> None:
-        details = {"partition_key": command["partition_key"], **details}
-        self._planned.append((command, outcome(command["action"], command["trigger"], "planned", would, **details)))
+        details = {"partition_key": command["partition_key"], "asset": command["asset"], **details}
+        trigger = None if command["trigger"] == NO_TRIGGER else command["trigger"]
+        self._planned.append((command, outcome(command["action"], trigger, "planned", would, **details)))
 
     def send(self, total: int | None = None) -> list[Outcome]:
-        """`total` is how many partitions a backfill has."""
+        """One for each command, in their order. `total` is how many partitions a backfill has."""
         if self.dry_run:
             return [planned for _, planned in self._planned]
         commands = [command for command, _ in self._planned]
-        steps = total or (len(commands) if len(commands) > 1 else 0)
-        receipts = send_commands(
-            self.connection, commands, self.wait, lambda done: self.on_progress(done, steps) if steps else None
-        )
+        repeats = self._forgotten_repeats(commands)
+        commands = [command for command in commands if command["id"] not in repeats]
+        steps = len(commands) if len(commands) > 1 else total or 0
+
+        def show(done: int) -> None:
+            if steps:
+                self.on_progress(min(done, steps), steps)
+
+        receipts = send_commands(self.connection, commands, self.wait, show)
+        for id in repeats:
+            receipts[id] = {"id": id, "done": True, "message": "This command was sent before.", "run_id": None}
         return [self._answered(command, planned, receipts.get(command["id"])) for command, planned in self._planned]
+
+    def _forgotten_repeats(self, commands: Sequence[CommandRecord]) -> set[str]:
+        """Workers know only their latest commands again, so for a longer request the control topic has to tell."""
+        if self.id is None or len(commands) <= limits.REMEMBERED_COMMANDS:
+            return set()
+        ids, actions, sent = {each["id"] for each in commands}, {each["action"].encode() for each in commands}, set()
+        with Reader(self.connection) as reader:
+            reader.add_topics(self.connection.names.control)
+            for message in reader.catch_up():
+                if any(map((message.value() or b"").__contains__, actions)):  # Most are statuses.
+                    with suppress(InputError):
+                        record = self.connection.wire.read_control(message.value(), message)
+                        if "action" in record and record["id"] in ids:
+                            sent.add(record["id"])
+        return sent
 
     def _answered(self, command: CommandRecord, planned: Outcome, receipt: Receipt | None) -> Outcome:
         action, name, answer = command["action"], command["trigger"], planned | {"request_id": command["id"]}
@@ -78,8 +118,8 @@ class ChangeRequest:
         elif action == "backfill":
             why = f"No worker is running, or the trigger holds it back; `streamer explain {name}` says which."
             why += f" Its id is {command['id']}."
-        what = f"The {action.replace('_', '-')} of {name}"
-        what += "".join(f" [{key}]" for key in filter(None, [planned["partition_key"]]))
+        subject = named(planned["trigger"] or planned["asset"] or "", planned["partition_key"])
+        what = f"The {'mark' if action == 'done' else action.replace('_', '-')} of {subject}"
         return answer | {
             "status": "queued",
             "message": f"{what} is queued, and will be carried out: do not send it again. {why}",

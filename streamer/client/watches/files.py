@@ -47,7 +47,7 @@ class FileLookout:
         changed = {path: file for path, file in files.items() if not _is_remembered(file, memory.get(prefix + path))}
         is_silent = BEGUN not in memory and not self._watch.catchup
         old = {path for path, file in changed.items() if _is_old(file, new_since(memory))} if is_silent else set()
-        refusals = []
+        refusals, marked = [], set[str]()
         ready = [*old, *self._settled({path: file for path, file in changed.items() if path not in old}, began)]
         self.pause = min(self._every, self._settle) if len(ready) < len(changed) else self._every
         for path in sorted(ready, key=lambda path: (files[path].modified or 0, path)):
@@ -55,8 +55,13 @@ class FileLookout:
                 event = self._event(path, files[path])
             except InputError as error:
                 refusals.append(f"{path!r:.200}: {error}")
+                continue
+            sighting, key = Sighting(prefix + path, _state(files[path])), event["partition_key"] or ""
+            if path not in old:
+                yield sighting._replace(event=event)
             else:
-                yield Sighting(prefix + path, _state(files[path]), None if path in old else event)
+                yield sighting if key in marked else sighting._replace(mark=key)
+                marked.add(key)
         if BEGUN not in memory:
             yield Sighting(BEGUN, "yes")
         if listed is None:

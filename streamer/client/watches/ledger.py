@@ -1,18 +1,20 @@
-"""What a watch remembers, in `state.watches`. It is written in one transaction with the events that it accounts for."""
+"""What a watch remembers, in `state.watches`. It is written in one transaction with its events and marks."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from streamer.client.watches.lookouts import Sighting
 from streamer.client.watches.reports import REPORTS_PARTITION, WatchReport
 from streamer.definitions.watches import AssetWatch
+from streamer.engine.asset_commands import marking_commands
 from streamer.kafka.connection import Connection
 from streamer.kafka.restoring import read_state
 from streamer.kafka.topics import WATCH_PARTITIONS
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
-from streamer.messages.formats import EVENT
+from streamer.messages.control import NO_TRIGGER, new_command
+from streamer.messages.formats import COMMAND, EVENT
 
 BATCH = 2_000  # Routing waits for an open transaction, so each is kept short.
 
@@ -58,6 +60,7 @@ class Ledger:
             changes = {each.name: each.value for each in batch}
             events = (encode(names.events, EVENT, each.event) for each in batch if each.event)
             records: list[Outgoing] = [(names.events, event, self._watch.asset, BY_KEY) for event in events]
+            records += self._marks(dict.fromkeys(each.mark for each in batch if each.mark is not None))
             for name, value in changes.items():
                 records.append((names.watches, value.encode() if value else None, self._prefix + name, self._partition))
             self._transactor.commit(records)
@@ -70,6 +73,14 @@ class Ledger:
     def report(self, report: WatchReport) -> None:
         topic = self._connection.names.watches
         self._transactor.commit([(topic, report.encode(), self._watch.asset, REPORTS_PARTITION)])
+
+    def _marks(self, keys: Collection[str]) -> Iterator[Outgoing]:
+        topic, encode = self._connection.names.control, self._connection.wire.encode
+        if keys:
+            self._transactor.prepare(topic)
+        for arguments in marking_commands("mark", self._watch.asset, keys):
+            command = new_command(**arguments, by="watch", reason="it was there when the watch began")
+            yield topic, encode(topic, COMMAND, command), NO_TRIGGER, BY_KEY
 
     def _read(self, asset: str) -> dict[str, str]:
         prefix, number = _place(asset)

@@ -10,9 +10,9 @@ from streamer import times
 from streamer.messages.records import EventRecord
 
 BEGUN = "begun"
-"""Is in a watch's memory once it has looked. Before, `catchup: false` passes over all that it finds."""
+"""Is in a watch's memory once it has looked. Before, `catchup: false` marks all that it finds."""
 FIRST_TRIED = "first-tried"
-"""Is there if its first look failed, with the time. What has come since then is not passed over."""
+"""Is there if its first look failed, with the time. What has come since then gives events."""
 
 
 def new_since(memory: Mapping[str, str]) -> int | None:
@@ -25,11 +25,13 @@ def event_time(instant: int | None) -> datetime | None:
 
 
 class Sighting(NamedTuple):
-    """A change to a watch's memory, and the event that is committed with it. A `value` of None forgets the name."""
+    """A change to a watch's memory, and the event or mark that goes with it. A `value` of None forgets the name."""
 
     name: str
     value: str | None
     event: EventRecord | None = None
+    mark: str | None = None
+    """A key that was there before the watch. The empty one stands for none."""
 
 
 class Lookout(Protocol):

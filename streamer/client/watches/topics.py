@@ -25,11 +25,12 @@ _WAIT_SECONDS = 0.2
 _GATHERING_SECONDS = 0.05  # A busy topic must not cost a transaction for each record.
 _RETRY_SECONDS = 2
 _REFRESH_SECONDS = 10
+_MARKS_REMEMBERED = 100_000  # Many records share a key, and to mark one again is only wasteful.
 _COMPLAINT_SECONDS = 24 * 3600
 
 
 class TopicLookout:
-    """Its memory has the next offset of each partition."""
+    """Its memory has the next offset of each partition and, without `catchup`, where its old records end."""
 
     def __init__(self, watch: AssetWatch, connection: Connection) -> None:
         assert watch.topic
@@ -43,6 +44,7 @@ class TopicLookout:
         self.pause = _GATHERING_SECONDS
         self._refreshed_at = -math.inf
         self._passed_over = 0
+        self._marked: set[str] = set()
         self._complaint, self._complained_at = "", -math.inf
 
     @property
@@ -55,6 +57,7 @@ class TopicLookout:
             self._reader.close()
         self._reader, self._refreshed_at, self._obstacle = None, -math.inf, None
         self._unread.clear()
+        self._marked.clear()
 
     def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
         reader = self._reader = self._reader or Reader(self._connection, strict=True)
@@ -70,26 +73,43 @@ class TopicLookout:
         self._obstacle, self.pause = None, _GATHERING_SECONDS
         while self._unread:
             topic, number, offset = origin(self._unread[0])
+            is_old = offset < int(memory.get(self._old_end(number), 0))
             try:
-                event = self._event(self._unread[0])
+                event = self._event(self._unread[0], is_old)
             except StreamerError as error:  # The record is not at fault, so it is kept until it can be read.
                 self._obstacle = f"It waits at offset {offset} of {topic} [{number}]. {error}"
                 self.pause = _RETRY_SECONDS
                 return
             self._unread.popleft()
-            yield Sighting(self._name(number), str(offset + 1), event)
+            if is_old:
+                self.pause = 0  # New records wait behind these.
+                yield Sighting(self._name(number), str(offset + 1), mark=self._unmarked(event) if event else None)
+            else:
+                yield Sighting(self._name(number), str(offset + 1), event)
+
+    def _unmarked(self, event: EventRecord) -> str | None:
+        if (key := event["partition_key"] or "") in self._marked:
+            return None
+        if len(self._marked) >= _MARKS_REMEMBERED:
+            self._marked.clear()
+        self._marked.add(key)
+        return key
 
     def _add_partitions(self, reader: Reader, memory: Mapping[str, str]) -> Iterator[Sighting]:
         new = set(reader.offsets.partitions(self._topic)) - reader.positions().keys()
-        if BEGUN in memory or self._watch.catchup:
-            starts = reader.offsets.starts(new)
-        else:
-            starts = reader.offsets.since(new, since) if (since := new_since(memory)) else reader.offsets.ends(new)
+        starts = first_new = reader.offsets.starts(new)
+        if not (BEGUN in memory or self._watch.catchup):
+            first_new = reader.offsets.since(new, since) if (since := new_since(memory)) else reader.offsets.ends(new)
         for partition, start in starts.items():
-            if (name := self._name(partition[1])) in memory:
+            name, end = self._name(partition[1]), first_new[partition]
+            if name in memory:
                 starts[partition] = int(memory[name])
-            else:
+            elif start < end and self._keys:
+                yield Sighting(self._old_end(partition[1]), str(end))
                 yield Sighting(name, str(start))
+            else:  # Records that have no keys need not be read to be marked.
+                yield Sighting(name, str(end), mark="" if start < end else None)
+                starts[partition] = end
         if BEGUN not in memory:
             yield Sighting(BEGUN, "yes")
         reader.add(starts)
@@ -98,7 +118,10 @@ class TopicLookout:
     def _name(self, partition: int) -> str:
         return f"topic/{self._topic}/{partition}"
 
-    def _event(self, message: Message) -> EventRecord | None:
+    def _old_end(self, partition: int) -> str:
+        return f"old/{self._topic}/{partition}"
+
+    def _event(self, message: Message, is_old: bool) -> EventRecord | None:
         topic, number, offset = origin(message)
         if self._watch.key and message.value() is None:  # A deletion has no fields.
             return None
@@ -114,6 +137,8 @@ class TopicLookout:
                 }
             )
         except InputError as error:
+            if is_old:  # It was never to give an event.
+                return None
             self._passed_over += 1
             place = f"offset {offset} of {topic} [{number}]"
             self._complain(f"It passed over {counted(self._passed_over, 'record')}, the last at {place}: {error}.")

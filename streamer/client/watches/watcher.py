@@ -91,10 +91,13 @@ class Watcher:
         self._report()
 
     def _look(self) -> None:
-        sightings, published = self._lookout.look(self._ledger.memory), 0
+        sightings, published, marked = self._lookout.look(self._ledger.memory), 0, 0
         while not self.stop.is_set() and (batch := list(islice(sightings, BATCH))):
             self._ledger.commit(batch)
             published += sum(each.event is not None for each in batch)
+            marked += sum(each.mark is not None for each in batch)
+        if marked and self.watch.files:
+            log.info("Marked %s of %s as present.", counted(marked, "key"), self.watch.asset)
         if published and self.watch.files:
             log.info("Published %s for %s.", self.watch.asset, counted(published, "file"))
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
+from streamer.client.key_ranges import KeyRange
 from streamer.engine.explanation import LatestRun, NearMiss
 from streamer.messages.records import Row
 from streamer.times import Time
@@ -79,6 +80,11 @@ class AssetDetails(Asset):
     formerly: list[str]
     near_misses: list[NearMiss]
     events: list[Event] = Field(description="The latest few, newest first.")
+
+
+class KeyRanges(Page[KeyRange]):
+    asset: str
+    warnings: list[str] = Field(description="Why the ledger may not have all of the asset's keys.")
 
 
 class Trigger(BaseModel):

@@ -49,12 +49,29 @@ class ClearBody(ChangeBody):
     partition_key: str | None = None
 
 
-class BackfillBody(ChangeBody):
+class DoneBody(ChangeBody):
+    partition_keys: _Texts = []
+    skipped: bool = False
+
+
+class KeysBody(ChangeBody):
     partition_keys: _Texts = []
     from_partition: str | None = None
     to_partition: str | None = None
+
+
+class MarkBody(KeysBody):
+    assets: _Texts = Field(min_length=1)
+
+
+class SkipBody(KeysBody):
+    asset: str
+
+
+class BackfillBody(KeysBody):
     from_tick: str | None = None
     to_tick: str | None = None
+    missing: bool = False
     newest_first: bool = False
     downstream: bool = False
 
@@ -70,6 +87,7 @@ class FailedRunsBody(ChangeBody):
 
 class RetractBody(ClearBody):
     asset: str
+    downstream: bool = False
 
 
 _Body = TypeVar("_Body", bound=ChangeBody)
@@ -158,6 +176,13 @@ def fire_trigger(call: Call, name: str) -> Repair:
     return call.answer(client.fire(name, *body.partition_keys, **keywords))
 
 
+@router.post("/triggers/{name}/mark", **_change(DoneBody))
+def mark_trigger(call: Call, name: str) -> Repair:
+    """Each partition was done by hand: it has succeeded with no run, and its outlets are published, or `skipped`."""
+    client, body, keywords = call.read(DoneBody, "partition_keys")
+    return call.answer(client.mark_done(name, *body.partition_keys, **keywords))
+
+
 @router.post("/triggers/{name}/clear", **_change(ClearBody))
 def clear_trigger(call: Call, name: str) -> Repair:
     """Discards what waits, and what is remembered as fired."""
@@ -198,6 +223,20 @@ def cancel_runs(call: Call) -> Repair:
     """A pending run is never started, and a running one is ended."""
     client, body, keywords = call.read(RunsBody, "run_ids", "request_id")  # A repeat changes nothing anyway.
     return call.answer(client.cancel(*body.run_ids, **keywords))
+
+
+@router.post("/assets/mark", **_change(MarkBody))
+def mark_assets(call: Call) -> Repair:
+    """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""
+    client, body, keywords = call.read(MarkBody, "assets")
+    return call.answer(client.mark(*body.assets, **keywords))
+
+
+@router.post("/asset/skip", **_change(SkipBody))
+def skip_asset(call: Call) -> Repair:
+    """There is nothing new for these keys. One that is present stays so."""
+    client, _, keywords = call.read(SkipBody)
+    return call.answer(client.skip(**keywords))
 
 
 @router.post("/asset/retract", **_change(RetractBody))

@@ -143,9 +143,18 @@ ACTIONS = {
     ),
     "retract": Action(
         "Retract",
-        "Takes back what the asset said for a key, or without one, its events that had none.",
-        (FormField("asset", "Asset", "fixed"), _KEY),
-        lambda form: form.client.retract(form.required("asset"), form.values.get("partition_key"), **form.options),
+        "Takes back what the asset said for a key and the finer ones inside it, or without one, for no key.",
+        (
+            FormField("asset", "Asset", "fixed"),
+            _KEY,
+            FormField("downstream", "Also what was built from it", "checkbox"),
+        ),
+        lambda form: form.client.retract(
+            form.required("asset"),
+            form.values.get("partition_key"),
+            downstream="downstream" in form.values,
+            **form.options,
+        ),
     ),
     "replay": Action(
         "Replay", "Sends the message again, as it was.", (FormField("id", "Dead letter", "fixed"),), _replay

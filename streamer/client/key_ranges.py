@@ -1,0 +1,133 @@
+"""An asset's keys and their standings, as ranges where the keys are times."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
+
+from streamer import times
+from streamer.definitions.time_keys import TimeKey, read_time_key
+from streamer.engine.asset_commands import selected_keys
+from streamer.engine.ledger.entries import Entries, Entry
+from streamer.times import Time
+from streamer.wording import counted
+
+Span = tuple[TimeKey, TimeKey]
+_Series = list[tuple[TimeKey, str]]
+_CALENDAR_CYCLE = 4_800  # months, after which leap years repeat
+
+
+class KeyRange(TypedDict):
+    """Keys in a row that have one `standing`: present, skipped, retracted, in_doubt, or for a gap, missing.
+
+    Both ends are None for the events that had no key. `run_ids` are the failed runs that put the keys in doubt.
+    """
+
+    standing: str
+    from_partition: str | None
+    to_partition: str | None
+    count: int
+    updated_at: Time | None
+    run_ids: list[str]
+
+
+class AssetPartitions(TypedDict):
+    asset: str
+    ranges: list[KeyRange]
+    warnings: list[str]
+
+
+def read_span(first: str | None, last: str | None) -> Span | None:
+    """It refuses what `assets mark` would."""
+    selected_keys([], first, last)
+    start, end = (key and read_time_key(key) for key in (first, last))
+    return (start, end) if start and end else None
+
+
+def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple[list[KeyRange], str | None]:
+    """With a warning, if there are keys whose gaps cannot be told. A span without segments is for every segment."""
+    series, others = defaultdict[tuple[str, str, str], _Series](list), []
+    for key, entry in entries.items():
+        if entry.standing is None:
+            continue
+        time = read_time_key(key)
+        if time and time.grain and time.at(time.wall) == key:
+            series[time.series].append((time, key))
+        else:
+            others.append(key)
+    if span:
+        asked = span[0].series
+        chosen = {each: keys for each, keys in series.items() if asked in (each, ("", "", each[2]))}
+        lines = [_ranges(entries, keys, span) for _, keys in sorted(chosen.items())] or [_ranges(entries, [], span)]
+    else:
+        lines = [_ranges(entries, keys, None) for _, keys in sorted(series.items())]
+        lines.append(_range(key or None, entries[key]) for key in sorted(others))
+    left_out = ("present", "skipped") if only_missing else ("missing",)
+    rows = [row for line in lines for row in line if row["standing"] not in left_out]
+    if only_missing and not span and (keyed := list(filter(None, others))):
+        return (
+            rows,
+            f"Gaps show only between keys that are periods: not for {counted(len(keyed), 'key')} like {min(keyed)}.",
+        )
+    return rows, None
+
+
+def _ranges(entries: Entries, keys: _Series, span: Span | None) -> Iterator[KeyRange]:
+    keys.sort(key=lambda each: each[0].wall)
+    like = keys[0][0] if keys or not span else span[0]
+    start, end = (span[0].wall, span[1].end) if span else (like.wall, keys[-1][0].end)
+    return _joined(_with_gaps(entries, [each for each in keys if start <= each[0].wall < end], like, start, end))
+
+
+def _with_gaps(entries: Entries, keys: _Series, like: TimeKey, start: int, end: int) -> Iterator[KeyRange]:
+    for time, key in keys:
+        if start < time.wall:
+            yield _gap(like, start, time.wall)
+        yield _range(key, entries[key])
+        start = time.end
+    if start < end:
+        with suppress(OverflowError):  # The calendar's last period has no end.
+            yield _gap(like, start, end)
+
+
+def _joined(rows: Iterable[KeyRange]) -> Iterator[KeyRange]:
+    current = None
+    for row in rows:
+        if current and (current["standing"], current["run_ids"]) == (row["standing"], row["run_ids"]):
+            current["to_partition"], current["count"] = row["to_partition"], current["count"] + row["count"]
+            current["updated_at"] = max(current["updated_at"] or "", row["updated_at"] or "")
+            continue
+        if current:
+            yield current
+        current = row
+    if current:
+        yield current
+
+
+def _range(key: str | None, entry: Entry) -> KeyRange:
+    doubts = entry.doubts if entry.failures else {}
+    return {
+        "standing": entry.standing or "missing",
+        "from_partition": key,
+        "to_partition": key,
+        "count": 1,
+        "updated_at": times.iso(max(entry.event, entry.mark, entry.skip, entry.retraction, *doubts.values()).at),
+        "run_ids": list(doubts),
+    }
+
+
+def _gap(like: TimeKey, start: int, end: int) -> KeyRange:
+    assert like.grain is not None
+    # Months differ in length, but by too little to move the rounded count.
+    mean_length = like.grain.shift(0, _CALENDAR_CYCLE) / _CALENDAR_CYCLE
+    return {
+        "standing": "missing",
+        "from_partition": like.at(start),
+        "to_partition": like.at(like.grain.shift(end, -1)),
+        "count": round((end - start) / mean_length),
+        "updated_at": None,
+        "run_ids": [],
+    }

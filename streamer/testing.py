@@ -194,7 +194,8 @@ class _Simulation:
                 self._publish({"asset": outlet, "id": id, "partition_key": key}, at)
         if failed:
             self._failed[self._id(name)][run["run_id"]] = run
-        self._router.control(new_status(run["run_id"], name, "failed" if failed else "succeeded", at), at)
+        status = new_status(run["run_id"], name, "failed" if failed else "succeeded", at)
+        self._router.control(status | {"partition_key": run["partition_key"]}, at)
 
     def _advance(self, until: int) -> Iterator[Run | Notice]:
         for output in self._driver.advance(until):

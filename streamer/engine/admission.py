@@ -40,10 +40,8 @@ def admit(key: str, value: bytes) -> Any:
 
 def routed_size(definition: RoutedDefinition) -> int:
     """About how many bytes a trigger's definition takes on its way to its shard."""
-    # Its operands may be listed once more, as those that have history.
     pairs = [
         *definition["sources"].items(),
-        *((each, "") for each in definition["sources"]),
         *definition["renames"].items(),
         *definition["makes"].items(),
     ]

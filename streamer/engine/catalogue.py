@@ -60,6 +60,7 @@ class Catalogue:
         """Triggers that were removed, and have not been made again."""
         self._names: dict[str, AppliedName] = {}
         self._successors: dict[str, str] = {}
+        self._by_id: dict[str, str] = {}
         self._pending: dict[str, Applied | None] = {}
 
     def take(self, key: str | None, value: bytes | None) -> bool:
@@ -105,6 +106,7 @@ class Catalogue:
         named = {key.partition("/")[2] for key in changes if key.startswith(f"{keys.APPLIED_TRIGGER}/")}
         self.removed = (self.removed | named) - self.triggers.keys()
         self._names = {record["name"]: record for record in self.records.values() if "former_names" in record}
+        self._by_id = {each["id"]: name for name, each in self._names.items()}
         self._successors = {former: name for name, each in self._names.items() for former in each["former_names"]}
         self.pools = {record["name"]: record for record in self.records.values() if "slots" in record}
         declarations = [record for record in self.records.values() if "uri" in record]
@@ -148,6 +150,14 @@ class Catalogue:
         """The name under which its state is stored. It is the first that it had, unless that was taken."""
         named = self._names.get(self.current_name(trigger))
         return named["id"] if named else trigger
+
+    def ids_of(self, trigger: str) -> list[str]:
+        """Of the trigger that has this name, and of one that had it."""
+        names = (trigger, self._successors.get(trigger))
+        return [self.id_of(name) for name in names if name is not None and name in self.triggers]
+
+    def name_of(self, id: str) -> str:
+        return self._by_id.get(id, id)
 
     def patterns_of(self, name: str, as_written: str | None = None) -> list[str]:
         """The assets with a `match` that stands for this one, which goes by the name that it is listed under."""

@@ -75,6 +75,13 @@ def set_status(trigger: TriggerState, history: PastRuns, status: str, message: s
     history.status, history.message = status, message
 
 
+def follow_again(trigger: TriggerState, key: str, history: PastRuns) -> None:
+    """Its latest run was silent for so long that the partition settled, and is heard of after all."""
+    history.status, history.fired_at = "started", trigger.context.now
+    history.unfinished += _ENTRY.pack(history.run, 0)
+    trigger.runs.unfinished[history.run] = (*trigger.runs.unfinished.get(history.run, ()), key)
+
+
 def unfinished_runs(history: PastRuns) -> list[int]:
     return [number for number, _ in _ENTRY.iter_unpack(history.unfinished)]
 

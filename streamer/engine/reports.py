@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from streamer import times
 from streamer.engine.doubts import cast_doubts, expect_outputs, lift_doubts
-from streamer.engine.history import has_started, note_status
+from streamer.engine.history import follow_again, has_started, note_status
 from streamer.engine.partition.transitions import index, settle
+from streamer.engine.partition.waking import history_of, peek
 from streamer.engine.runs import end_run
 from streamer.engine.sla import note_succeeded
 from streamer.engine.trigger import TriggerState
@@ -15,6 +16,10 @@ from streamer.messages.records import Instruction
 
 def take_report(trigger: TriggerState, report: Instruction) -> None:
     """A router of 0.1.0 sent only final statuses, and did not say which."""
+    if (key := report["partition_key"]) and (number := trigger.number_of(report["id"])) not in trigger.runs.unfinished:
+        partition = peek(trigger, key)
+        if partition and partition.history and (partition.history.run, partition.history.status) == (number, "fired"):
+            follow_again(trigger, key, history_of(trigger, key)[1])
     take_status(trigger, report["id"], report["status"] or "succeeded", report["reason"] or "")
 
 

@@ -107,7 +107,7 @@ def merged(drafts: Sequence[Draft]) -> Draft:
     """One run for several partitions. An event that counted for more than one of them is in it once."""
     if len(drafts) == 1:
         return drafts[0]
-    arrivals = sorted((event for each in drafts for event in each.events), key=attrgetter("sequence"))
+    arrivals = sorted((event for each in drafts for event in each.events), key=attrgetter("at", "sequence"))
     events: dict[object, Arrival] = {}
     for event in arrivals:
         events.setdefault((event.operand, event.asset, event.id or event.sequence, event.partition_key), event)

@@ -33,6 +33,8 @@ class _Packed(NamedTuple):
     """Its place among the keys that are no times. 0 for a time."""
     anchor: int
     logical_date: int
+    run: int
+    """The number of its latest run, if nobody has reported the end of that."""
 
 
 class Settled:
@@ -74,6 +76,8 @@ class Settled:
         packed = _read(block, key, block["rows"].split("\n")[found[1]])
         partition = partition_from(key, keys.READINESS.decode(packed.shape))
         _move(partition, packed.anchor, packed.logical_date)
+        if partition.history:
+            partition.history.run = packed.run
         return partition
 
     def add(self, partition: Partition, place: int) -> Changed:
@@ -81,7 +85,10 @@ class Settled:
         anchor = min((anchor for _, anchor in partition.rollups or ()), default=0)
         logical_date = (partition.logical_date or 0) // SECOND
         _move(partition, -anchor, -logical_date)
-        packed = _Packed(partition.key, encode_partition(partition), place, anchor, logical_date)
+        run = 0
+        if partition.history:
+            run, partition.history.run = partition.history.run, 0
+        packed = _Packed(partition.key, encode_partition(partition), place, anchor, logical_date, run)
         position = bisect_right(self._lowest, packed.key)
         lowest = self._lowest[position - 1] if position else ""
         block = _with(self._blocks.get(lowest), [packed])
@@ -141,8 +148,8 @@ def _move(partition: Partition, anchor: int, logical_date: int) -> None:
 
 
 def _read(block: SettledBlock, key: str, row: str) -> _Packed:
-    shape, place, anchor, from_anchor, *_ = (*(int(each, 16) for each in row.split()), 0, 0, 0)
-    return _Packed(key, block["shapes"][shape], place, anchor, anchor + from_anchor)
+    shape, place, anchor, from_anchor, run, *_ = (*(int(each, 16) for each in row.split()), 0, 0, 0, 0)
+    return _Packed(key, block["shapes"][shape], place, anchor, anchor + from_anchor, run)
 
 
 def _unpack(block: SettledBlock) -> list[_Packed]:
@@ -157,7 +164,7 @@ def _with(block: SettledBlock | None, added: Iterable[_Packed]) -> SettledBlock:
     for each in added:
         if each.shape not in shapes:
             shapes.append(each.shape)
-        numbers = [shapes.index(each.shape), each.place, each.anchor, each.logical_date - each.anchor]
+        numbers = [shapes.index(each.shape), each.place, each.anchor, each.logical_date - each.anchor, each.run]
         while len(numbers) > 1 and not numbers[-1]:
             numbers.pop()
         listed.append(f"{each.key}\0")

@@ -212,7 +212,10 @@ class Shard:
             follow_sla(trigger)
         self.adopt(trigger)
         rebuild_links(trigger)
-        start_recall(trigger, changes, instruction["operands"])
+        operands = sorted(trigger.sources)
+        start_recall(
+            trigger, changes, [operands[place] for place in instruction["in_ledger"]] or instruction["operands"]
+        )
         self.context.journal.definitions.add(name)
         trigger.changed()
 

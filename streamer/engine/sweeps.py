@@ -9,8 +9,8 @@ from streamer.definitions.conditions import SCHEDULE
 from streamer.engine.history import mark_late
 from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
-from streamer.engine.partition.knowledge import conclude
-from streamer.engine.partition.memory import recount
+from streamer.engine.partition.knowledge import conclude, conclude_soon
+from streamer.engine.partition.memory import drop_unused_periods, recount
 from streamer.engine.partition.settling import pack_if_quiet, time_of
 from streamer.engine.partition.transitions import drop_waiting, forget, index, requeue, settle, take
 from streamer.engine.partition.waking import history_of, unpack
@@ -181,6 +181,9 @@ def _adapt(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     if partition.history and partition.history.late and not plan.sla:
         mark_late(trigger, history_of(trigger, key)[1], False)
     recount(trigger, partition)
+    drop_unused_periods(trigger, partition)
+    if partition.known and sweep["dropped"]:  # What is left of its condition may be all skipped.
+        conclude_soon(trigger, partition, has_skips=True)
     settle(trigger, partition)
     if partition.ready_order:
         trigger.changed(partition)  # Whether it is queued may not have been kept up.
@@ -201,7 +204,6 @@ def _remove(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
 def _drop(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     sweep["count"] += partition.waiting_events()
     drop_waiting(trigger, partition)
-    recount(trigger, partition)
     settle(trigger, partition)
 
 

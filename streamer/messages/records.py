@@ -146,6 +146,7 @@ class Instruction(_Order):
     arrived_at: int
     definition: RoutedDefinition | None
     status: str | None
+    in_ledger: Sequence[int]
 
 
 @final

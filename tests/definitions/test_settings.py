@@ -62,7 +62,7 @@ def test_every_setting_reaches_the_plan_and_survives_storage():
 def test_defaults():
     plan = plan_of(when="a")
     assert (plan.partitioned, plan.operands["a"].mapper, plan.on_repeat) == (False, None, "rearm")
-    assert (plan.run_timeout, plan.retention, plan.params, plan.debounce) == (DAY, 30 * DAY, "{}", None)
+    assert (plan.run_timeout, plan.retention, plan.params, plan.debounce) == (DAY, None, "{}", None)
     assert plan_of(schedule=DAILY_PARTITION).operands["schedule"].mapper.document["kind"] == "identity"
     assert plan_of(when="a", partition_by="identity").on_repeat == "refire"
     assert plan_of(when="a", partition_by=rollup(2)).on_repeat == "rearm"
@@ -71,7 +71,7 @@ def test_defaults():
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ({"when": "a&b"}, {"when": ["s3://lake/a", "b"], "retention": "P30D", "debounce": "0s", "params": {}}),
+        ({"when": "a&b"}, {"when": ["s3://lake/a", "b"], "debounce": "0s", "params": {}}),
         ({"when": "R&D spend"}, {"when": "'R&D spend'"}),
         ({"schedule": "0 6 * * *"}, {"when": "schedule", "schedule": {"kind": "cron", "cron": "0 6 * * *"}}),
         (

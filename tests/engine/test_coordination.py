@@ -101,6 +101,7 @@ def test_its_own_run_timeout_bounds_the_wait_and_upstream_gets_no_notice():
     script = [at("00:30", pause="up"), event("01:00", "a", "2026-04-01"), event("02:00", "c", "2026-04-01")]
 
     assert brief(told(triggers, *script, at("05:00", resume="up"))) == [
+        "04:00 overdue 2026-04-01",
         "04:00 assets 2026-04-01",
         "05:00 assets 2026-04-01",
     ]

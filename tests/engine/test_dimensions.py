@@ -113,17 +113,20 @@ def test_explain_says_which_hours_of_which_region_are_missing():
         story.event(1, "a", f"2026-03-01T{hour:02}|eu")
 
     assert story.explain(2, "2026-03-01|all")["condition"]["members"] == {
+        "skipped": 0,
+        "in_doubt": 0,
         **{"present": 20, "needed": 48, "total": 48},
         "missing": ["eu (2026-03-01T20 to 2026-03-01T23)", "us (2026-03-01T00 to 2026-03-01T23)"],
     }
     assert story.explain(2, "2026-03-02|all")["condition"]["members"]["total"] == 48
 
 
-def test_a_week_starts_on_the_day_given_and_changing_that_drops_what_waits():
+def test_a_week_starts_on_the_day_given_and_changing_that_keeps_what_waits():
     sunday, saturday = (defined(rollup({"kind": "start_of_week", "week_start": day}, "week")) for day in ("sun", "sat"))
-    assert play(sunday, *days("2026-03-01", 8), {"apply": saturday}) == [
+    # The week from Saturday the 7th has that day as history, and the 8th as news.
+    assert play(sunday, *days("2026-03-01", 8), {"apply": saturday}, *days("2026-03-09", 5)) == [
         (7, "2026-03-01", "assets"),
-        (9, "2026-03-08", "expired"),
+        (14, "2026-03-07", "assets"),
     ]
 
 

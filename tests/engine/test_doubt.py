@@ -174,3 +174,20 @@ def test_downstream_takes_back_a_chain_from_that_day_on_and_one_correction_rebui
 
     assert brief(runs, "t")[3:] == [f"07:00 assets {D2}", f"07:10 assets {D3}"]
     assert brief(runs, "u") == [f"06:00 assets {D1}", f"07:10 assets {D2}", f"07:20 assets {D3}"]
+
+
+def test_a_failure_that_is_reported_after_its_partition_has_settled_still_counts():
+    script = [*SPOILT[:3], at("2026-07-01T00:00", finish="build", failed=True), event("2026-07-01T01:00", "c", D1)]
+
+    messages = told(
+        {"build": BUILD, "t": READER}, *script, at("2026-07-01T02:00", rerun="build"), until="2026-07-02T00:00"
+    )
+
+    assert (brief(messages, "build")[-1], brief(messages, "t")) == (f"02:00 rerun {D1}", [])
+
+
+def test_a_retraction_cancels_a_run_that_used_up_history():
+    script = [at("00:30", mark="b", partition_key=D1), event("01:00", "c", D1, "c1")]
+    script += [at("02:00", retract="b", partition_key=D1), event("03:00", "b", D1, "b1")]
+
+    assert ids(told({**READER, "on_repeat": "rearm"}, *script)[-1]) == ["c1", "b1"]

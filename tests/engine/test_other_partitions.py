@@ -54,7 +54,7 @@ def test_each_period_of_a_rollup_needs_its_own_min_count():
     assert brief(runs) == ["05:00 assets 2026-04-02"]
 
 
-def test_a_partition_with_only_earlier_events_is_ahead_then_waits_then_is_dropped():
+def test_a_partition_with_only_earlier_events_is_ahead_then_waits_whatever_the_retention():
     story = Story(**shifted({"from": -2, "to": 0}, retention="1h")).event(1, "a", "2026-04-22")
 
     assert story.trigger(2).ahead == {"2026-04-23", "2026-04-24"}
@@ -62,17 +62,21 @@ def test_a_partition_with_only_earlier_events_is_ahead_then_waits_then_is_droppe
     assert story.explain(2, "2026-04-23")["condition"]["members"]["missing"] == ["2026-04-21", "2026-04-23"]
     assert story.explain(2, "2026-04-22")["condition"]["members"]["missing"] == ["2026-04-20 to 2026-04-21"]
     assert story.trigger(18 * 60).ahead == {"2026-04-24"}
-    assert list(story.trigger(19 * 60).waiting) == ["2026-04-22", "2026-04-24"]
+    assert list(story.trigger(19 * 60).waiting) == ["2026-04-22", "2026-04-23", "2026-04-24"]
 
 
-def test_changing_the_offsets_drops_what_waits_and_moving_the_first_partition_may_fire():
+def test_changing_the_offsets_keeps_what_waits_and_moving_the_first_partition_may_fire():
     def changed(**settings):
         applied = {"assets": ["a"], "triggers": {"t": shifted(**settings)}}
         return brief(told(shifted([-1, 0]), event("01:00", "a", "2026-04-02"), at("02:00", apply=applied)))
 
-    assert changed(offsets=[-2, 0]) == ["02:00 expired 2026-04-02", "02:00 expired 2026-04-03"]
+    assert changed(offsets=[-2, 0]) == []
+    assert changed(offsets=[0]) == ["02:00 assets 2026-04-02"]
     assert changed(offsets=[-1, 0], first_partition="2026-04-02") == ["02:00 assets 2026-04-02"]
-    assert changed(offsets=[-1, 0], first_partition="2026-04-03") == ["02:00 expired 2026-04-02"]
+    assert changed(offsets=[-1, 0], first_partition="2026-04-03") == [
+        "02:00 expired 2026-04-02",
+        "02:00 expired 2026-04-03",
+    ]
 
 
 def test_no_tick_opens_a_partition_before_the_first():

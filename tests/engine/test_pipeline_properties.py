@@ -3,6 +3,7 @@
 import pytest
 
 from streamer import times
+from streamer.engine import backfills
 from streamer.engine.explain import explain_partition, explain_trigger
 from streamer.messages import keys
 from streamer.messages.control import new_command, new_status
@@ -54,7 +55,8 @@ def test_a_pool_is_never_exceeded_and_nothing_stays_held_once_every_run_has_ende
     for _ in range(500):
         list(driver.advance(now))
         triggers = driver.shard.triggers.values()
-        if not any(each.runs.active or each.backfills or held(each) for each in triggers):
+        # A chain's backfill that has stopped at a failure waits for a person, and holds nothing.
+        if not any(each.runs.active or backfills.current(each) or held(each) for each in triggers):
             break
         now += 10 * times.MINUTE
         list(driver.advance(now))

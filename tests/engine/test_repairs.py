@@ -34,7 +34,8 @@ def test_a_failure_that_a_later_run_has_followed_is_not_rerun():
 def test_a_retraction_forgets_its_own_ids_and_version_but_not_those_of_others():
     trigger = DAILY | {"when": "a & b", "inputs": {"a": {"changed": "v"}}}
     both = [("a", "a1"), ("b", "b1")]
-    script = [*(event("01:00", asset, KEY, id, v=1) for asset, id in both), at("02:00", retract="a", partition_key=KEY)]
+    script = [*(event("01:00", asset, KEY, id, v=1) for asset, id in both), at("01:30", finish="t")]
+    script += [at("02:00", retract="a", partition_key=KEY)]
 
     messages = told(trigger, *script, *(event("03:00", asset, KEY, id, v=1) for asset, id in both * 2))
 

@@ -125,7 +125,7 @@ def test_a_rename_keeps_ids_members_and_the_latest_event():
     script = [
         *(event("01:00", "a", "2026-04-01T00", "first"), event("01:00", "b", id="table")),
         *(at("02:00", apply=renamed), at("02:30", apply=renamed | {"assets": ["x", "y"]})),
-        *(event("03:00", "x", "2026-04-01T05", "first"), event("04:00", "x", "2026-04-01T01", "second")),
+        *(event("03:00", "x", "2026-04-01T00", "first"), event("04:00", "x", "2026-04-01T01", "second")),
     ]
 
     (run,) = told(triggers("a", "b"), *script)

@@ -70,6 +70,11 @@ def test_a_stored_shard_goes_on_as_its_writer_would_have(golden):
     story.route(router, values(golden["later_inputs"]), golden["stop"])
     journal = feed(shard, flush(router, golden["end"]))
     assert offset == len(golden["signals"])
+    if golden["format"] == 2:  # The one change since: `wait_for_upstream` now says when it gives up.
+        (added,) = [
+            each for each in journal.outputs if (each[1]["trigger"], each[1].get("kind")) == ("joined", "overdue")
+        ]
+        journal.outputs.remove(added)
     assert_same_outputs(journal, golden["later_outputs"])
     assert journal.outcomes["each", "duplicate"] == 1
     assert [run["events"][-1]["id"] for _, run in journal.outputs if run["trigger"] == "every_region"] == ["regions-4"]

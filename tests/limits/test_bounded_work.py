@@ -248,7 +248,7 @@ def test_of_many_near_misses_the_latest_are_shown():
     router = applied({"assets": [uri]}).router
     for number in range(50):
         router.event(record_from_fields({"asset": f"{uri}/part-{number}", "id": "1"}), NOW + number)
-    activity = {key.partition("/")[2]: value for key, value in router.take_changes()}
+    activity = {key.partition("/")[2]: value for key, value in router.take_changes() if key.startswith("asset/")}
     misses = Assets(SimpleNamespace(catalogue=router.catalogue, activity=activity)).near_misses([uri])
     assert [(miss["asset"], miss["meant"]) for miss in misses] == [(f"{uri}/part-{n}", uri) for n in range(49, 29, -1)]
 

@@ -61,7 +61,9 @@ def test_signals_that_are_joined_from_parts(record):
     inputs = [
         signals.encode_instruction(each)
         if "action" in each
-        else signals.encode_matched(each)
+        else signals.encode_fact(each)
+        if "kind" in each
+        else signals.MATCHED_BRANCH + signals.encode_matched(each)
         if "own_asset" in each
         else signals.EVENT_BRANCH + signals.encode_event(each)
         for each in record["inputs"]

@@ -30,6 +30,15 @@ STORED = {
     keys.TICKET: stored.Ticket,
     keys.UPSTREAM: stored.UpstreamWork,
     keys.RERUN: stored.RunRequest,
+    keys.APPLIED_NAME: stored.AppliedName,
+    keys.LEDGER: stored.LedgerStatus,
+    keys.LEDGER_ASSET: stored.LedgerAsset,
+    keys.RECALL: stored.RecallRequest,
+    keys.EVENT: records.MatchedEvent,
+    keys.MARK: stored.LedgerFact,
+    keys.MOVED: stored.MovedArrival,
+    keys.SEEN_IDS: stored.SeenIdsRecord,
+    keys.SETTLED: stored.SettledBlock,
 }
 TYPED = {each: get_args(each.__orig_class__)[0] for each in vars(formats).values() if isinstance(each, formats.Format)}
 TYPED |= {word.codec: record for word, record in STORED.items()}

@@ -37,12 +37,18 @@ def learn(trigger: TriggerState, operand: str, target: Target, known: Known, end
         partition.doubts = without(partition.doubts, operand, members)
     if not known.is_skipped:
         unskip(trigger, partition)
-    elif trigger.recall:
-        trigger.recall["has_skips"] = True
     _refresh(trigger, partition, operand, members)
-    if trigger.recall is None and not partition.waiting:
-        conclude(trigger, partition, has_skips=known.is_skipped)
+    conclude_soon(trigger, partition, has_skips=known.is_skipped)
     settle(trigger, partition)
+
+
+def conclude_soon(trigger: TriggerState, partition: Partition, has_skips: bool) -> None:
+    """While history is still coming, that is left to the sweep which follows it."""
+    if trigger.recall:
+        trigger.recall["has_skips"] |= has_skips
+        trigger.changed()
+    elif not partition.waiting:
+        conclude(trigger, partition, has_skips)
 
 
 def conclude(trigger: TriggerState, partition: Partition, has_skips: bool) -> None:
@@ -100,6 +106,10 @@ def with_doubt(doubts: Iterable[Doubt], doubt: Doubt) -> tuple[Doubt, ...]:
 
 def add_doubt(trigger: TriggerState, operand: str, target: Target, doubt: Doubt) -> None:
     partition, members = _partition_for(trigger, target), target.members or NO_MEMBERS
+    # A doubt from the ledger may come after the news that ends it.
+    later = (each for each in partition.waiting.get(operand, ()) if each.last_at > doubt["at"])
+    if not (members := tuple({*members}.difference(*(each.members or NO_MEMBERS for each in later)))):
+        return
     partition.doubts = partition.doubts or {}
     if sum(map(len, partition.doubts.values())) > _NAMED_DOUBTS:
         doubt = {**doubt, "run_id": "", "partition_key": ""}
@@ -118,8 +128,7 @@ def lift_doubt(trigger: TriggerState, operand: str, target: Target, id: int) -> 
         doubts[member] = tuple(each for each in doubts[member] if each["id"] != id)
     partition.doubts = without(partition.doubts, operand, [each for each in members if not doubts.get(each)])
     _refresh(trigger, partition, operand, members)
-    if trigger.recall is None and not partition.waiting:
-        conclude(trigger, partition, has_skips=True)
+    conclude_soon(trigger, partition, has_skips=partition.known is not None)
     settle(trigger, partition)
 
 

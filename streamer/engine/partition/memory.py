@@ -70,6 +70,20 @@ def progress_of(partition: Partition, operand: str, period: Period) -> Progress:
     return progress
 
 
+def is_in_use(partition: Partition, operand: str, progress: Progress) -> bool:
+    assert progress.period is not None
+    known = partition.known_of(operand)
+    return bool(progress.waiting or progress.consumed or (known and not progress.period.members.isdisjoint(known)))
+
+
+def drop_unused_periods(trigger: TriggerState, partition: Partition) -> None:
+    """After `recount`."""
+    rollups = partition.rollups or {}
+    for place in [place for place, progress in rollups.items() if not is_in_use(partition, place[0], progress)]:
+        del rollups[place]
+        trigger.changed(partition)
+
+
 def recount(trigger: TriggerState, partition: Partition) -> None:
     """Work the rollups out afresh from its news, its history and its doubts."""
     if not partition.rollups:
@@ -96,6 +110,12 @@ def recount(trigger: TriggerState, partition: Partition) -> None:
 
 def remember(trigger: TriggerState, partition: Partition, operands: Iterable[str]) -> None:
     """These operands' arrivals have been consumed."""
+    if partition.key and partition.known and not trigger.remembers:
+        # It no longer counts, but a retraction has to know that this run used it.
+        operands = [*operands, *partition.known]
+        for (operand, _), progress in (partition.rollups or {}).items():
+            assert progress.period is not None
+            progress.consumed.update(progress.period.members.intersection(partition.known_of(operand)))
     if partition.key or trigger.remembers:
         partition.consumed = in_order(frozenset([*partition.consumed, *operands]))
     if partition.rollups:

@@ -62,10 +62,10 @@ def _pack(trigger: TriggerState, partition: Partition) -> None:
 def _outcome(history: PastRuns | None) -> PastRuns | None:
     if history is None or not (history.status or history.succeeded or history.retracted):
         return None
-    # A run that nobody has reported on for so long is no longer followed.
-    status = "fired" if history.status in ("pending", "started") else history.status
+    # A run that nobody has reported on for so long keeps only its number, in case somebody still does.
+    run, status = (history.run, "fired") if history.status in ("pending", "started", "fired") else (0, history.status)
     by_hand = ByHand(is_done=True) if history.by_hand and history.by_hand.is_done else None
-    return PastRuns(status=status, succeeded=history.succeeded, retracted=history.retracted, by_hand=by_hand)
+    return PastRuns(run, status=status, succeeded=history.succeeded, retracted=history.retracted, by_hand=by_hand)
 
 
 def _forget_oldest(trigger: TriggerState) -> None:

@@ -25,8 +25,15 @@ from streamer import limits
 from streamer.definitions.mappers.targets import Target
 from streamer.engine import readiness
 from streamer.engine.history import forget_history, note_run
-from streamer.engine.partition.memory import progress_of, remember, shelve_ids, supersede
-from streamer.engine.rollups import Progress
+from streamer.engine.partition.memory import (
+    drop_unused_periods,
+    is_in_use,
+    progress_of,
+    recount,
+    remember,
+    shelve_ids,
+    supersede,
+)
 from streamer.engine.runs import emit_run
 from streamer.engine.seen_ids import CHUNK_BYTES
 from streamer.engine.state import NO_MEMBERS, Arrival, Partition, PastRuns, State
@@ -48,7 +55,7 @@ TRANSITIONS: dict[str, dict[State, State]] = {
 }
 """By cause, each state that it can happen in, and the state that follows."""
 
-_BY_SEQUENCE = attrgetter("sequence")
+_BY_ARRIVAL = attrgetter("at", "sequence")  # News that is moved or given back has a later number than its time.
 
 
 def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target: Target, digest: bytes = b"") -> None:
@@ -133,15 +140,9 @@ def withdraw_oldest(trigger: TriggerState, partition: Partition, operand: str) -
         progress = partition.rollups[operand, arrival.anchor]
         progress.remove(arrival.members)
         progress.refresh(arrival.members, trigger.remembers, partition.known_of(operand), partition.doubts_of(operand))
-        if not (progress.waiting or _remembers_any(partition, operand, progress)):
+        if not is_in_use(partition, operand, progress):
             del partition.rollups[operand, arrival.anchor]
     return arrival
-
-
-def _remembers_any(partition: Partition, operand: str, progress: Progress) -> bool:
-    return bool(
-        progress.consumed or (progress.period and not progress.period.members.isdisjoint(partition.known_of(operand)))
-    )
 
 
 def drop_arrivals(
@@ -161,13 +162,13 @@ def drop_arrivals(
 def drop_waiting(trigger: TriggerState, partition: Partition) -> None:
     for operand in list(partition.waiting):
         take(trigger, partition, operand)
-    if partition.rollups:
-        rollups = partition.rollups.items()
-        partition.rollups = {place: each for place, each in rollups if _remembers_any(partition, place[0], each)}
+    recount(trigger, partition)
+    drop_unused_periods(trigger, partition)
 
 
 def forget(trigger: TriggerState, partition: Partition) -> None:
-    drop_waiting(trigger, partition)
+    for operand in list(partition.waiting):
+        take(trigger, partition, operand)
     del trigger.idle[partition.key]
     if partition.history:
         forget_history(trigger, partition.key, partition.history)
@@ -311,7 +312,7 @@ def consume(trigger: TriggerState, partition: Partition) -> Draft:
         run.events = list(chain.from_iterable(partition.waiting.values()))
         partition.waiting.clear()
         _taken(trigger, partition, run.events)
-    run.events.sort(key=_BY_SEQUENCE)
+    run.events.sort(key=_BY_ARRIVAL)
     if is_overdue:
         run.reason = "deadline"
     if partition.key:

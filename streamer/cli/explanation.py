@@ -9,7 +9,7 @@ from rich.tree import Tree
 from streamer import times
 from streamer.cli.output import STATUS_STYLES, cell, short_time
 from streamer.definitions.conditions import SCHEDULE
-from streamer.engine.explain import run_in_words
+from streamer.engine.explain_status import run_in_words
 from streamer.engine.explanation import (
     Branch,
     Explanation,
@@ -118,19 +118,33 @@ def _grow(parent: Tree, node: Branch | Operand, marks: _Marks) -> None:
     if node["members"] and (ranges := node["members"]["missing"]):
         more = f", and {len(ranges) - _RANGES:,} more" if len(ranges) > _RANGES else ""
         leaf.add(Text(f"missing {cell(ranges[:_RANGES])}{more}"))
+    for doubt in node["doubts"][:_RANGES]:
+        key = f" for {doubt['partition_key']}" if doubt["partition_key"] else ""
+        run = f"the run {doubt['run_id']}" if doubt["run_id"] else "a run"
+        leaf.add(Text(_words(f"in doubt since {doubt['since']}: {run}{key} did not succeed"), "red"))
+    if node["doubts"][_RANGES:]:
+        leaf.add(Text("... and through more runs. --upstream lists them.", "red"))
 
 
 def _progress(leaf: Operand) -> str:
     facts = []
     if leaf["consumed"]:
-        facts.append(f"still met from the run at {leaf['since']}")
+        facts.append(f"history, still met from {f'the run at {at}' if (at := leaf['since']) else 'an earlier run'}")
+    elif leaf["met_by"] == "skipped":
+        facts.append("skipped: there is nothing new")
+    elif leaf["met_by"]:
+        facts.append(f"{leaf['met_by']}, met since {leaf['since']}" if leaf["since"] else f"met by {leaf['met_by']}")
     elif leaf["met"]:
-        facts.append(f"met since {leaf['since']}" if leaf["since"] else "nothing to wait for")
+        facts.append("nothing to wait for")
     if leaf["needed_events"]:
         facts.append(f"{leaf['events']:,} of {counted(leaf['needed_events'], 'event')}")
     elif (members := leaf["members"]) and members["total"]:
         needed = f", {members['needed']:,} needed" if members["needed"] < members["total"] else ""
         facts.append(f"{members['present']:,} of {counted(members['total'], 'member')}{needed}")
+        facts += [f"{members['skipped']:,} skipped"] if members["skipped"] else []
+        facts += [f"{members['in_doubt']:,} in doubt"] if members["in_doubt"] else []
+    elif leaf["doubts"]:
+        facts.append("in doubt" + (f", with {counted(leaf['events'], 'event')} waiting" if leaf["events"] else ""))
     elif leaf["events"] > 1:
         facts.append(f"{counted(leaf['events'], 'tick' if leaf['operand'] == SCHEDULE else 'event')} waiting")
     elif not leaf["met"]:
@@ -175,7 +189,10 @@ def _facts(explanation: Explanation | PartitionedExplanation) -> list[tuple[str,
     for backfill in explanation["backfills"]:
         is_listed = backfill["to"] == times.iso(0)
         dates = "listed partitions" if is_listed else short_time(f"{backfill['from']} to {backfill['to']}")
-        facts.append(("backfill", f"{dates}, {backfill['fired']:,} fired so far", ""))
+        text = f"{dates}, {backfill['fired']:,} fired so far"
+        if run_id := backfill["stopped_by"]:
+            text += f"; stopped by the run {run_id}, and goes on once that is repaired"
+        facts.append(("backfill", text, "red" if run_id else ""))
     if last := explanation["last_run"]:
         key = f" for {last['partition_key']}" if last["partition_key"] else ""
         total = f"{counted(explanation['runs'], 'run')} in all"

@@ -19,6 +19,7 @@ STATUS_STYLES = {
     **dict.fromkeys(("waiting", "idle", "pending", "cancelled", "retracted"), "yellow"),
     **dict.fromkeys(("held", "started"), "cyan"),
     **dict.fromkeys(("fired", "succeeded"), "green"),
+    "skipped": "dim",
 }
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -15,6 +15,7 @@ from streamer.definitions.mappers.base import some_of
 _SIBLINGS = 3
 _DEEPEST = 12
 _CAUSES = 20
+_UNANNOUNCED = ("source", "unannounced")
 
 
 def draw_upstream(console: Console, upstream: Upstream) -> None:
@@ -48,9 +49,11 @@ def draw_upstream(console: Console, upstream: Upstream) -> None:
         console.print(_cause(cause))
     if causes[_CAUSES:]:
         console.print(f"  ... and {len(causes) - _CAUSES:,} more. --json lists them all.")
-    if repairs := list(dict.fromkeys(cause["repair"] for cause in causes[:_CAUSES] if cause["repair"])):
-        console.print(Text("\nTo repair:", "bold"))
-        console.print(Text("\n".join(f"  {cell(each)}" for each in repairs)))
+    for heading, is_mark in (("To repair:", False), ("If the data exists, but was never announced:", True)):
+        chosen = (each["repair"] for each in causes[:_CAUSES] if (each["kind"] in _UNANNOUNCED) == is_mark)
+        if repairs := list(dict.fromkeys(filter(None, chosen))):
+            console.print(Text(f"\n{heading}", "bold"))
+            console.print(Text("\n".join(f"  {cell(each)}" for each in repairs)))
     for note in upstream["notes"]:
         console.print(Text(cell(note), "yellow"))
 

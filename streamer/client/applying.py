@@ -61,20 +61,36 @@ class Difference:
     dropped_events: Mapping[str, int] = field(default_factory=dict)
     """In a preview, how many waiting events each changed or removed trigger would lose."""
 
+    @property
+    def renamed(self) -> dict[str, str]:
+        """The old name of each trigger that is renamed, by its new one."""
+        named = (each for each in self.changes.values() if each and "former_names" in each)
+        return {each["name"]: each["former_names"][-1] for each in named if each["former_names"]}
+
     def rows(self) -> list[Row]:
         rows = [_row("add", "topic", topic) for topic in self.new_topics]
         before = self.catalogue.event_topics
         rows += [_row("add", "event_topic", topic) for topic in self.event_topics if topic not in before]
         rows += [_row("remove", "event_topic", topic) for topic in before if topic not in self.event_topics]
+        renamed = {_trigger_key(name): _trigger_key(old) for name, old in self.renamed.items()}
         for key, new in sorted(self.changes.items()):
-            old = self.catalogue.records.get(key)
+            if key.startswith(f"{keys.APPLIED_NAME}/") or key in renamed.values():
+                continue
+            old = self.catalogue.records.get(renamed.get(key, key))
             either = new or self.catalogue.records[key]
-            action = "remove" if new is None else "add" if old is None else "change"
+            action = "rename" if key in renamed else "remove" if new is None else "add" if old is None else "change"
             kind = key.partition("/")[0].removeprefix("applied-")
             rows.append(_row(action, kind, either["name"], either["project"], _fields(old, new) if old and new else {}))
-            if kind == "trigger" and either["name"] in self.dropped_events:
-                rows[-1]["dropped_events"] = self.dropped_events[either["name"]]
+            if old and key in renamed:
+                rows[-1]["formerly"] = old["name"]
+                rows[-1]["fields"].pop("formerly", None)
+            if old and kind == "trigger" and old["name"] in self.dropped_events:
+                rows[-1]["dropped_events"] = self.dropped_events[old["name"]]
         return rows
+
+
+def _trigger_key(name: str) -> str:
+    return f"{keys.APPLIED_TRIGGER}/{name}"
 
 
 def _row(action: str, kind: str, name: str, project: str | None = None, fields: Mapping[str, object] = {}) -> Row:
@@ -82,7 +98,10 @@ def _row(action: str, kind: str, name: str, project: str | None = None, fields: 
 
 
 def _fields(old: Applied, new: Applied) -> Row:
-    before, after = (json.loads(each["document"]) if "document" in each else each for each in (old, new))
+    before, after = (
+        {**json.loads(each["document"]), "project": each["project"]} if "document" in each else each
+        for each in (old, new)
+    )
     changed = [name for name in sorted(before.keys() | after.keys()) if before.get(name) != after.get(name)]
     return {name: {"from": masked_data(before.get(name)), "to": masked_data(after.get(name))} for name in changed}
 
@@ -90,8 +109,9 @@ def _fields(old: Applied, new: Applied) -> Row:
 def preview(connection: Connection, request: Request) -> Difference:
     """What `apply` would do. It raises what `apply` would, and writes nothing."""
     difference = _difference(connection, Topics(connection), request)
-    plans = request.definitions.plans if request.definitions else {}
-    changed = [name for name in difference.catalogue.triggers if f"{keys.APPLIED_TRIGGER}/{name}" in difference.changes]
+    plans = dict(request.definitions.plans) if request.definitions else {}
+    plans |= {old: plans[name] for name, old in difference.renamed.items()}
+    changed = [name for name in difference.catalogue.triggers if _trigger_key(name) in difference.changes]
     assets = (each for each in difference.changes.values() if each and "uri" in each)
     renames = difference.catalogue.formerly | {each["name"]: each["formerly"] for each in assets if each["formerly"]}
     operands = (operand for name in changed for operand in difference.catalogue.triggers[name]["operands"])
@@ -147,7 +167,9 @@ def _store(connection: Connection, transactor: Transactor, difference: Differenc
 def _landmarks(connection: Connection, difference: Difference) -> dict[str, list[Header]]:
     """A new trigger's record says where its runs begin, so that its runner need not read the others' history."""
     catalogue, names = difference.catalogue, connection.names
-    known = {f"{keys.APPLIED_TRIGGER}/{name}" for name in (*catalogue.triggers, *catalogue.removed)}
+    # The runs of a removed trigger go to whoever has its name next, but not those of a renamed one.
+    removed = (name for name in catalogue.removed if catalogue.current_name(name) == name)
+    known = set(map(_trigger_key, (*catalogue.triggers, *removed, *difference.renamed)))
     new = [key for key in difference.changes.keys() - known if key.startswith(f"{keys.APPLIED_TRIGGER}/")]
     if new and catalogue.revision:
         with closing(Offsets(connection)) as offsets, suppress(KafkaTrouble):
@@ -197,13 +219,13 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
     check_changes(catalogue, changes, projects)
     for name, trigger in catalogue.triggers.items() if added else ():
         topic = json.loads(trigger["document"]).get("topic")
-        if topic in added and f"{keys.APPLIED_TRIGGER}/{name}" not in changes:
+        if topic in added and _trigger_key(name) not in changes:
             raise InputError(f"Events cannot come from the topic {topic}: the runs of {name} go there.")
     new_topics = topics.check(topics.shards(request.shards), event_topics, run_topics)
     left_over = [
         name
         for name, trigger in sorted(catalogue.triggers.items())
-        if trigger["project"] in projects and f"{keys.APPLIED_TRIGGER}/{name}" not in records and not request.prune
+        if trigger["project"] in projects and _trigger_key(name) not in records and _trigger_key(name) not in changes
     ]
     warnings = [dropped_warning(name) for name, value in request.topic_config.items() if not value]
     if request.topic_config and not new_topics:
@@ -213,6 +235,6 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
         warnings += [
             f"trigger {name}: `max_partitions` needs runners of 0.2.0 or later; an older one sees a run with no key"
             for name, plan in sorted(request.definitions.plans.items())
-            if plan.max_partitions and f"{keys.APPLIED_TRIGGER}/{name}" in changes
+            if plan.max_partitions and _trigger_key(name) in changes
         ]
     return Difference(catalogue, changes, event_topics, left_over, sorted(new_topics), warnings)

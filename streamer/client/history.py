@@ -12,7 +12,8 @@ from typing import Final
 from confluent_kafka import Message
 
 from streamer import limits, times
-from streamer.client.selection import FiringOrder, Selection, firing_order
+from streamer.client.renames import Naming
+from streamer.client.selection import FiringOrder, Selection, firing_order, naming_of
 from streamer.client.watching import existing_partitions
 from streamer.errors import InputError
 from streamer.kafka.closing import Closing
@@ -74,7 +75,7 @@ class RunHistory(Closing):
         self._run_reader, self._report_reader = Reader(connection), Reader(connection)
         self._topics: set[str] = set()
         self._follows_reports = False
-        self._runs: list[tuple[FiringOrder, int, RunRecord]] = []  # a heap, with the oldest on top
+        self._runs: list[tuple[FiringOrder, int, RunRecord, Naming]] = []  # a heap, with the oldest on top
         self._read_count = 0
         self._outcomes: dict[str, RunOutcome] = {}
         self._early: dict[str, RunOutcome] = {}  # of runs that are not kept, or have not been read yet
@@ -88,7 +89,10 @@ class RunHistory(Closing):
     def refresh(self) -> None:
         with self._refreshing:
             try:
+                renames = self.selection.renames
                 self._follow_runs()
+                if self.selection.renames is not renames:
+                    self._rename()
                 for message in self._run_reader.catch_up():
                     self._note_run(message)
                 self._follow_reports()
@@ -113,7 +117,7 @@ class RunHistory(Closing):
         with self._changing:
             matching = [
                 (run, outcome)
-                for _, _, run in sorted(self._runs, reverse=True)
+                for _, _, run, _ in sorted(self._runs, reverse=True)
                 if trigger in (None, run["trigger"])
                 and (partition_key is None or partition_key in keys_of(run))
                 and status in (None, (outcome := self._outcomes[run["run_id"]]).status)
@@ -136,6 +140,11 @@ class RunHistory(Closing):
         )
         self._topics = topics
 
+    def _rename(self) -> None:
+        with self._changing:
+            for _, _, run, naming in self._runs:
+                run["trigger"] = self.selection.renames.current(*naming)
+
     def _follow_reports(self) -> None:
         if not self._follows_reports:
             names, offsets = self._connection.names, self._report_reader.offsets
@@ -151,7 +160,8 @@ class RunHistory(Closing):
         with self._changing:
             self._read_count += 1
             self._outcomes[run["run_id"]] = self._early.pop(run["run_id"], RunOutcome())
-            heapq.heappush(self._runs, (firing_order(run), self._read_count, without_bulk(run)))
+            entry = firing_order(run), self._read_count, without_bulk(run), naming_of(message, run)
+            heapq.heappush(self._runs, entry)
             if len(self._runs) > self._capacity:
                 del self._outcomes[heapq.heappop(self._runs)[2]["run_id"]]
 

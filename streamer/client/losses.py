@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import islice
 
 from streamer.client.view import View
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.plan import Plan
 from streamer.engine.operand_changes import operand_changes
+from streamer.engine.partition_records import partition_from
 from streamer.engine.readiness import is_closed
 from streamer.engine.remapping import Move
 from streamer.engine.state import Arrival
 from streamer.engine.trigger import TriggerState
 from streamer.kafka.connection import Connection
+from streamer.messages import keys
 
 _AT_ONCE = 10_000  # partitions: a trigger may have a million
 
@@ -27,29 +30,44 @@ def events_dropped(
 
 
 def _dropped(view: View, name: str, plan: Plan | None, renames: Mapping[str, str]) -> int:
-    count, waiting = 0, iter(view.stored[name].arrivals)
+    """An event that waits in several partitions counts once."""
+    counts: dict[object, int] = {}
+    stored = view.stored[name]
+    waiting = iter(stored.arrivals)
     while partition_keys := list(islice(waiting, _AT_ONCE)):
         trigger = view.trigger_state(name, partition_keys)
+        lost: Iterator[Arrival]
         if plan is None:
-            count += sum(each.waiting_events() for each in trigger.waiting.values())
+            lost = (one for each in trigger.waiting.values() for group in each.waiting.values() for one in group)
         else:
-            count += sum(each.count for each in _lost(trigger, plan, renames) if each.operand != SCHEDULE)
-    return count
+            lost = _lost(trigger, plan, renames, stored.readiness)
+        for each in lost:
+            if each.operand != SCHEDULE:
+                counts[each.operand, each.asset, each.id, each.partition_key, each.at] = each.count
+    return sum(counts.values())
 
 
-def _lost(trigger: TriggerState, plan: Plan, renames: Mapping[str, str]) -> Iterator[Arrival]:
+def _lost(
+    trigger: TriggerState, plan: Plan, renames: Mapping[str, str], readiness: Mapping[str, bytes]
+) -> Iterator[Arrival]:
     old, trigger.plan = trigger.plan, plan
     changes = operand_changes(old, plan, renames)
     names = {former: changes.renamed.get(former, former) for former in old.operands}
     moves = {former: Move(old, former, plan, name) for former, name in names.items() if name in changes.remapped}
+
+    @cache
+    def takes_no_more(key: str) -> bool:
+        if plan.is_before_first(key):
+            return True
+        value = readiness.get(key) if plan.on_repeat == "ignore" else None
+        return value is not None and is_closed(trigger, partition_from(key, keys.READINESS.decode(value)))
+
     for partition in trigger.waiting.values():
-        is_over = plan.is_before_first(partition.key) or is_closed(trigger, partition)
         for operand, arrivals in partition.waiting.items():
             if move := moves.get(operand):
-                yield from (
-                    each for each in arrivals if move.targets(each).keys() <= ({partition.key} if is_over else set())
-                )
-            elif is_over or (
-                operand in changes.dropped and not (operand in plan.operands and plan.operands[operand].latest)
-            ):
+                yield from (each for each in arrivals if all(map(takes_no_more, move.targets(each))))
+            elif operand in changes.dropped:
+                # An operand that becomes `latest` is still met by the newest of them.
+                yield from () if operand in plan.operands and plan.operands[operand].latest else arrivals
+            elif takes_no_more(partition.key):
                 yield from arrivals

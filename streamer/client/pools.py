@@ -12,8 +12,9 @@ from streamer.times import iso
 
 def pool_report(view: View, name: str) -> PoolReport:
     slots, applied = view.slots(name), view.catalogue.pools.get(name)
+    names = {ticket: view.catalogue.name_of(slot["trigger"]) for ticket, slot in slots.items()}
     holders: dict[str, PoolHolder] = {
-        ticket: {"trigger": slot["trigger"], "run_id": None, "partition_key": None, "since": None}
+        ticket: {"trigger": names[ticket], "run_id": None, "partition_key": None, "since": None}
         for ticket, slot in slots.items()
         if slot["granted"]
     }
@@ -26,5 +27,5 @@ def pool_report(view: View, name: str) -> PoolReport:
                     "partition_key": run["partition_key"],
                     "since": iso(run["fired_at"]),
                 }
-    queued = Counter(slot["trigger"] for slot in slots.values() if not slot["granted"])
+    queued = Counter(names[ticket] for ticket, slot in slots.items() if not slot["granted"])
     return {"name": name, "slots": applied["slots"] if applied else 0, "holders": [*holders.values()], "queued": queued}

@@ -40,7 +40,7 @@ class ReportedRun:
         return [
             {
                 "run_id": report["run_id"],
-                "trigger": report["trigger"],
+                "trigger": self.run["trigger"],
                 "attempt": report["attempt"],
                 "status": "failed" if report["status"] == "started" else report["status"],
                 "group": report["group"],
@@ -93,7 +93,8 @@ def reports_among(
 ) -> Iterator[tuple[Message, RunStatusRecord]]:
     """The selected triggers' reports of these statuses. Most others are told by their bytes, and are not decoded."""
     has_wanted, has_any = _finder(statuses), _finder(("started", *FINAL_STATUSES))
-    has_trigger = _finder(selection.triggers if len(selection.triggers) <= _FEW_IDS else ())
+    names = selection.triggers | selection.former_names
+    has_trigger = _finder(names if len(names) <= _FEW_IDS else ())
     for message in messages:
         value = message.value() or b""
         # Another tool's schema may have an enum for the status, which leaves no word.

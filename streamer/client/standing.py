@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from streamer.client.view import View
+from streamer.engine.backfills import next_key, stopped_by
+from streamer.engine.sweeps import awaits_sweep
 from streamer.messages import keys
 from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
@@ -54,6 +56,25 @@ def late(view: View, name: str) -> Iterator[tuple[str, Row]]:
 def unsettled(view: View, name: str) -> Iterator[str]:
     """Those that are not packed, and whose latest run, if any, has not succeeded."""
     return (key for key, value in view.stored[name].readiness.live.items() if _SUCCEEDED not in value)
+
+
+def backfill_keys(view: View, name: str) -> list[str]:
+    """In a chain, the partitions that its backfills have got to. Only those tell whether one has stopped."""
+    status, found = view.status(name), list[str]()
+    if status and status["backfills"] and view.catalogue.plan(name).builds_on:
+        trigger = view.trigger_state(name)
+        while (key := next_key(trigger)) and key not in found and not awaits_sweep(trigger, key):
+            found.append(key)
+            trigger = view.trigger_state(name, found)
+    return found
+
+
+def backfill_stoppers(view: View, name: str) -> dict[str, str]:
+    """For each backfill that has stopped, by its id, the run that did not succeed."""
+    if not (partition_keys := backfill_keys(view, name)):
+        return {}
+    trigger = view.trigger_state(name, partition_keys)
+    return {each["id"]: doubt["run_id"] for each in trigger.backfills if (doubt := stopped_by(trigger, each))}
 
 
 def has_unfollowed_runs(view: View, name: str) -> bool:

@@ -23,6 +23,7 @@ class ReadinessRecords(Mapping[str, bytes]):
     def __init__(self) -> None:
         self.live: dict[str, bytes] = {}
         """Those that are not packed. All that wait, have failed, are late or have an unfinished run are among them."""
+        self.block_changes = 0
         self._blocks: dict[str, SettledBlock] = {}
         self._settled = Settled()
         self._undecoded: dict[str, bytes | None] = {}
@@ -30,6 +31,7 @@ class ReadinessRecords(Mapping[str, bytes]):
     def take_block(self, lowest: str, value: bytes | None) -> None:
         """The topic may hold many versions of a block, and only the last is worth decoding."""
         self._undecoded[lowest] = value
+        self.block_changes += 1
 
     @property
     def blocks(self) -> Mapping[str, SettledBlock]:
@@ -102,15 +104,10 @@ class StoredTriggers(Mapping[str, StoredTrigger]):
         return isinstance(name, str) and self._catalogue.id_of(name) in self.by_id
 
     def __iter__(self) -> Iterator[str]:
-        names = self.names()
-        return iter([names.get(id, id) for id in self.by_id])
+        return iter([self._catalogue.name_of(id) for id in self.by_id])
 
     def __len__(self) -> int:
         return len(self.by_id)
-
-    def names(self) -> dict[str, str]:
-        """The name of each applied trigger, by its id."""
-        return {self._catalogue.id_of(name): name for name in self._catalogue.triggers}
 
 
 def put(records: dict[Key, bytes], key: Key, value: bytes | None) -> None:

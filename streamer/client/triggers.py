@@ -16,7 +16,8 @@ from streamer.client.pools import pool_report
 from streamer.client.view import View
 from streamer.definitions.mappers.targets import KeyRefused
 from streamer.definitions.plan import Plan
-from streamer.engine.explain import explain_partition, explain_trigger, latest_run, state_of, status_of
+from streamer.engine.explain import explain_partition, explain_trigger
+from streamer.engine.explain_status import latest_run, state_of, status_of
 from streamer.engine.explanation import Explanation, PartitionedExplanation, Readiness, TriggerReport, Troubles
 from streamer.engine.ignoring import with_ignoring
 from streamer.engine.state import UNPARTITIONED
@@ -117,7 +118,8 @@ def explain(
     is_listing = plan.partitioned and not partition_key
     shown = longest_waiting(view, name, limit) if is_listing else [partition_key or UNPARTITIONED]
     troubled = troubled_keys(view, name, limit) if is_listing else []
-    trigger = view.trigger_state(name, [key for key in (*shown, *troubled) if not awaits_sweep(trigger, key)])
+    needed = (*shown, *troubled, *standing.backfill_keys(view, name))
+    trigger = view.trigger_state(name, [key for key in needed if not awaits_sweep(trigger, key)])
     explained = [explain_partition(trigger, key) for key in shown]
 
     status, as_of = view.status(name), view.as_of(name)

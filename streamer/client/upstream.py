@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import shlex
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer.client import standing
+from streamer.client.marking_hints import in_a_row, mark_command
 from streamer.client.triggers import check_partition, longest_waiting, partition_meant, troubled_keys
 from streamer.client.view import View
 from streamer.definitions.conditions import SCHEDULE
-from streamer.engine.explain import explain_partition, run_in_words, where_stuck
+from streamer.definitions.mappers import ProductMapper
+from streamer.engine.explain import explain_partition, where_stuck
+from streamer.engine.explain_condition import doubts_of, operands_in
+from streamer.engine.explain_status import run_in_words
 from streamer.engine.explanation import Branch, LatestRun, Operand, Readiness
 from streamer.engine.lineage import Lineage
-from streamer.engine.origins import awaited_keys
+from streamer.engine.origins import awaited_keys, lacking_keys
 from streamer.engine.state import UNPARTITIONED, Partition
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
@@ -24,7 +29,10 @@ from streamer.messages.control import FAILURES
 from streamer.times import Time, iso_or_none
 
 MOST_STEPS = 10_000
-_ORDER = (*FAILURES, "cancelled", "paused", "pending", "source", "not_counted", "manual", "held", "running", "tick")
+_ORDER = (
+    *(*FAILURES, "cancelled", "paused", "pending", "source", "unannounced", "not_counted", "no_news"),
+    *("manual", "held", "running", "tick"),
+)
 
 
 class UpstreamStep(TypedDict):
@@ -45,8 +53,13 @@ class UpstreamStep(TypedDict):
 
 class RootCause(TypedDict):
     """`kind` is failed, timed_out, cancelled, paused, pending (no runner has taken the run), source (an asset that no
-    trigger makes has not come), not_counted (a run succeeded, but its event is not there), manual, held, running or
-    tick. `steps` are the positions of those that it stops, and `repair` is a command that may help."""
+    trigger makes has not come), unannounced (a producer's inputs exist, but it has had no news to run for),
+    not_counted (a run succeeded, but its event is not there), no_news (all that it needs is history), manual, held,
+    running or tick.
+
+    `steps` are the positions of those that it stops, and `repair` is a command that may help. For source and
+    unannounced that is `assets mark`, which is right only if the data exists.
+    """
 
     kind: str
     trigger: str
@@ -88,10 +101,20 @@ def explain_upstream(view: View, name: str, partition_key: str | None = None, li
         "trigger": name,
         "partition_key": partition_key,
         "steps": trace.steps,
-        "causes": sorted(trace.causes.values(), key=lambda cause: _ORDER.index(cause["kind"])),
+        "causes": trace.gravest_first(),
         "notes": [*notes, *filter(None, [view.warning(view.as_of())])],
         "as_of": iso_or_none(view.as_of()),
     }
+
+
+class _Reason(NamedTuple):
+    """Steps that are stopped by the same thing share a cause."""
+
+    kind: str
+    trigger: str
+    message: str
+    repair: str | None
+    to_mark: str | None
 
 
 class _Trace:
@@ -100,9 +123,15 @@ class _Trace:
         self._seen: set[tuple[str, str]] = set()
         self._known: dict[str, list[str]] = {}
         self.steps: list[UpstreamStep] = []
-        self.causes: dict[object, RootCause] = {}
+        self._causes: dict[_Reason, RootCause] = {}
+        self._marks: defaultdict[_Reason, list[str]] = defaultdict(list)
         self.queue: deque[tuple[int, TriggerState, Readiness]] = deque()
         self.is_cut = False
+
+    def gravest_first(self) -> list[RootCause]:
+        for reason, keys in self._marks.items():
+            self._causes[reason]["repair"] = mark_command(reason.to_mark or "", keys)
+        return sorted(self._causes.values(), key=lambda cause: _ORDER.index(cause["kind"]))
 
     def telling_keys(self, name: str, limit: int) -> list[str]:
         """With none to tell of, the trigger as a whole."""
@@ -138,10 +167,10 @@ class _Trace:
             )
 
     def examine(self, at: int, trigger: TriggerState, readiness: Readiness) -> None:
-        name, step, status, run = trigger.name, self.steps[at], readiness["status"], readiness["latest_run"]
-        key = step["partition_key"]
+        step, status, run = self.steps[at], readiness["status"], readiness["latest_run"]
+        name, key = step["trigger"], step["partition_key"]
         selected = name + (f" --partition {shlex.quote(key)}" if key else "")
-        has_run = bool(key) and status in ("succeeded", "fired")
+        has_run = bool(key) and status in ("succeeded", "fired", "skipped")
         for hold in readiness["holds"]:
             if hold["kind"] in ("paused", "set_aside"):
                 if not has_run:
@@ -162,17 +191,46 @@ class _Trace:
                 trigger.links.blockers.get(key or UNPARTITIONED, ()), trigger.links.blockers.get(None, ())
             ):
                 other, _, other_key = work.partition("/")
-                if other in self._view.catalogue.triggers:
+                if (other := self._view.catalogue.current_name(other)) in self._view.catalogue.triggers:
                     self.visit(other, [other_key], at, None)
         elif has_run:
             if step["via"]:
-                message = f"it has run, but no event of {step['via']} counted: it was retracted, ignored or never sent"
+                what = "was skipped" if status == "skipped" else "has run"
+                message = f"it {what}, but no event of {step['via']} counted: it was retracted, ignored or never sent"
                 self._blame("not_counted", at, message, f"triggers fire {selected}")
+            self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
         elif trigger.plan.manual:
             self._blame("manual", at, "it starts only by hand", f"triggers fire {selected}")
         elif not (key and trigger.plan.is_before_first(key)):
-            for operand in _unmet(readiness["condition"]):
-                self._follow(at, trigger, operand)
+            self._examine_condition(at, trigger, readiness, selected)
+
+    def _examine_condition(self, at: int, trigger: TriggerState, readiness: Readiness, selected: str) -> None:
+        condition, via = readiness["condition"], self.steps[at]["via"]
+        if not condition["met"]:
+            for leaf in _unmet(condition):
+                self._follow(at, trigger, leaf)
+        elif readiness["waiting_events"]:  # All its news is in doubt.
+            self._follow_doubts(at, trigger, operands_in(condition))
+        elif via:
+            message = (
+                f"its inputs exist, but none is news, so nothing has announced {via}; to make that, use "
+                f"`triggers backfill {self.steps[at]['trigger']} --missing`"
+            )
+            self._blame("unannounced", at, message, to_mark=self._top_of_silence(at))
+        elif readiness["state"] == "idle" and readiness["partition_key"]:
+            self._blame("no_news", at, "its inputs exist, but none is news", f"triggers backfill {selected}")
+
+    def _follow_doubts(self, at: int, trigger: TriggerState, leaves: Iterable[Operand]) -> bool:
+        """A doubt names its run and its key, so nothing need be guessed. Returns whether any led somewhere."""
+        key, is_followed = self.steps[at]["partition_key"] or UNPARTITIONED, False
+        for name in (leaf["operand"] for leaf in leaves if leaf["doubts"]):
+            doubts = doubts_of(trigger, trigger.find(key) or Partition(key), name)
+            for producer in self._lineage.producers.get(trigger.sources[name], ()):
+                maker = self._view.trigger_state(producer)
+                keys = {each["partition_key"] for each in doubts if maker.number_of(each["run_id"]) is not None}
+                self.visit(producer, sorted(keys), at, name)
+                is_followed |= bool(keys)
+        return is_followed
 
     def _follow(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
         name, key = leaf["operand"], self.steps[at]["partition_key"]
@@ -181,25 +239,45 @@ class _Trace:
                 "tick", at, f"it waits for its schedule, whose next tick is {iso_or_none(trigger.ticks.next_at)}"
             )
             return
-        asset, operand, is_made = trigger.sources[name], trigger.plan.operands[name], False
+        asset, operand = trigger.sources[name], trigger.plan.operands[name]
+        members, is_made = leaf["members"], self._follow_doubts(at, trigger, [leaf])
+        is_made &= not members or members["present"] + members["in_doubt"] >= members["needed"]
         for producer in self._lineage.producers.get(asset, ()):
             plan = self._lineage.plan(producer)
             if key and plan.partitioned and operand.keys and not operand.key_from:
                 keys = awaited_keys(trigger, key, name, plan, self._keys_of(producer))
-                if not leaf["members"] and not leaf["needed_events"]:  # Any one would do.
+                if not members and not leaf["needed_events"]:  # Any one would do.
                     keys = [each for each in keys if each in self._view.stored[producer].readiness] or keys[:1]
             else:
                 keys = self.telling_keys(producer, 10)
             is_made |= bool(keys)
             self.visit(producer, keys, at, name)
         if not is_made:
-            ranges = leaf["members"]["missing"] if leaf["members"] else []
-            message = f"{name} has not come"
-            if streak := trigger.ignored.streaks.get(name):
-                message = f"the latest events of {name} were all ignored: {streak['detail']}"
-            elif self._lineage.producers.get(asset):
-                message += ", and none of its producers' partitions leads here"
-            self._blame("source", at, message, asset=asset, keys=ranges or None)
+            self._blame_source(at, trigger, leaf)
+
+    def _blame_source(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
+        name, key = leaf["operand"], self.steps[at]["partition_key"]
+        asset, operand = trigger.sources[name], trigger.plan.operands[name]
+        takes_marks = not (operand.key_from or operand.count)
+        lacking = lacking_keys(trigger, key, name) if key and operand.keys and not operand.key_from else []
+        ranges = leaf["members"]["missing"] if leaf["members"] else []
+        if ranges and lacking and isinstance(operand.mapper, ProductMapper):  # Members are named without segments.
+            ranges = [" to ".join(dict.fromkeys((row[0], row[-1]))) for row in in_a_row(lacking)]
+        to_mark = (name, [""] if operand.latest else lacking) if takes_marks and (operand.latest or lacking) else None
+        to_mark = self._top_of_silence(at) or to_mark
+        message = f"{name} has not come"
+        if streak := trigger.ignored.streaks.get(name):
+            message, to_mark = f"the latest events of {name} were all ignored: {streak['detail']}", None
+        elif self._lineage.producers.get(asset):
+            message += ", and none of its producers' partitions leads here"
+        self._blame("source", at, message, asset=asset, keys=ranges or None, to_mark=to_mark)
+
+    def _top_of_silence(self, at: int) -> tuple[str, list[str]] | None:
+        """A mark starts no run. So where producers hold no news, it is their output that would have to be marked."""
+        found, step = None, self.steps[at]
+        while step["status"] == "idle" and step["via"] and step["parent"] is not None:
+            found, step = (step["via"], [step["partition_key"] or ""]), self.steps[step["parent"]]
+        return found
 
     def _keys_of(self, name: str) -> Iterator[str]:
         """Those that have not succeeded: the others may be very many, and are seldom what is missing."""
@@ -216,9 +294,12 @@ class _Trace:
         run_id: str | None = None,
         asset: str | None = None,
         keys: list[str] | None = None,
+        to_mark: tuple[str, list[str]] | None = None,
     ) -> None:
-        """Steps that are stopped by the same thing share a cause."""
         step = self.steps[at]
+        reason = _Reason(kind, step["trigger"], message, repair, to_mark and to_mark[0])
+        if to_mark:
+            self._marks[reason] += to_mark[1]
         new: RootCause = {
             "kind": kind,
             "trigger": step["trigger"],
@@ -229,7 +310,7 @@ class _Trace:
             "repair": repair and f"streamer {repair}",
             "steps": [],
         }
-        cause = self.causes.setdefault((kind, step["trigger"], message, repair), new)
+        cause = self._causes.setdefault(reason, new)
         cause["steps"].append(at)
         cause["partition_keys"] += keys or filter(None, [step["partition_key"]])
 

@@ -8,6 +8,7 @@ from itertools import chain
 from confluent_kafka import Message
 
 from streamer import times
+from streamer.client.renames import Renames
 from streamer.client.stored_triggers import StoredTriggers, put
 from streamer.engine import storage
 from streamer.engine.catalogue import Catalogue, shard_of
@@ -41,6 +42,7 @@ class View(Closing):
         self._wanted = None if partitions_of is None else set(partitions_of)
         self._wanted_ids: set[str] = set()
         self.catalogue = Catalogue()
+        self.renames = Renames()
         self.stored = StoredTriggers(self.catalogue)
         self.activity: dict[str, bytes] = {}
         self._checkpoints: dict[int, bytes] = {}
@@ -112,6 +114,7 @@ class View(Closing):
             for message in messages:
                 if message.topic() == self._names.definitions:
                     definitions.append(message)
+                    self.renames = self.renames.after(message)
                 else:
                     self._take(message)
         finally:

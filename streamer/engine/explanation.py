@@ -29,7 +29,10 @@ class Doubt(TypedDict):
 
 @final
 class Operand(TypedDict):
-    """`met_by` is news, history or skipped, if it is met. `doubts` has the first few that keep it from counting."""
+    """`met_by` is news, history or skipped; None if it is not met, or has nothing to wait for.
+
+    `doubts` has the first few that keep it from counting. `consumed` says that its history is what a run has used.
+    """
 
     operand: str
     met: bool

@@ -2,47 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, islice, product
+from itertools import chain, islice, permutations, product
 
 from streamer import limits
 from streamer.definitions.mappers import KeyRefused, PartitionMapper, ProductMapper, RollupMapper, SegmentWindow
+from streamer.definitions.mappers.targets import Period
 from streamer.definitions.plan import Operand, Plan
 from streamer.definitions.timelines import Timeline, declared_keys
+from streamer.engine.partition.waking import peek
 from streamer.engine.state import Partition
 from streamer.engine.trigger import TriggerState
 
 _MOST_GUESSES = 10 * limits.ROLLUP_MEMBERS
 _ZONE_MARGIN = 26 * 3600  # seconds; a key without an offset is read in the reader's zone
+_BETWEEN_NAMES = re.compile(r", | \(|\)$| of ")  # in a member's words, such as `eu (2026-04-23T03)`
 
 
 def awaited_keys(trigger: TriggerState, key: str, name: str, producer: Plan, known: Iterable[str]) -> list[str]:
     """The producer's keys whose events this partition still lacks for the operand. `known` are some that it has."""
     operand = trigger.plan.operands[name]
-    assert operand.keys is not None
-    _, period, present = trigger.inputs[name].standing(trigger, trigger.find(key) or Partition(key))
-    own = operand.shifted.keys_awaited(key) if operand.shifted else [key]
+    period, present = _progress(trigger, key, name)
     timeline, declared = producer.timeline, producer.partition_by and declared_keys(producer.partition_by)
     guesses: Iterable[str]
     if timeline and trigger.plan.timeline:
         lines = {timeline.line_of(each) for each in (() if timeline.is_declared else known)}
-        guesses = _by_time(trigger.plan.timeline, own, operand, timeline, lines)
-    elif declared:
-        guesses = declared
+        guesses = _by_time(trigger.plan.timeline, _own_keys(operand, key), operand, timeline, lines)
     else:
-        members = sorted(period.members - present) if period else []
-        guesses = chain((word for each in members if period for word in period.describe([each])), known)
-        guesses = guesses if period and not operand.shifted else chain(own, guesses)
+        guesses = declared or chain(_by_name(operand, key, period, present), known)
+    possible = (
+        each
+        for each in islice(guesses, _MOST_GUESSES)
+        if not (producer.is_before_first(each) or (timeline and timeline.start_of(each) is None))
+    )
+    return _leading_to(key, operand, present, possible)
+
+
+def lacking_keys(trigger: TriggerState, key: str, name: str) -> list[str]:
+    """Like `awaited_keys`, where no producer says what keys look like. It may not find them all."""
+    operand = trigger.plan.operands[name]
+    period, present = _progress(trigger, key, name)
+    return _leading_to(key, operand, present, islice(_by_name(operand, key, period, present), _MOST_GUESSES))
+
+
+def _progress(trigger: TriggerState, key: str, name: str) -> tuple[Period | None, frozenset[int]]:
+    _, period, present = trigger.inputs[name].standing(trigger, peek(trigger, key) or Partition(key))
+    return period, present
+
+
+def _own_keys(operand: Operand, key: str) -> list[str]:
+    return operand.shifted.keys_awaited(key) if operand.shifted else [key]
+
+
+def _leading_to(key: str, operand: Operand, present: frozenset[int], guesses: Iterable[str]) -> list[str]:
+    assert operand.keys is not None
     found: dict[str, None] = {}
-    for guess in islice(guesses, _MOST_GUESSES):
-        if producer.is_before_first(guess) or (timeline and timeline.start_of(guess) is None):
-            continue
+    for guess in guesses:
         with suppress(KeyRefused):
             for target in operand.keys.map(guess):
                 if target.key == key and not (target.members and present.issuperset(target.members)):
                     found[guess] = None
     return list(found)
+
+
+def _by_name(operand: Operand, key: str, period: Period | None, present: frozenset[int]) -> Iterator[str]:
+    """The partition's own key, or its members' names in place of the segments that are rolled up."""
+    mapper = operand.mapper
+    if not (period and mapper and mapper.is_rollup):
+        yield from (_with_names(mapper, each, {}) for each in _own_keys(operand, key))
+        return
+    parts = mapper.mappers if isinstance(mapper, ProductMapper) else [mapper]
+    rolled = [place for place, part in enumerate(parts) if part.is_rollup]
+    own_keys = _own_keys(operand, key)
+    for words in (each for member in sorted(period.members - present) for each in period.describe([member])):
+        names = list(filter(None, _BETWEEN_NAMES.split(words))) if len(rolled) > 1 or operand.shifted else [words]
+        for own, chosen in product(own_keys, permutations(names, len(rolled))):
+            yield _with_names(mapper, own, dict(zip(rolled, chosen, strict=True)))
+
+
+def _with_names(mapper: PartitionMapper | None, key: str, names: Mapping[int, str]) -> str:
+    """A segment that the mapper adds is left out, since no event has it."""
+    if not isinstance(mapper, ProductMapper):
+        return names.get(0, key)
+    segments = enumerate(zip(mapper.mappers, key.split(mapper.delimiter, len(mapper.mappers) - 1), strict=False))
+    return mapper.delimiter.join(names.get(place, own) for place, (part, own) in segments if part.takes_segment)
 
 
 def _by_time(

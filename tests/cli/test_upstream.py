@@ -7,6 +7,7 @@ from tests.support.deployment import wait_for
 
 DAY = "2026-04-23"
 DAILY, HOURLY = {"partition_by": "start_of_day"}, {"partition_by": "start_of_hour"}
+REGIONAL = {"partition_by": {"kind": "product", "mappers": ["identity", "start_of_day"]}}
 OF_HOURS = {"kind": "rollup", "upstream_mapper": "start_of_day", "window": "day"}
 OF_REGIONS = {
     "kind": "rollup",
@@ -47,13 +48,30 @@ TRIGGERS = {
         "inputs": {"balances": {"offsets": -1}},
         "outlets": ["balances"],
     },
+    "sort": {"when": "scan", **REGIONAL, "outlets": ["sorted"]},
+    "ship": {"when": "sorted & van", **REGIONAL},
+    "stock": {"when": "sorted", "partition_by": "identity"},
+    "copy": {"when": "original", "partition_by": "identity", "outlets": ["copied"]},
+    "bill": {"when": "copied & meter", "partition_by": {"kind": "product", "mappers": ["identity", OF_HOURS]}},
+    "parse": {"when": "logs", **DAILY, "outlets": ["parsed"]},
+    "trend": {"when": "parsed", **DAILY, "inputs": {"parsed": {"offsets": {"from": -4, "to": 0}}}},
+    "carry": {
+        "when": "change & carried",
+        **DAILY,
+        "first_partition": "2026-04-21",
+        "inputs": {"carried": {"offsets": -1}},
+        "outlets": ["carried"],
+    },
 }
-ASSETS = "raw cleaned totals rates guess orders sales customers visits counted budget file loaded approval bookings"
+ASSETS = """
+    raw cleaned totals rates guess orders sales customers visits counted budget file loaded approval bookings balances
+    feed branched scan sorted van original copied meter logs parsed change carried
+"""
 
 
 @pytest.fixture(scope="module")
 def terminal(kafka, tmp_path_factory):
-    definitions = {"assets": [*ASSETS.split(), "balances", "feed", "branched"], "triggers": TRIGGERS}
+    definitions = {"assets": ASSETS.split(), "triggers": TRIGGERS}
     with with_worker(kafka, tmp_path_factory.mktemp("upstream"), definitions) as terminal:
         yield terminal
 
@@ -146,3 +164,75 @@ def test_a_run_that_waits_for_upstream_leads_to_the_work_that_holds_it(terminal,
     place.publish("feed", partition_key=DAY)
 
     wait_for(lambda: causes(terminal, "join", DAY) == [("pending", "branch", DAY), ("held", "join", DAY)], seconds=20)
+
+
+def repairs(terminal, trigger, key):
+    (upstream,) = terminal.json("explain", trigger, "--upstream", "--partition", key)
+    return [each["repair"] for each in upstream["causes"]]
+
+
+def test_a_doubt_leads_to_its_failure_in_that_segment_alone(terminal, place):
+    for region in ("us", "eu"):
+        place.publish("scan", partition_key=f"{region}|{DAY}")
+    us, eu = place.runs_of("sort")
+    place.report(eu, "succeeded")
+    place.report(us, "failed")
+    place.publish("scan", partition_key=f"eu|{DAY}")
+    place.report(again := place.runs_of("sort")[2], "failed")
+    wait_for(lambda: "in doubt" in terminal("explain", "ship", "--partition", f"eu|{DAY}").out)
+    place.publish("van", partition_key=f"eu|{DAY}")
+    place.settle()
+
+    explained = terminal("explain", "ship", "--partition", f"eu|{DAY}").out
+    assert f"the run {again.run_id} for eu|{DAY} did not succeed" in explained and "van  news, met since" in explained
+    assert causes(terminal, "ship", f"eu|{DAY}") == [("failed", "sort", f"eu|{DAY}")]
+    assert causes(terminal, "stock", f"eu|{DAY}") == [("failed", "sort", f"eu|{DAY}")]
+    assert causes(terminal, "ship", f"asia|{DAY}") == [
+        ("source", "van", f"asia|{DAY}"),
+        ("source", "scan", f"asia|{DAY}"),
+    ]
+
+
+def test_members_keep_their_segments_whether_or_not_the_producer_says_what_its_keys_are(terminal, place):
+    for hour in range(20):
+        place.publish("copied", partition_key=f"eu|{DAY}T{hour:02}")
+        place.publish("meter", partition_key=f"eu|{DAY}T{hour:02}")
+    for region in ("eu", "us"):
+        place.publish("original", partition_key=f"{region}|{DAY}T20")
+    for run in place.runs_of("copy"):
+        place.report(run, "failed")
+
+    assert causes(terminal, "bill", f"eu|{DAY}") == [
+        ("failed", "copy", f"eu|{DAY}T20"),
+        ("source", "meter", f"eu|{DAY}T20 to eu|{DAY}T23"),
+        ("source", "original", *(f"eu|{DAY}T{hour}" for hour in (21, 22, 23))),
+    ]
+
+
+def test_the_marks_that_it_suggests_for_days_from_before_the_pipeline_start_the_run(terminal, place):
+    terminal("assets", "mark", "logs", "--partition", "2026-04-22")
+    place.publish("logs", partition_key=DAY)
+    place.report(place.runs_of("parse")[0], "succeeded")
+
+    assert causes(terminal, "trend", DAY) == [
+        ("source", "logs", "2026-04-19", "2026-04-20", "2026-04-21"),
+        ("unannounced", "parse", "2026-04-22"),
+    ]
+    assert causes(terminal, "parse", "2026-04-22") == [("no_news", "parse", "2026-04-22")]
+    commands = repairs(terminal, "trend", DAY)
+    assert commands == [
+        "streamer assets mark parsed --from-partition 2026-04-19 --to-partition 2026-04-21",
+        "streamer assets mark parsed --partition 2026-04-22",
+    ]
+    assert f"never announced:\n  {commands[0]}\n" in terminal("explain", "trend", "--upstream", "--partition", DAY).out
+    for command in commands:
+        terminal(*command.split()[1:])
+    assert [run.partition_key for run in place.runs_of("trend")] == [DAY]
+
+
+def test_a_chain_backfill_says_which_run_stopped_it(terminal, place):
+    terminal("triggers", "backfill", "carry", "--from-partition", "2026-04-21", "--to-partition", DAY)
+    place.report(failed := place.runs_of("carry")[0], "failed")
+    place.settle()
+
+    assert f"1 fired so far; stopped by the run {failed.run_id}" in terminal("explain", "carry").out

@@ -26,7 +26,7 @@ app = typer.Typer()
 
 _DEFS_HELP = "A .yaml or .py file, or a folder of them."
 Files = Annotated[list[Path], typer.Argument(metavar="DEFS", help=_DEFS_HELP)]
-_SIGNS = {"add": "+", "added": "+", "change": "~", "moved": "~", "remove": "-", "lost": "-"}
+_SIGNS = {"add": "+", "added": "+", "change": "~", "rename": "~", "moved": "~", "remove": "-", "lost": "-"}
 
 
 @app.command()
@@ -144,7 +144,8 @@ def apply(
         if difference.new_topics:
             say(f"+ topics {', '.join(difference.new_topics)}")
         for row in rows[len(difference.new_topics) :]:
-            say(f"{_SIGNS[row['action']]} {row['kind'].replace('_', ' ')} {cell(row['name'])}")
+            name = f"{row['formerly']} renamed to {row['name']}" if "formerly" in row else row["name"]
+            say(f"{_SIGNS[row['action']]} {row['kind'].replace('_', ' ')} {cell(name)}")
             for name, change in row["fields"].items():
                 for line in _changed_settings(name, change["from"], change["to"]):
                     say(f"    {line}")

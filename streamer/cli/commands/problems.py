@@ -55,24 +55,20 @@ def notices(
       streamer notices daily_report --kind overdue --since 1d
       streamer notices --follow --since 1h
     """
-    from streamer.client.alerts.stream import AlertFilter, follow_alerts, masked_notice
-    from streamer.client.retained import read_notice, retained_messages
-    from streamer.redact import Secrets
+    from streamer.client.alerts.stream import AlertFilter, follow_alerts
+    from streamer.client.retained import retained_messages
 
     kinds = _checked_kinds([] if kind is None else [kind], _ALERT_KINDS if follow else NOTICE_KINDS)
     start, connection = read_since(since), connect(context)
     _warn_of_unknown(connection, triggers or [])
-    if follow:
-        stopped = stop_on_signals().is_set
-        for alert in follow_alerts(connection, AlertFilter(connection, triggers or (), kinds), start, limit, stopped):
-            report(alert.to_dict(), describe(alert.to_dict()), as_json)
-        return
-    messages = retained_messages(connection, [connection.names.notices], start)
-    found = filter(None, (read_notice(connection, message) for message in messages))
-    wanted = (each for each in found if (not triggers or each.trigger in triggers) and kind in (None, each.kind))
-    secrets = Secrets(os.environ)
-    rows = (masked_notice(each, secrets).to_dict() for each in (deque(wanted, maxlen=limit) if limit else wanted))
-    print_rows(rows, ("at", "kind", "trigger", "partition_key", "message"), as_json, "No notices.")
+    with AlertFilter(connection, triggers or (), kinds) as wanted:
+        if follow:
+            for alert in follow_alerts(connection, wanted, start, limit, stop_on_signals().is_set):
+                report(alert.to_dict(), describe(alert.to_dict()), as_json)
+            return
+        found = filter(None, map(wanted.read, retained_messages(connection, [connection.names.notices], start)))
+        rows = (each.to_dict() for each in (deque(found, maxlen=limit) if limit else found))
+        print_rows(rows, ("at", "kind", "trigger", "partition_key", "message"), as_json, "No notices.")
 
 
 @app.command()
@@ -136,10 +132,10 @@ def alerts(
     receiver = AlertWebhook(webhook, header or [], os.environ.get(TOKEN_VARIABLE))
     start, connection = read_since(since), connect(context)
     _warn_of_unknown(connection, triggers or [])
-    wanted = AlertFilter(connection, triggers or (), kinds)
     start_logging(log_format, log_level)
-    name = group or default_group(connection, webhook, wanted)
-    Poster(connection, wanted, receiver, body, name, start, stop_on_signals(), inherits=group is None).run()
+    with AlertFilter(connection, triggers or (), kinds) as wanted:
+        name = group or default_group(connection, webhook, wanted)
+        Poster(connection, wanted, receiver, body, name, start, stop_on_signals(), inherits=group is None).run()
 
 
 def _checked_kinds(kinds: list[str], known: tuple[str, ...]) -> list[str]:

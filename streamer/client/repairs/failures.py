@@ -108,7 +108,10 @@ def _seek(
     ends = reader.offsets.ends(partitions)
     # Under `max_partitions` a run's Kafka key is its trigger alone.
     kafka_keys = {
-        key.encode() for each in wanted.values() for key in (each.trigger, f"{each.trigger}/{each.partition_key}")
+        key.encode()
+        for each in wanted.values()
+        for name in (each.trigger, *selection.former_names)
+        for key in (name, f"{name}/{each.partition_key}")
     }
     for failure in wanted.values():
         if failure.run_id in found:

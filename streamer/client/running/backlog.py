@@ -7,6 +7,7 @@ import itertools
 from collections import Counter, deque
 from dataclasses import dataclass
 
+from streamer.client.renames import Naming
 from streamer.client.selection import FiringOrder, firing_order
 from streamer.kafka.names import Partition
 from streamer.messages.outputs import keys_of
@@ -23,6 +24,7 @@ class Delivery:
     partition: Partition
     offset: int
     size: int
+    naming: Naming
     member: str | None = None
 
     @property
@@ -32,6 +34,10 @@ class Delivery:
     @property
     def trigger(self) -> str:
         return self.run["trigger"]
+
+    @property
+    def is_of_former_name(self) -> bool:
+        return self.naming.name != self.trigger
 
     @property
     def keys(self) -> set[_Key]:

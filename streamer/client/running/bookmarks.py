@@ -26,7 +26,8 @@ class Bookmark:
     `tags` stand for the selected triggers, so that others can tell what the group reports for.
 
     `is_whole` says that every selected run before the offset is finished: the group has always reported, and nobody
-    has moved it. `statuses_from` is that of a `Landmark` which the offset has passed.
+    has moved it. `statuses_from` is that of a `Landmark` which the offset has passed. `inheritance` is the
+    selection's: runs of a former name that were passed over before a rename are neither finished nor lost.
     """
 
     selection: str
@@ -36,6 +37,7 @@ class Bookmark:
     tags: str = ""
     is_whole: bool = False
     statuses_from: int = 0
+    inheritance: int = 0
 
     def selects(self, trigger: str) -> bool:
         return self.selection in (selection_digest(()), selection_digest([trigger])) or _tag(trigger) in self.each_tag()
@@ -83,6 +85,7 @@ def read_bookmark(text: str | None) -> Bookmark | None:
         running = {int(offset): member for member, offsets in stored["running"].items() for offset in offsets}
         tags, is_whole = str(stored.get("tags", "")), stored.get("is_whole") is True
         founded, statuses_from = int(stored["founded"]), int(stored.get("statuses_from", 0))
-        return Bookmark(stored["selection"], stored["reports"], founded, running, tags, is_whole, statuses_from)
+        selection, reports, inheritance = stored["selection"], stored["reports"], int(stored.get("inheritance", 0))
+        return Bookmark(selection, reports, founded, running, tags, is_whole, statuses_from, inheritance)
     except (ValueError, TypeError, KeyError, AttributeError):
         return None

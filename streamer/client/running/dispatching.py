@@ -15,6 +15,7 @@ from contextlib import ExitStack, closing, suppress
 
 from streamer.client.running.backlog import Backlog, Delivery
 from streamer.client.running.execution import Execution
+from streamer.client.running.handover import Handover
 from streamer.client.running.intake import Intake
 from streamer.client.running.jobs import CHECK_SECONDS, Interrupted, Work
 from streamer.client.running.membership import Membership
@@ -49,6 +50,7 @@ class Dispatcher:
         self._elsewhere: dict[Delivery, int] = {}  # with the time of each
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._ended: queue.SimpleQueue[tuple[str, str | BaseException | None]] = queue.SimpleQueue()
+        self._unknown: list[str] = []
         self._next_chores = self._next_reading = self._committed_at = 0.0
 
     def change(self, work: Work, options: Options) -> None:
@@ -71,11 +73,11 @@ class Dispatcher:
     def _open(self, resources: ExitStack) -> None:
         connection, selection, group = self._station.connection, self._selection, self._group_name
         resources.enter_context(closing(selection)).topics()
-        for sentence in selection.unknown():
-            log.warning("%s Waiting for it all the same.", sentence)
+        self._warn_of_unknown()
         if self._options.report:
             self._station.enrol(selection, group)
         self._finished = resources.enter_context(closing(FinishedRuns(connection, selection, group)))
+        self._handover = Handover(self._station, selection, self._finished)
         self._group = Membership(
             connection,
             selection,
@@ -90,6 +92,12 @@ class Dispatcher:
         self._intake = Intake(connection, selection, self._group, lambda: self._backlog, self._admit)
         resources.callback(self._intake.close)
         self._group.follow_topics()
+
+    def _warn_of_unknown(self) -> None:
+        before, self._unknown = self._unknown, self._selection.unknown()
+        for sentence in self._unknown:
+            if sentence not in before:
+                log.warning("%s Waiting for it all the same.", sentence)
 
     def _step(self, most: float) -> None:
         is_busy = bool(self._running or self._backlog.has_offers or self._intake.with_room_again())
@@ -133,6 +141,7 @@ class Dispatcher:
             delivery.member = progress.bookmark.running[offset] = self._group.member
         elif self._options.report and offset < progress.inherited_until:
             fired_at = min(delivery.run["fired_at"], appended_at)
+            member = member or self._handover.member_at(delivery)
             if self._finished.includes(delivery.run_id, fired_at, progress.bookmark):
                 progress.bookmark.running.pop(offset, None)
                 return
@@ -146,14 +155,17 @@ class Dispatcher:
         if time.monotonic() < self._next_chores:
             return
         self._next_chores = time.monotonic() + _CHORE_SECONDS
+        renames = self._selection.renames
         self._group.follow_topics()
+        if self._selection.renames is not renames:
+            self._warn_of_unknown()
         if self._elsewhere:
             self._check_on_others()
         elif all(progress.first_unread >= progress.inherited_until for progress in self._group.owned.values()):
             self._finished.forget()
 
     def _check_on_others(self) -> None:
-        members = self._group.members()  # First, since a member reports before it leaves.
+        members = self._group.members(self._handover.groups)  # First, since a member reports before it leaves.
         self._finished.refresh()
         for delivery, fired_at in list(self._elsewhere.items()):
             bookmark = self._group.owned[delivery.partition].bookmark
@@ -166,7 +178,8 @@ class Dispatcher:
 
     def _start(self, delivery: Delivery) -> None:
         run = usable_run(delivery.run)
-        if run is None:
+        # A rename may have given it to another runner since it was read.
+        if run is None or not self._selection.selects(delivery.naming):
             self._settle(delivery)
             return
         delivery.member = self._group.member
@@ -210,6 +223,7 @@ class Dispatcher:
     def _drop(self) -> None:
         """The partitions are going. What waits is read again by their next owner."""
         self._backlog, self._elsewhere = Backlog(), {}
+        self._handover.forget()
         self._finished.forget()
 
     def _drain(self) -> None:

@@ -45,7 +45,8 @@ def head_starts(
 def _done(selection: Selection, commits: Iterable[Commit]) -> Iterator[_Claim]:
     triggers_of = selected_among(selection.applied | selection.triggers)
     for partition, offset, bookmark in commits:
-        if bookmark.is_whole and (triggers := triggers_of(bookmark)) is not None:
+        triggers = triggers_of(bookmark) if bookmark.is_whole else None
+        if triggers is not None and bookmark.inheritance == selection.inheritance(triggers):
             yield triggers, partition, HeadStart(offset, bookmark.statuses_from)
 
 

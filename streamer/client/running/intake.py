@@ -13,7 +13,7 @@ from confluent_kafka import Message
 
 from streamer.client.running.backlog import Backlog, Delivery
 from streamer.client.running.membership import Mark, Membership
-from streamer.client.selection import Selection, trigger_in_key
+from streamer.client.selection import Selection, naming_of
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, appended_at, origin
@@ -54,7 +54,8 @@ class Intake:
             progress = self._group.owned.get((topic, number))
             if progress and offset >= progress.position:
                 at_end = message.error() is not None
-                if not at_end and trigger_in_key(message) not in progress.marks and (run := self._delivery(message)):
+                is_left = at_end or self._selection.trigger_of(message) in progress.marks
+                if not is_left and (run := self._delivery(message)):
                     # Nor may a new run pass those that were left in another partition, or they might wait for ever.
                     if run.trigger in left or not self._has_room(run.trigger):
                         progress.marks.setdefault(run.trigger, Mark(appended_at(message), offset))
@@ -101,7 +102,7 @@ class Intake:
                 if offset >= progress.position:
                     break
                 progress.marks[trigger] = Mark(appended_at(message), offset)
-                run = self._delivery(message) if trigger_in_key(message) in (trigger, None) else None
+                run = self._delivery(message) if self._selection.trigger_of(message) in (trigger, None) else None
                 if run and run.trigger == trigger:
                     if not self._has_room(trigger):
                         return False
@@ -112,8 +113,9 @@ class Intake:
 
     def _delivery(self, message: Message) -> Delivery | None:
         topic, number, offset = origin(message)
-        run = self._selection.read(message)
-        return None if run is None else Delivery(run, (topic, number), offset, len(message.value() or b""))
+        if (run := self._selection.read(message)) is None:
+            return None
+        return Delivery(run, (topic, number), offset, len(message.value() or b""), naming_of(message, run))
 
     def _left_behind(self) -> set[str]:
         return {trigger for progress in self._group.owned.values() for trigger in progress.marks}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -131,15 +131,19 @@ class Membership:
         self._consumer = connection.consumer(GROUP_DEFAULTS, {**_REQUIRED, "group.id": group})
         self._first_topics: set[str] = set()
         self._topics: set[str] = set()
+        self._inheritance = 0
         self._paused = self._announced = False
 
     def follow_topics(self) -> None:
+        """Subscribing again makes the group rebalance, and so go back for the runs that a rename has given it."""
         topics = self._selection.topics()
-        if topics != self._topics:
+        inheritance = self._selection.inheritance(self._selection.triggers)
+        if topics != self._topics or inheritance != self._inheritance:
             with closing(Offsets(self._connection)) as offsets:
                 existing = {topic for topic, _ in existing_partitions(offsets, topics)}
             self._consumer.subscribe(sorted(existing), self._assigned, self._revoked, self._lost)
             self._topics, self._first_topics = topics, self._first_topics or topics
+            self._inheritance = inheritance
 
     def poll(self, timeout: float) -> None:
         for _ in range(_BATCH):
@@ -182,10 +186,10 @@ class Membership:
             if each.error is None and (progress := self.owned.get((each.topic, each.partition))):
                 progress.committed = wanted[each.topic, each.partition]
 
-    def members(self) -> set[str]:
-        asked = self._admin.describe_consumer_groups([self._group], request_timeout=_REQUEST_SECONDS)
+    def members(self, other_groups: Iterable[str]) -> set[str]:
+        asked = self._admin.describe_consumer_groups([self._group, *other_groups], request_timeout=_REQUEST_SECONDS)
         try:
-            return {member.member_id for member in asked[self._group].result().members}
+            return {member.member_id for answer in asked.values() for member in answer.result().members}
         except KafkaException as error:
             raise KafkaTrouble(f"Cannot list the members of the group {self._group}: {reason(error)}.") from None
 
@@ -224,6 +228,8 @@ class Membership:
     def _look_up(self, partitions: list[TopicPartition]) -> dict[Partition, PartitionPosition]:
         if not partitions:
             return {}
+        self._selection.topics(wait=True)  # Every member must know of the rename that caused this rebalance.
+        self._inheritance = self._selection.inheritance(self._selection.triggers)
         commits = committed(self._consumer, partitions, self._group)
         bookmarks = {partition: read_bookmark(commit.metadata) for partition, commit in commits.items()}
         changed = self._changed_selection(bookmarks)
@@ -249,6 +255,7 @@ class Membership:
             elif position < starts[partition]:
                 log.warning("Kafka deleted runs from %s [%d] before this group had read them.", *partition)
             bookmark.selection, bookmark.reports, bookmark.tags = digest, report, tags
+            bookmark.inheritance = self._inheritance
             owned[partition] = PartitionPosition(bookmark, max(position, starts[partition]), ends[partition])
         return owned
 
@@ -264,4 +271,4 @@ class Membership:
             log.warning(
                 "The group %s last selected other triggers. All its members must select the same ones.", self._group
             )
-        return changed
+        return changed | {each for each, bookmark in known.items() if bookmark.inheritance != self._inheritance}

@@ -43,6 +43,10 @@ class Reporters:
             self._commits_at = time.monotonic()
         return self._commits
 
+    def live_commits(self) -> list[tuple[str, Commit]]:
+        """Each with its group, as they are now."""
+        return list(self._look_up(None, _LIVE))
+
     def _look_up(
         self, partitions: list[TopicPartition] | None, states: Collection[ConsumerGroupState]
     ) -> Iterator[tuple[str, Commit]]:

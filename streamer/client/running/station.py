@@ -63,6 +63,10 @@ class Station:
         with self._lock:
             return self._reporters.commits()
 
+    def live_commits(self) -> list[tuple[str, Commit]]:
+        with self._lock:
+            return self._reporters.live_commits()
+
     def landmark(self, partitions: Iterable[Partition]) -> Landmark:
         """The latest, without waiting. Those that are taken from now on will have these partitions too."""
         self._landmark_partitions.update(partitions)

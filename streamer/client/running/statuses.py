@@ -86,7 +86,9 @@ class FinishedRuns:
 
     def _note(self, messages: Iterable[Message]) -> None:
         for message, report in reports_among(self._connection, messages, self._selection, FINAL_STATUSES):
-            is_ours = report["group"] == self._group or report["status"] == "cancelled"  # That is for all.
+            # A cancellation is for all groups, and so is what was reported under a name that the trigger has given up.
+            is_former = report["trigger"] in self._selection.former_names - self._selection.triggers
+            is_ours = report["group"] == self._group or report["status"] == "cancelled" or is_former
             for founded, finished in self._finished.items():
                 if is_ours or appended_at(message) <= founded:
                     finished.add(report["run_id"])

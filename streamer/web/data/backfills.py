@@ -12,7 +12,8 @@ def backfills(mirror: Mirror, trigger: str | None = None) -> list[BackfillProgre
     runs = mirror.runs.get()
     commands, rows = runs.backfill_commands(), list(runs.rows(trigger=trigger))
     with mirror.state.get().held() as now:
-        concerned = {*now.triggers.backfilling(), *(command["trigger"] for command, _ in commands)}
+        asked = (now.view.renames.current(command["trigger"], at) for command, at in commands)
+        concerned = {*now.triggers.backfilling(), *asked}
         names = {name for name in concerned & now.view.catalogue.triggers.keys() if trigger in (None, name)}
         found = follow_backfills(now.view, commands, lambda _: rows, names) if names else []
     return [progress for progress, _ in found]

@@ -21,6 +21,7 @@ PartitionStatus = Literal[
     "cancelled",
     "succeeded",
     "fired",
+    "skipped",
     "idle",
 ]
 STATUSES: tuple[str, ...] = get_args(PartitionStatus)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, filterfalse
 
 from streamer.client.view import View
-from streamer.engine.explain import whole_status
+from streamer.engine.explain_status import whole_status
 from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
 from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.web.data.health import STATUSES
 from streamer.web.data.paging import PageRange
+from streamer.web.data.settled import SettledIndex
 
 _READINESS = keys.FORMATS[keys.READINESS]
 _HEAP_LIMIT = 20_000  # Beyond this, sorting them all is quicker.
@@ -28,6 +30,7 @@ class PartitionIndex:
         self._by_state: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._by_status: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._ahead: set[str] = set()
+        self._settled = SettledIndex(self._stored.readiness)
         self.update(self._stored.readiness.live)
 
     def update(self, partition_keys: Iterable[str]) -> None:
@@ -41,7 +44,7 @@ class PartitionIndex:
                 members.pop(key, None)
             for group in self._by_status.values():
                 group.pop(key, None)
-            if value := self._stored.readiness.get(key):
+            if value := self._stored.readiness.live.get(key):
                 partition = partition_from(key, _READINESS.decode(value))
                 if key in waiting:
                     state = "held" if partition.ready_order else "overdue" if partition.overdue else "waiting"
@@ -50,11 +53,11 @@ class PartitionIndex:
                 self._by_status[whole_status(partition, key in waiting, is_late)][key] = fired_at
 
     def having(self, status: str) -> Mapping[str, int]:
-        """Each one's key, and when its latest run fired."""
+        """Each one's key, and when its latest run fired. Those that are packed are left out."""
         return self._by_status.get(status, {})
 
     def statuses(self) -> dict[str, str]:
-        return {key: status for status, group in self._by_status.items() for key in group}
+        return {key: status for status in STATUSES for key in self._keys_with(status)}
 
     def most_telling(self, *statuses: str) -> str | None:
         """The partition that someone who asks about the trigger most likely means."""
@@ -64,7 +67,8 @@ class PartitionIndex:
         if overdue := self._by_state["overdue"]:
             return min(overdue)
         waiting = (key for key in reversed(self._stored.arrivals) if key not in self._ahead)
-        return next(waiting, None) or max(self._stored.readiness.keys() - self._ahead, default=None)
+        known = filterfalse(self._ahead.__contains__, self._stored.readiness)
+        return next(waiting, None) or max(known, default=None)
 
     def page(self, state: str | None, status: str | None, search: str, also: Iterable[str], window: PageRange) -> Row:
         """Keys, the greatest first: for dates that is the latest. Those in `also` match any search."""
@@ -73,15 +77,23 @@ class PartitionIndex:
             mapped = set(also)
             found = [key for key in found if wanted in key.casefold() or key in mapped]
         if wanted or state:
-            counts = {each: len(self.having(each).keys() & found) for each in STATUSES if self.having(each)}
-            found = list(filter(self.having(status).__contains__, found)) if status else found
+            matches = set(found).__contains__
+            groups = {each: list(filter(matches, self._keys_with(each))) for each in STATUSES if self._count(each)}
+            counts = {each: len(group) for each, group in groups.items()}
+            found = groups.get(status, []) if status else found
         else:
-            counts = {each: len(self.having(each)) for each in STATUSES if self.having(each)}
-            found = self.having(status) if status else found
+            counts = {each: count for each in STATUSES if (count := self._count(each))}
+            found = list(self._keys_with(status)) if status else found
         # Keys mostly arrive in order, and `nlargest` does least work if it meets the greatest first.
         latest = reversed(list(found))
         greatest = heapq.nlargest(window.end, latest) if window.end < _HEAP_LIMIT else sorted(latest, reverse=True)
         return window.of(greatest, len(found)) | {"counts": counts}
+
+    def _keys_with(self, status: str) -> Iterable[str]:
+        return chain(self._settled.keys_with(status), self.having(status))
+
+    def _count(self, status: str) -> int:
+        return self._settled.count(status) + len(self.having(status))
 
     def _in_state(self, state: str | None) -> Collection[str]:
         readiness, arrivals = self._stored.readiness, self._stored.arrivals

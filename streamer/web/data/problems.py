@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from confluent_kafka import Message
 
+from streamer import times
+from streamer.client.applied_topics import AppliedTopics
 from streamer.client.dead_letters import note_letter
 from streamer.client.retained import read_notice
 from streamer.definitions.suggestions import closest
@@ -26,6 +28,7 @@ class ProblemLog:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._reader = Reader(connection)
+        self._applied = AppliedTopics(connection)
         self._is_placed = False
         self._lock = threading.Lock()
         self._notices: deque[Row] = deque(maxlen=KEPT)
@@ -36,6 +39,7 @@ class ProblemLog:
 
     def close(self) -> None:
         self._reader.close()
+        self._applied.close()
 
     def refresh(self) -> None:
         names, offsets = self._connection.names, self._reader.offsets
@@ -43,6 +47,7 @@ class ProblemLog:
             partitions = offsets.partitions(names.notices, names.dead_letters)
             self._reader.add(offsets.latest(partitions, KEPT * _OFFSETS_PER_RECORD))
             self._is_placed = True
+        self._applied.refresh_if_allowed(wait=False)
         for message in self._reader.catch_up():
             if message.topic() == names.dead_letters:
                 self._note_letter(message)
@@ -53,7 +58,7 @@ class ProblemLog:
     def notices(self, search: str, trigger: str | None, kind: str | None, window: PageRange) -> Row:
         """Newest first."""
         with self._lock:
-            rows = list(reversed(self._notices))
+            rows = list(map(self._with_current_name, reversed(self._notices)))
         found = matching(having(rows, trigger=trigger, kind=kind), search, "trigger", "partition_key", "message")
         meant = closest(search.strip(), {row["trigger"] for row in rows}) if search.strip() and not found else None
         return window.of(found) | {"did_you_mean": meant, "is_cut": len(rows) >= KEPT}
@@ -70,6 +75,11 @@ class ProblemLog:
         if (row := self._letters.get(id)) is None:
             raise NotFound(f"The dead letter {id} is not among the latest {KEPT:,} that Kafka holds.")
         return row | {"content": self._content(id)}
+
+    def _with_current_name(self, notice: Row) -> Row:
+        if notice["trigger"] not in (renames := self._applied.renames).tenures:
+            return notice
+        return notice | {"trigger": renames.current(notice["trigger"], times.parse_instant(notice["at"], "at"))}
 
     def _read_content(self, id: int) -> str | None:
         place = (self._connection.names.dead_letters, 0, id)

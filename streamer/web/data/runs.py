@@ -52,7 +52,7 @@ class Runs:
         self._history.on_control = self._note_control
         self._commands: deque[tuple[CommandRecord, int]] = deque(maxlen=_KEPT_COMMANDS)
         self._attempts: dict[str, tuple[Place, ...]] = {}
-        self._reports = self._version = 0
+        self._changes = self._version = 0
         self._rows_at = lru_cache(1)(self._list)
         self._fetch = lru_cache(_FETCHED_RUNS)(self._read_at)
         self._search = lru_cache(_FETCHED_RUNS)(self._find_old)
@@ -61,8 +61,10 @@ class Runs:
         self._history.close()
 
     def refresh(self) -> None:
+        renames = self._selection.renames
         self._history.refresh()
-        self._version = self._selection.count + self._reports
+        self._changes += self._selection.renames is not renames
+        self._version = self._selection.count + self._changes
         if max(len(located := self._selection.places), len(self._attempts)) > 2 * KEPT_RUNS:
             kept = self._rows_at(self._version)
             self._selection.places = {run_id: located[run_id] for run_id in kept}
@@ -90,7 +92,9 @@ class Runs:
             raise NotFound(
                 f"The run {run_id:.250} is not among the latest {KEPT_RUNS:,}, nor among those that Kafka still holds."
             )
-        return row | run.to_dict() | {"attempts": found.attempts(), "reruns": list(self.rows(rerun_of=run_id))}
+        name = {"trigger": row["trigger"]}  # What was fetched bears the name of its time.
+        attempts = [each | name for each in found.attempts()]
+        return row | run.to_dict() | name | {"attempts": attempts, "reruns": list(self.rows(rerun_of=run_id))}
 
     def remembered(self, run_id: str) -> Row:
         """What is known of a run without Kafka."""
@@ -110,7 +114,7 @@ class Runs:
             if report["action"] in ("backfill", "cancel_backfill"):
                 self._commands.append((report, appended_at(message)))
             return
-        self._reports += 1
+        self._changes += 1
         if report["attempt"] is not None:
             places = (*self._attempts.get(report["run_id"], ()), origin(message))
             self._attempts[report["run_id"]] = places[-_KEPT_ATTEMPTS:]
@@ -133,6 +137,7 @@ class Runs:
 def _outcome(found: ReportedRun) -> Row:
     latest = found.final or next(reversed(found.reports), None)
     return {
+        "trigger": found.run["trigger"],
         "status": found.status,
         "group": latest and latest["group"],
         "message": latest and latest["message"],

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from streamer.client import triggers
 from streamer.client.view import View
 from streamer.definitions.suggestions import closest
-from streamer.engine.explain import explain_partition, latest_run
+from streamer.engine.explain import explain_partition
+from streamer.engine.explain_status import latest_run
 from streamer.engine.explanation import Readiness
 from streamer.engine.state import UNPARTITIONED
 from streamer.engine.sweeps import awaits_sweep
@@ -37,7 +38,7 @@ class TriggerIndex:
 
     def redefine(self) -> None:
         view, applied = self._view, self._view.catalogue.triggers
-        names = view.stored.names()
+        names = {view.catalogue.id_of(name): name for name in applied}
         # A name may have passed to another trigger.
         kept = {name: self._partitions[name] for id, name in names.items() if self._names.get(id) == name}
         self._names, self._partitions = names, {name: kept.get(name) or PartitionIndex(view, name) for name in applied}
@@ -117,9 +118,9 @@ class TriggerIndex:
         return [name for name, status in self._statuses.items() if status and status["backfills"]]
 
     def forgotten_until(self, name: str) -> int | None:
-        """The start of the latest period that `retention` has dropped."""
+        """The start of the latest period that `retention` has dropped. Without one, what is absent is a gap."""
         status = self._statuses[name]
-        return status["forgotten"] if status else None
+        return status["forgotten"] if status and self._view.catalogue.plan(name).retention is not None else None
 
     def _trigger(self, name: str, key: str) -> TriggerState:
         return self._view.trigger_state(name, self._swept(name, [key]))

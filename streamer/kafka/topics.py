@@ -167,6 +167,15 @@ class Topics:
         self._wait_until(lambda: all(map(self._has_leaders, missing)))
         return sorted(refused)
 
+    def create_like(self, topic: str, model: str) -> None:
+        """With the other's partitions, replicas and settings, which suit this cluster whatever `apply` was given."""
+        replicas, settings = self.make_of(model)
+        required = _layouts(self._connection.names, 1, (), ())[topic].required
+        wanted = _Wanted(topic, self.count(model), replicas, settings | required)
+        for error in self._request([wanted], trial=False).values():
+            raise _cannot_create(topic, error)
+        self._wait_until(lambda: self._has_leaders(topic))
+
     def grow(self, topic: str, partitions: int) -> None:
         if self.count(topic) < partitions:
             asked = self._admin.create_partitions([NewPartitions(topic, partitions)], request_timeout=_REQUEST_SECONDS)

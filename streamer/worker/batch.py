@@ -11,10 +11,14 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.topics import own_topics
 from streamer.kafka.transactions import BY_KEY, Outgoing
-from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS
+from streamer.messages.control import NOTES
+from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, Format
 from streamer.messages.outputs import run_key
 from streamer.messages.records import CommandRecord, EventRecord, own_asset_of
 from streamer.worker.parking import ParkedRuns
+
+# In a rollout the router may still be of 0.2.0. It would dead-letter a newer note, and a pool would lose that slot.
+_PLAIN_NOTE = Format[CommandRecord]("internal/command.v2")
 
 
 class Batch:
@@ -55,7 +59,8 @@ class Batch:
     def add_notes_and_failures(self, journal: Journal) -> None:
         names = self._connection.names
         for note in journal.notes:  # Never through a registry: only the router reads them.
-            self.records.append((names.control, COMMAND.encode(note), note["trigger"], 0))
+            format = _PLAIN_NOTE if note["action"] in NOTES else COMMAND
+            self.records.append((names.control, format.encode(note), note["trigger"], 0))
         for status in journal.statuses:
             self.records.append((names.control, RUN_STATUS.encode(status), status["trigger"], 0))
         for failure in journal.failures:

@@ -50,6 +50,7 @@ _BY_TRIGGER: dict[str, tuple[str, Callable[[TriggerState], float]]] = {
         lambda each: each.runs.late or each.sla.is_late,
     ),
     "trigger_paused": ("1 while the trigger is paused.", lambda each: each.paused_at is not None),
+    "trigger_taking_history": ("1 while the trigger takes its history.", lambda each: each.recall is not None),
 }
 
 

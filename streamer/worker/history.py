@@ -15,7 +15,6 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Offsets, Reader
 from streamer.messages import keys
 
-_SLICE_SECONDS = 0.02
 _RECORDS_A_READ = 1_000
 _RETRY_SECONDS = 5
 _log = logging.getLogger("streamer.route")
@@ -40,7 +39,7 @@ class LedgerReading:
             self._reader.close()
         self._reader = self._batches = self._fold = None
 
-    def work(self) -> bool:
+    def work(self, seconds: float) -> bool:
         """Call it only when all that the router has handed out is committed. Returns whether there is more to read."""
         recalls = self._router.recalls
         if self._fold is None and time.monotonic() >= self._retry_at:
@@ -48,7 +47,7 @@ class LedgerReading:
         if self._fold is None:
             return False
         try:
-            if not self._read_slice(self._fold):
+            if not self._read_slice(self._fold, time.monotonic() + seconds):
                 return True
         except KafkaTrouble as trouble:
             _log.error("Triggers that ask for history wait until the ledger can be read. %s", trouble)
@@ -60,7 +59,7 @@ class LedgerReading:
             recalls.end_reading(self._router.clock)
         return False
 
-    def _read_slice(self, fold: Fold) -> bool:
+    def _read_slice(self, fold: Fold, deadline: float) -> bool:
         """Returns whether it has reached the end."""
         # It is kept, since closing a client takes longer than a slice.
         reader = self._reader = self._reader or Reader(self._connection, wait_ms=20, lean=True)
@@ -69,7 +68,6 @@ class LedgerReading:
             reader.add(self._written.starts(ends))
             self._batches = reader.batches(ends, most=_RECORDS_A_READ)
             return False
-        deadline = time.monotonic() + _SLICE_SECONDS
         for batch in self._batches:
             with keys.reading_state():
                 fold.take([(message.key() or b"", message.value()) for message in batch])

@@ -32,7 +32,8 @@ from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
 from streamer.messages.event import positional_id
 from streamer.messages.headers import headers_of
-from streamer.worker.errors import FATAL, CannotContinue
+from streamer.worker.backlog import BacklogReading, stretches_before
+from streamer.worker.errors import FATAL, CannotContinue, is_outage
 from streamer.worker.history import LedgerReading
 from streamer.worker.inputs import Inputs
 from streamer.worker.metrics import Metrics
@@ -41,6 +42,8 @@ from streamer.worker.tolerance import Tolerance
 _RETRY_SECONDS = 0.5
 _LOOK_SECONDS = 10  # for new partitions
 _ROUND_FACTS = 5_000  # A few commands can mark a million keys, which no one transaction has time for.
+_SLICE_SECONDS = 0.02  # of reading for the ledger, between two rounds
+_SLICE_SHARE = 0.25
 _log = logging.getLogger("streamer.route")
 
 
@@ -91,31 +94,57 @@ class Routing(threading.Thread):
             inputs = Inputs(self._connection, positions, self._tolerance)
             stack.callback(inputs.close)
             router = self._router
-            history = stack.enter_context(closing(LedgerReading(self._connection, router, inputs.written)))
-            # Assets that differ only in a secret are one since 0.3.0, which their shards may have yet to hear.
-            if self._tolerance.accept_data_loss or router.catalogue.holds_secrets:
+            is_new_ledger = bool(positions) and self._needs_filling(inputs)
+            # Shards have yet to hear what their triggers make, and that assets which differ only in a secret are one.
+            if is_new_ledger or self._tolerance.accept_data_loss or router.catalogue.holds_secrets:
                 router.repeat_definitions()
+            if is_new_ledger:
+                router.ledger.set_backlog(stretches_before(self._connection, positions))
+                _log.info("The ledger is new. It is being filled from the events that Kafka still holds.")
+            backlog = stack.enter_context(closing(BacklogReading(self._connection, router, inputs.written)))
+            history = stack.enter_context(closing(LedgerReading(self._connection, router, inputs.written)))
             self._metrics.route_with(router)
             _log.info("This worker routes.")
-            beaten, next_look = 0, 0.0
-            followed: list[str] = []
-            while not self.stopping.is_set():
-                if time.monotonic() >= next_look or followed != router.catalogue.event_topics:
-                    followed, next_look = router.catalogue.event_topics, time.monotonic() + _LOOK_SECONDS
-                    inputs.follow(followed, router.clock)
-                is_reading = history.work()
-                has_output = router.recalls.can_answer
-                transactor.rest()
-                # A beat is on the second, where most ticks are. They go on if this machine's clock is set back.
-                second, past = divmod(times.now(), times.SECOND)
-                is_idle = second == beaten and not (is_reading or has_output)
-                has_input = inputs.wait(min(0.2, 1 - past / times.SECOND) if is_idle else 0)
-                second = times.now() // times.SECOND
-                is_beat, beaten = second != beaten, second
-                if is_beat:
-                    self._check_clock()
-                if has_input or has_output or is_beat:
-                    self._round(inputs, transactor, is_beat)
+            self._take_turns(inputs, transactor, backlog, history)
+
+    def _needs_filling(self, inputs: Inputs) -> bool:
+        ledger, partition = self._router.ledger, (self._names.ledger, 0)
+        if ledger.assets and not inputs.written.ends([partition])[partition]:
+            if not self._tolerance.accept_data_loss:
+                raise CannotContinue(
+                    f"The topic {partition[0]} is empty, though workers have written to it: it was deleted. New "
+                    "triggers would miss their history. To fill it again from the events that Kafka still holds, "
+                    "start the workers once with --accept-data-loss."
+                )
+            _log.error("The topic %s was deleted. Going on, as --accept-data-loss allows.", partition[0])
+            ledger.forget()
+        return not ledger.is_stored
+
+    def _take_turns(
+        self, inputs: Inputs, transactor: Transactor, backlog: BacklogReading, history: LedgerReading
+    ) -> None:
+        router = self._router
+        beaten, next_look, slice_seconds = 0, 0.0, _SLICE_SECONDS
+        followed: list[str] = []
+        while not self.stopping.is_set():
+            if time.monotonic() >= next_look or followed != router.catalogue.event_topics:
+                followed, next_look = router.catalogue.event_topics, time.monotonic() + _LOOK_SECONDS
+                inputs.follow(followed, router.clock)
+            is_reading = backlog.work(slice_seconds) or history.work(slice_seconds)
+            has_output = router.recalls.can_answer or len(router.ledger.records) >= _ROUND_FACTS
+            transactor.rest()
+            # A beat is on the second, where most ticks are. They go on if this machine's clock is set back.
+            second, past = divmod(times.now(), times.SECOND)
+            is_idle = second == beaten and not (is_reading or has_output)
+            has_input = inputs.wait(min(0.2, 1 - past / times.SECOND) if is_idle else 0)
+            second = times.now() // times.SECOND
+            is_beat, beaten, started = second != beaten, second, time.monotonic()
+            if is_beat:
+                self._check_clock()
+            if has_input or has_output or is_beat:
+                self._round(inputs, transactor, is_beat)
+            # Or the long rounds of a busy router would leave history next to no time.
+            slice_seconds = max(_SLICE_SECONDS, (time.monotonic() - started) * _SLICE_SHARE)
 
     def _check_clock(self) -> None:
         if (warning := clock_ahead(self._router.clock)) and not self._is_clock_ahead:
@@ -171,7 +200,7 @@ class Routing(threading.Thread):
             try:
                 if topic == names.control:
                     router.control(self._connection.wire.read_control(message.value(), message), at)
-                    if router.facts >= _ROUND_FACTS:
+                    if router.facts.count >= _ROUND_FACTS:
                         break
                 elif topic == names.definitions:
                     if self._take_definition(message, at):
@@ -185,8 +214,8 @@ class Routing(threading.Thread):
                     if router.activity.room < 0:
                         break
             except Exception as error:
-                if isinstance(error, StreamerError) and not isinstance(error, InputError):
-                    raise  # Not the message's fault: the registry is down, say.
+                if is_outage(error):
+                    raise
                 reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
                 origin = {"topic": topic, "partition": number, "offset": message.offset()}
                 dead.append(dead_letter(names, message.value(), reason, headers_of(message), **origin))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import threading
+import time
 from contextlib import closing
 
 from streamer.errors import InputError, KafkaTrouble, StreamerError
@@ -19,6 +20,7 @@ from streamer.worker.tolerance import STRICT, Tolerance
 
 _ROUTING_SHARD = 0
 _RETRY_SECONDS = 0.2
+_CREATE_SECONDS = 10  # between two attempts at a topic
 _STOP_SECONDS = 20
 _REFUSAL = re.compile("authenticat|authoriz|certificate", re.IGNORECASE)
 _log = logging.getLogger("streamer.worker")
@@ -34,6 +36,7 @@ class Worker:
         self._metrics = metrics
         self._tolerance = tolerance
         self._routing: Routing | None = None
+        self._create_at = 0.0
 
     def run(self) -> None:
         """Work until `stop` is set. Trouble that may pass is logged and retried."""
@@ -112,7 +115,28 @@ class Worker:
             else:
                 if not missing:
                     return topics.shards()
-                if said != (said := missing[0]):
+                if missing == [self._connection.names.ledger]:
+                    if self._create_ledger(topics):
+                        continue
+                elif said != (said := missing[0]):
                     _log.warning("There is no topic %s yet. Waiting for `streamer apply` to create it.", missing[0])
             if self._stop.wait(0.5):
                 return None
+
+    def _create_ledger(self, topics: Topics) -> bool:
+        """A deployment from before the ledger goes on without a new `apply`, if the worker may create topics."""
+        names = self._connection.names
+        if time.monotonic() < self._create_at:
+            return False
+        try:
+            topics.create_like(names.ledger, names.assets)
+        except KafkaTrouble as trouble:
+            _log.warning(
+                "This worker waits. %s Run `streamer apply`, which creates it. If it exists, give the workers' "
+                "principal the Read, Write and DescribeConfigs ACLs on it.",
+                trouble,
+            )
+            self._create_at = time.monotonic() + _CREATE_SECONDS
+            return False
+        _log.info("Created the topic %s.", names.ledger)
+        return True

@@ -20,7 +20,7 @@ class Ledger:
         self.records: dict[str, bytes | None] = {}
         """What is still to be written, in the order it came about."""
         self.backlog: list[Stretch] = []
-        """Input from before the upgrade to 0.3.0 that is still to be entered. Change it with `set_backlog`."""
+        """Input from before there was a ledger that is still to be entered. Change it with `set_backlog`."""
         self.is_stored = False
         """False in a deployment that has not had a ledger."""
         self._commands = b""
@@ -77,6 +77,11 @@ class Ledger:
 
     def set_backlog(self, backlog: list[Stretch]) -> None:
         self.backlog, self._has_changed = backlog, True
+
+    def forget(self) -> None:
+        """After its topic was lost. It is then as before an upgrade."""
+        self._changed_assets.update(self.assets)
+        self.assets, self.is_stored = {}, False
 
     def take_records(self) -> dict[str, bytes | None]:
         records, self.records = self.records, {}

@@ -1,0 +1,97 @@
+"""The router's handling of what is said about keys, other than events: marks, skips, doubts, retractions, history."""
+
+from __future__ import annotations
+
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.dispatch import Dispatch
+from streamer.engine.ledger.recalls import Recalls
+from streamer.engine.ledger.writing import Ledger
+from streamer.messages import keys, signals
+from streamer.messages.control import NO_TRIGGER
+from streamer.messages.records import CommandRecord
+from streamer.messages.stored import LedgerFact, RecallRequest
+from streamer.wording import counted
+
+_HISTORY_A_ROUND = 2_000  # facts, for all triggers together
+_WORDS = {"mark": keys.MARK, "skip": keys.SKIP, "doubt": keys.DOUBT}
+
+
+class Facts:
+    def __init__(self, catalogue: Catalogue, ledger: Ledger, recalls: Recalls, dispatch: Dispatch) -> None:
+        self.count = 0
+        """Of those since the last `take_records`. One command may have a thousand."""
+        self._catalogue = catalogue
+        self._ledger = ledger
+        self._recalls = recalls
+        self._dispatch = dispatch
+
+    def mark(self, command: CommandRecord) -> None:
+        """Or skip."""
+        action, listed = command["action"], command["partition_keys"] or [""]
+        asset = self._asset_of(command)
+        if self._ledger.is_repeat(command["id"]):
+            answer = "This command was received before, so it changes nothing now."
+        else:
+            for key in listed:
+                self._tell(action, asset, key, command)
+            which = f"{counted(len(listed), 'key')} of {asset}" if listed[0] else asset
+            answer = f"Marked {which} as {'present' if action == 'mark' else 'skipped'}."
+        self._dispatch.send(NO_TRIGGER, {"id": command["id"], "action": "answer", "reason": answer})
+
+    def take_note(self, note: CommandRecord) -> None:
+        action, asset, key = note["action"], self._asset_of(note), note["partition_key"]
+        if action == "recall":
+            assets = [asset, *map(self._catalogue.listed_as, note["operands"])]
+            request: RecallRequest = {"id": note["id"], "assets": assets, "after": key, "size": note["total"]}
+            self._recalls.ask(note["trigger"], request)
+        else:
+            self._tell("skip" if action == "skipped" else action, asset, key, note)
+
+    def enter_retraction(self, command: CommandRecord, at: int, suffix: str = "") -> None:
+        """In the ledger only, since each reader gets a command of its own. One from the backlog has a `suffix`."""
+        for asset, own_asset in self._standing_for(self._asset_of(command)):
+            # Under `match`, a key that the ledger does not have for this asset may be another asset's.
+            asked = [] if own_asset and not (command["total"] or suffix) else [command["partition_key"]]
+            for key in (*asked, *command["partition_keys"]):
+                self.count += 1
+                self._ledger.add_fact(keys.RETRACTION, asset, key, _ledger_fact(command, own_asset, at), suffix)
+
+    def take_records(self) -> dict[str, bytes | None]:
+        """What is to be written to the ledger. It also sends the history that is ready."""
+        records, sent, now = self._ledger.take_records(), 0, self._dispatch.clock
+        self.count = 0
+        self._recalls.follow(records)
+        for piece in self._recalls.pieces(now):
+            outbox = self._dispatch.outbox_of(piece.trigger)
+            for fact in piece.facts:
+                fact.update({"arrived_at": now, "trigger": piece.trigger, "recall": piece.id})
+                outbox.add(signals.encode_fact(fact), now)
+            self._dispatch.send(piece.trigger, {"id": piece.id, "action": "recalled", "partition_key": piece.after})
+            if (sent := sent + len(piece.facts)) >= _HISTORY_A_ROUND:
+                break
+        return records
+
+    def _tell(self, kind: str, name: str, key: str | None, command: CommandRecord) -> None:
+        """Enter a fact in the ledger, and send it where an event for that key would go."""
+        run_id, now = command["id"] if kind in ("doubt", "lift") else "", self._dispatch.clock
+        for asset, own_asset in self._standing_for(name):
+            self.count += 1
+            if kind == "lift":
+                self._ledger.lift_doubt(asset, key, run_id)
+            else:
+                self._ledger.add_fact(_WORDS[kind], asset, key, _ledger_fact(command, own_asset, now), run_id)
+            if outboxes := self._dispatch.interested.get(asset):
+                encoded = signals.encode_fact(signals.new_fact(kind, asset, own_asset, key, now, id=run_id))
+                for outbox in outboxes:
+                    outbox.add(encoded, now)
+
+    def _asset_of(self, command: CommandRecord) -> str:
+        return self._catalogue.listed_as(command["asset"] or "")
+
+    def _standing_for(self, name: str) -> list[tuple[str, str]]:
+        """The asset and each one with a `match` that it fits, with the `own_asset` that those are told."""
+        return [(name, ""), *((pattern, name) for pattern in self._catalogue.patterns_of(name))]
+
+
+def _ledger_fact(command: CommandRecord, own_asset: str, at: int) -> LedgerFact:
+    return {"at": at, "own_asset": own_asset, "by": command["by"], "reason": command["reason"]}

@@ -2,7 +2,8 @@
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,7 +13,7 @@ from streamer.kafka.reading import Reader
 from streamer.kafka.topics import DEFAULT_SHARDS
 from streamer.messages.formats import EVENT, RUN
 
-from .rig import PATIENCE_SECONDS, worker_rig
+from .rig import PATIENCE_SECONDS, Rig, worker_rig
 from .workloads import event
 
 # A bystander's run cuts the burst's batch short, so frequent ones would hide how long a batch can get.
@@ -37,31 +38,40 @@ def _bystander(on_same_shard: bool) -> str:
     return next(n for n in names if (shard_of(n, DEFAULT_SHARDS) == shard_of("big", DEFAULT_SHARDS)) == on_same_shard)
 
 
+_SAME, _OTHER = _bystander(True), _bystander(False)
+BYSTANDERS: dict[str, Any] = {_SAME: {"when": "ping"}, _OTHER: {"when": "ping"}}
+
+
 def _burst(
     servers: str, name: str, big: dict[str, Any], waiting: Sequence[bytes], causes: Sequence[bytes], runs: int
 ) -> Iterator[tuple[str, float]]:
-    same, other, rng = _bystander(True), _bystander(False), random.Random(9)
-    triggers = {"big": big, same: {"when": "ping"}, other: {"when": "ping"}}
-    with worker_rig(servers, {"assets": ["facts", "table", "ping"], "triggers": triggers}) as rig:
-        deployment = rig.deployment
+    with worker_rig(servers, {"assets": ["facts", "table", "ping"], "triggers": {"big": big, **BYSTANDERS}}) as rig:
         rig.drain(waiting, outputs=0)
-        slowest, fired, pings, answers = {same: 0.0, other: 0.0}, 0, 0, 0
-        with Reader(deployment.connection, wait_ms=10) as reader:
-            reader.add(reader.offsets.ends(reader.offsets.partitions(rig.output)))
-            started = ended = next_ping = time.monotonic()
-            deployment.produce(deployment.names.events, *causes)
-            while fired < runs or answers < 2 * pings:
-                assert time.monotonic() - started < PATIENCE_SECONDS, "no more output"
-                if fired < runs and time.monotonic() >= next_ping:
-                    deployment.produce(deployment.names.events, EVENT.encode({"asset": "ping", "time": times.now()}))
-                    pings, next_ping = pings + 1, time.monotonic() + rng.uniform(*_PING_SECONDS)
-                for message in reader.poll(0.01):
-                    if (message.key() or b"").startswith(b"big/"):
-                        fired, ended = fired + 1, time.monotonic()
-                        continue
-                    run, answers = RUN.decode(message.value()), answers + 1
-                    waited = (times.now() - run["events"][0]["time"]) / times.SECOND
-                    slowest[run["trigger"]] = max(slowest[run["trigger"]], waited)
+        yield from beside_bystanders(
+            rig, name, partial(rig.deployment.produce, rig.deployment.names.events, *causes), runs
+        )
+
+
+def beside_bystanders(rig: Rig, name: str, cause: Callable[[], None], runs: int) -> Iterator[tuple[str, float]]:
+    """From the cause until the trigger `big` has made its runs."""
+    deployment, rng = rig.deployment, random.Random(9)
+    slowest, fired, pings, answers = dict.fromkeys(BYSTANDERS, 0.0), 0, 0, 0
+    with Reader(deployment.connection, wait_ms=10) as reader:
+        reader.add(reader.offsets.ends(reader.offsets.partitions(rig.output)))
+        started = ended = next_ping = time.monotonic()
+        cause()
+        while fired < runs or answers < 2 * pings:
+            assert time.monotonic() - started < PATIENCE_SECONDS, "no more output"
+            if fired < runs and time.monotonic() >= next_ping:
+                deployment.produce(deployment.names.events, EVENT.encode({"asset": "ping", "time": times.now()}))
+                pings, next_ping = pings + 1, time.monotonic() + rng.uniform(*_PING_SECONDS)
+            for message in reader.poll(0.01):
+                if (message.key() or b"").startswith(b"big/"):
+                    fired, ended = fired + 1, time.monotonic()
+                    continue
+                run, answers = RUN.decode(message.value()), answers + 1
+                waited = (times.now() - run["events"][0]["time"]) / times.SECOND
+                slowest[run["trigger"]] = max(slowest[run["trigger"]], waited)
     yield f"{name}_seconds", ended - started
-    yield f"{name}_same_shard", slowest[same]
-    yield f"{name}_other_shard", slowest[other]
+    yield f"{name}_same_shard", slowest[_SAME]
+    yield f"{name}_other_shard", slowest[_OTHER]

@@ -22,11 +22,14 @@ from streamer.messages.formats import HEADER_LENGTH, RUN, RUN_STATUS
 from tests.support.deployment import STREAMER, Deployment, wait_for
 
 from . import workloads
+from .beside import side_by_side
 from .bursts import bursts
 from .history import history
 from .latency import latencies
+from .ledger import ledger
 from .pages import pages
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
+from .settled import settled
 from .undeclared import undeclared
 from .watching import watching
 
@@ -69,6 +72,11 @@ def latency(servers: str, events: int) -> Figures:
                 median, p99 = latencies(rig, rate, count, skip_days)
                 yield f"{name}_{load}_median", median
                 yield f"{name}_{load}_p99", p99
+
+
+def beside(other: Path, servers: str, events: int) -> Figures:
+    _warm_broker(servers)
+    yield from side_by_side(other, servers, events)
 
 
 @cache
@@ -117,8 +125,7 @@ def large_state(servers: str, events: int) -> Figures:
                 yield "waiting_bytes", (rig.memory() - empty) / waiting
                 yield "explain_seconds", _seconds(deployment.cli, "explain", "join_0")
                 yield "assets_list_seconds", _seconds(deployment.cli, "assets", "list")
-                rig.process.terminate()
-                rig.process.wait()
+                rig.stop()
                 yield "bare_read_seconds", _seconds(_read_and_decode, deployment)
                 started, rig.process = time.monotonic(), deployment.worker()
                 wait_for(lambda log=rig.process.log: "owns shards" in log.read_text(), seconds=PATIENCE_SECONDS)
@@ -211,6 +218,8 @@ MEASURES = {
         dependencies,
         bursts,
         large_state,
+        settled,
+        ledger,
         repairs,
         history,
         undeclared,

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 Row = tuple[str, str, str, str]
 
+_NO_GROWTH = 1.1  # Two runs of the same measure differ by about this much.
+
 
 def _ratio(what: str, ours: float, theirs: float, unit: str, beside: str, **bound: float) -> Row:
     """`bound` is `least` or `most`, or nothing if there is no target."""
@@ -84,6 +86,39 @@ def large_state(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator
     yield _plain(f"`assets list`, {waiting}", f.assets_list_seconds, " s")
 
 
+def settled(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    what = "Memory a settled hourly partition"
+    yield _plain(f"{what}, {f.triggers:,.0f} triggers and 3 years", f.hourly_bytes, " bytes", most=40)
+    yield _ratio(f"{what}, 30 years", f.longer_bytes, f.hourly_bytes, "bytes", "3 years", most=_NO_GROWTH)
+    yield _plain("Memory a settled key of 32 characters that is no time", f.untimed_bytes, " bytes", most=200)
+
+
+def ledger(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    records = f"a ledger of {f.records:,.0f}"
+    yield _plain(
+        f"A new trigger takes {f.history:,.0f} keys of history from {records}", f.recall_seconds, " s", most=30
+    )
+    yield _plain("Meanwhile, the slowest run on another shard", 1_000 * f.recall_other_shard, " ms", most=500)
+    yield _plain("Meanwhile, the slowest run on the same shard", 1_000 * f.recall_same_shard, " ms", most=500)
+    for figure, what, unit in (
+        ("restored_mib", "Memory after a restart", "MiB"),
+        ("restore_seconds", "A restart", "s"),
+    ):
+        large, small = (getattr(f, f"{size}_{figure}") for size in ("large", "small"))
+        yield _ratio(f"{what}, with {records}", large, small, unit, "1,000", most=_NO_GROWTH)
+    yield _ratio(f"Memory after writing {records}", f.large_written_mib, f.small_written_mib, "MiB", "1,000")
+
+
+def beside(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    other = "the other checkout"
+    yield _ratio("Throughput", f.ours_per_second, f.theirs_per_second, "events/s", other, least=0.85)
+    yield _ratio("CPU an event", f.ours_cpu, f.theirs_cpu, "µs", other)
+    for load, words in (("idle", "idle"), ("busy", "at 1,000 events/s")):
+        for rank in ("median", "p99"):
+            ours, theirs = (getattr(f, f"{side}_{load}_{rank}") for side in ("ours", "theirs"))
+            yield _ratio(f"Publish to run, {words}, {rank}", ours, theirs, "ms", other, most=1.15)
+
+
 def repairs(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
     for what, ours in (("`explain --upstream`", f.upstream_seconds), ("`runs rerun --failed`", f.rerun_seconds)):
         yield _ratio(f"{what}, {f.past_runs:,.0f} past runs", ours, f.explain_seconds, "s", "`explain`", most=3)
@@ -148,10 +183,13 @@ _ROWS = {
     for each in (
         throughput,
         latency,
+        beside,
         shapes,
         dependencies,
         bursts,
         large_state,
+        settled,
+        ledger,
         repairs,
         history,
         undeclared,

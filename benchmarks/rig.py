@@ -60,6 +60,17 @@ class Rig:
     def memory(self) -> int:
         return psutil.Process(self.process.pid).memory_info().rss
 
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def restart(self) -> float:
+        """Returns the seconds from starting a new worker until every shard has answered a command."""
+        self.stop()
+        started, self.process = time.monotonic(), self.deployment.worker()
+        self.deployment.settle()
+        return time.monotonic() - started
+
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         with Reader(self.deployment.connection, wait_ms=500) as reader:

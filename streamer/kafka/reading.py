@@ -199,7 +199,7 @@ class Reader(Closing):
             self._troubles.append(((topic, number), OffsetGone((topic, number))))
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is not used.
             is_refused = error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
-            advice = " Give this client's principal the Read ACL on it." if is_refused else ""
+            advice = f" Give this client's principal the Read ACL on {topic}." if is_refused else ""
             trouble = KafkaTrouble(f"Cannot read {topic or 'from Kafka'}: {reason(error)}.{advice}")
             self._troubles.append(((topic, number), trouble))
         return False

@@ -7,6 +7,7 @@ from streamer.local.ports import free_ports
 from tests.deploy.scraping import get, metrics_port, total, wait_for_total, wait_until_ready
 from tests.deploy.secured import Acl, listed_acls, password_of
 from tests.support.deployment import Deployment, wait_for
+from tests.support.ledgers import define, delete_topic
 from tests.support.resharding import route_without_evaluating
 
 TOKEN = "a-token-that-only-this-test-knows"
@@ -114,6 +115,33 @@ def test_a_run_topic_without_write_holds_only_its_trigger_until_that_is_granted(
     wait_for_total(port, 0, "streamer_parked_runs")
     for topic in (*topics, None):
         assert [run.events[0].id for run in deployment.runs(3, topic)] == ["a", "b", "c"]
+
+
+@pytest.mark.thorough
+def test_a_worker_names_each_acl_that_the_ledger_needs_and_goes_on_once_it_has_it(secured, deployment, run_as):
+    names, listed = deployment.names, listed_acls(deployment.prefix)
+    of_state = {acl for acl in listed if acl.role == "worker" and acl.name.endswith(".state.*")}
+    others = (names.conditions, names.partitions, names.assets)
+    control = Acl("worker", "topic", names.control, "Write")
+    secured.grant(listed - of_state - {control} | {acl._replace(name=each) for acl in of_state for each in others})
+    define(deployment, {})
+    delete_topic(deployment, names.ledger)
+    worker = deployment.worker(env=secured.env("worker"))
+
+    def grant_once_asked(words, topic, operation):
+        wait_for(lambda: words in worker.log.read_text(), f"the worker to say: {words}")
+        secured.grant({Acl("worker", "topic", topic, operation)})
+
+    grant_once_asked("Run `streamer apply`, which creates it.", names.ledger, "Describe")
+    run_as("apply", "apply", written(deployment, {"assets": ["a", "b", "c"]}))
+    deployment.publish("a", partition_key="1")
+    grant_once_asked(f"the Write ACL on {names.ledger}.", names.ledger, "Write")
+    define(deployment, {"pair": {"when": "a & b", "partition_by": "identity"}})
+    deployment.publish("b", partition_key="1")
+    grant_once_asked(f"the Write ACL on {names.control}.", names.control, "Write")
+    grant_once_asked(f"the Read ACL on {names.ledger}.", names.ledger, "Read")
+
+    assert [run.partition_key for run in deployment.runs(1)] == ["1"]
 
 
 def test_serve_remembers_lineage_alone_until_it_may_write_its_topic(secured, deployment, run_as):

@@ -48,10 +48,13 @@ class Deployment:
         self._followed = {}
         self._producer = None
 
+    def environment(self, more=None):
+        return os.environ | self.env | (more or {})
+
     def cli(self, *arguments, code=0, input=None, env=None):
         done = subprocess.run(
             [*STREAMER, *map(str, arguments)],
-            env=os.environ | self.env | (env or {}),
+            env=self.environment(env),
             input=input,
             capture_output=True,
             text=True,
@@ -69,7 +72,7 @@ class Deployment:
         log = self.folder / f"process-{len(self._processes)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*STREAMER, *map(str, arguments)], env=os.environ | self.env | (env or {}), stdout=output, stderr=output
+                [*STREAMER, *map(str, arguments)], env=self.environment(env), stdout=output, stderr=output
             )
         process.log = log
         self._processes.append(process)

@@ -6,10 +6,10 @@ from streamer.worker.worker import Worker
 
 
 @contextmanager
-def worker_here(deployment):
+def worker_here(deployment, metrics=None):
     """In this process, so that it sees what a test has patched."""
     stop = threading.Event()
-    thread = threading.Thread(target=Worker(deployment.connection, "one", stop, Metrics()).run)
+    thread = threading.Thread(target=Worker(deployment.connection, "one", stop, metrics or Metrics()).run)
     thread.start()
     try:
         yield

@@ -181,6 +181,7 @@ class _Trace:
             repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {run['run_id']}"}
             kind = "running" if status == "started" else status
             self._blame(kind, at, run_in_words(run), repairs.get(status, f"runs rerun --failed {name}"), run["run_id"])
+            self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
         elif readiness["state"] == "held":
             if not readiness["holds"]:
                 self._blame("held", at, readiness["summary"])

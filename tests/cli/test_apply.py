@@ -46,7 +46,7 @@ def test_changes_are_shown_and_each_project_prunes_only_its_own(terminal):
         return {"when": "a", "inputs": {"a": {"where": {"rows": {"gt": least}}}}}
 
     first = project("shop", kept=filtered(0), old={"when": "b"})
-    assert terminal.apply(first).out.endswith("Applied 4 changes and 12 new topics.\n")
+    assert terminal.apply(first).out.endswith("Applied 4 changes and 13 new topics.\n")
     assert terminal.apply(first).out == "Nothing to change.\n"
     terminal.apply(project("hr", theirs={"when": "a"}))
 
@@ -131,7 +131,9 @@ def test_commands_answer_with_no_worker_and_a_later_one_carries_them_out(termina
 
 def test_a_dry_run_counts_the_waiting_events_that_applying_then_drops(terminal, deployment):
     daily = {"when": "a & b", "partition_by": "start_of_day"}
-    terminal.apply(project("shop", kept=daily, remapped=daily, closed=daily | {"on_repeat": "rearm"}, gone=daily))
+    terminal.apply(
+        project("shop", kept=daily, remapped=daily, refused=daily, closed=daily | {"on_repeat": "rearm"}, gone=daily)
+    )
     deployment.worker()
     for asset, day in ["a1", "b1", "a1", "a2", "a2", "b3"]:
         deployment.publish(asset, partition_key=f"2026-04-0{day}")
@@ -140,13 +142,14 @@ def test_a_dry_run_counts_the_waiting_events_that_applying_then_drops(terminal, 
         "shop",
         kept=daily | {"debounce": "1m"},
         remapped=daily | {"inputs": {"a": {"mapper": "start_of_month"}}},
+        refused=daily | {"inputs": {"a": {"mapper": {"kind": "allowed", "allowed_keys": ["eu"]}}}},
         closed=daily | {"on_repeat": "ignore"},
     )
 
     rows = terminal.json("apply", terminal.file(changed), "--dry-run", "--prune")
 
     counts = {row["name"]: row["dropped_events"] for row in rows}
-    assert counts == {"kept": 0, "remapped": 2, "closed": 1, "gone": 3}
+    assert counts == {"kept": 0, "remapped": 0, "refused": 2, "closed": 1, "gone": 3}
     assert "- trigger gone\n    would drop 3 waiting events\n" in terminal.apply(changed, "--dry-run", "--prune").out
     terminal.apply(changed, "--prune")
     deployment.settle()

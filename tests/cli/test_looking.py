@@ -59,7 +59,7 @@ def test_explain_draws_the_condition_the_timer_and_the_near_miss(terminal):
     assert timeless(terminal("explain", "full")) == [
         "full: waiting for inventory",
         "├── ✗ all of",
-        "│   ├── ✓ sales  met since TIME",
+        "│   ├── ✓ sales  news, met since TIME",
         "│   └── ✗ inventory  missing",
         "└── at TIME (in X) the deadline passes, and it fires with what it has",
         "hint      an event came for s3://lake/inventry; did you mean s3://lake/inventory?",

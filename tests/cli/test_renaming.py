@@ -9,6 +9,7 @@ from streamer import Runner
 from streamer.client.view import View
 from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
+from tests.web.server import Server
 
 KEYED = {"partition_by": "identity"}
 
@@ -81,7 +82,7 @@ def test_past_runs_go_with_the_trigger_and_not_with_its_old_name(terminal, place
             command = ("sh", "-c", 'echo "ground $STREAMER_PARTITION_KEY"; test "$STREAMER_PARTITION_KEY" = a')
             place.cli("subscribe", "grind", "--count", 2, "--", *command, code=1)
     _, failed, _, unwanted = place.runs_of("grind")
-    crush = settings | {"formerly": "grind"}
+    crush, server = settings | {"formerly": "grind"}, Server(place).wait_until("live")
 
     with View(place.connection, partitions_of=["grind"]) as view:
         terminal.apply(project("mill", crush=crush))
@@ -97,6 +98,11 @@ def test_past_runs_go_with_the_trigger_and_not_with_its_old_name(terminal, place
     assert "ground b" in terminal("runs", "logs", failed.run_id).out
     assert [(row["trigger"], row["partition_key"]) for row in terminal.json("notices", "crush")] == [("crush", "z")]
     assert terminal.json("notices", "grind") == []
+    wait_for(lambda: server.column("/runs", "partition_key", trigger="grind") == ["new"])
+    assert sorted(server.column("/runs", "partition_key", trigger="crush")) == list("abcd")
+    assert server.api(f"/runs/{failed.run_id}")["trigger"] == "crush"
+    assert server.column("/notices", "partition_key", trigger="crush") == ["z"]
+    server.process.terminate()
     terminal("runs", "cancel", unwanted.run_id)
     assert [each["rerun_of"] for each in terminal.json("runs", "rerun", "--failed", "crush")] == [failed.run_id]
 

@@ -186,7 +186,10 @@ def test_a_doubt_leads_to_its_failure_in_that_segment_alone(terminal, place):
     explained = terminal("explain", "ship", "--partition", f"eu|{DAY}").out
     assert f"the run {again.run_id} for eu|{DAY} did not succeed" in explained and "van  news, met since" in explained
     assert causes(terminal, "ship", f"eu|{DAY}") == [("failed", "sort", f"eu|{DAY}")]
-    assert causes(terminal, "stock", f"eu|{DAY}") == [("failed", "sort", f"eu|{DAY}")]
+    assert causes(terminal, "stock", f"eu|{DAY}") == [
+        ("failed", "sort", f"eu|{DAY}"),
+        ("pending", "stock", f"eu|{DAY}"),
+    ]
     assert causes(terminal, "ship", f"asia|{DAY}") == [
         ("source", "van", f"asia|{DAY}"),
         ("source", "scan", f"asia|{DAY}"),

@@ -8,7 +8,7 @@ from streamer.definitions.loading import load_definitions
 from streamer.engine.driver import Driver
 from streamer.engine.explain import explain_partition, explain_trigger
 from streamer.engine.revisions import records_of
-from streamer.messages.control import new_command
+from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
 
 START = times.parse_instant("2026-04-23T06:00", "start")
@@ -37,6 +37,16 @@ class Story:
 
     def pause(self, minute):
         self.driver.router.control(new_command("pause", "t"), START + minute * times.MINUTE)
+        return self
+
+    def mark(self, minute, action, asset, *keys):
+        command = new_command(action, NO_TRIGGER, asset=asset, partition_keys=keys)
+        self.driver.router.control(command, START + minute * times.MINUTE)
+        return self
+
+    def report(self, minute, run, status):
+        now = START + minute * times.MINUTE
+        self.driver.router.control(new_status(run["run_id"], "t", status, now, "g", None), now)
         return self
 
     def trigger(self, minute):
@@ -127,7 +137,7 @@ def test_missing_members_are_ranges_and_a_rollup_is_met_since_its_last_needed_on
 
     assert (leaf["met"], leaf["since"]) == (True, at(4))
     missing = ["2026-04-22T01", "2026-04-22T03 to 2026-04-22T21"]
-    assert leaf["members"] == {"present": 4, "needed": 3, "total": 24, "missing": missing}
+    assert leaf["members"] == {"present": 4, "skipped": 0, "in_doubt": 0, "needed": 3, "total": 24, "missing": missing}
 
 
 def test_a_day_that_nothing_has_come_for_has_the_hours_of_its_clock():
@@ -142,7 +152,7 @@ def test_a_day_that_nothing_has_come_for_has_the_hours_of_its_clock():
     [
         ("refire", "a new event runs it again", True),
         ("rearm", "it runs again once the whole condition is met afresh", False),
-        ("ignore", "later events are ignored", False),
+        ("ignore", "later events are ignored", True),
     ],
 )
 def test_a_fired_partition_says_what_would_run_it_again(on_repeat, outlook, met):
@@ -152,7 +162,28 @@ def test_a_fired_partition_says_what_would_run_it_again(on_repeat, outlook, met)
 
     assert explanation["summary"] == f"fired at {at(2)} (revision 1); {outlook}"
     assert [leaf["consumed"] for leaf in explanation["condition"]["children"]] == [met, met]
-    assert timers(explanation) == [("forget", at(62))]
+    assert timers(explanation) == [("forget", at(2 + 30 * 24 * 60))]  # `retention` spares an unfinished run.
+    assert timers(story.report(4, explanation["latest_run"], "succeeded").explain(5, "k")) == [("forget", at(62))]
+
+
+def test_each_operand_says_whether_it_is_met_by_news_or_history_or_is_skipped():
+    story = Story(when="a & b & c", partition_by="start_of_day", inputs={"c": {"mapper": rollup()}})
+    day = "2026-04-22"
+
+    def met_by(explanation):
+        return [(leaf["met_by"], leaf["consumed"]) for leaf in explanation["condition"]["children"]]
+
+    quiet = story.mark(1, "mark", "a", day).mark(1, "skip", "b", day).mark(1, "skip", "c", f"{day}T00").explain(2, day)
+    assert met_by(quiet) == [("history", False), ("skipped", False), (None, False)]
+    assert (quiet["status"], quiet["waiting_since"]) == ("idle", None)
+    assert quiet["summary"] == "it holds only history; to run, it needs 23 more of c"
+    assert quiet["condition"]["children"][2]["members"]["skipped"] == 1
+
+    assert met_by(story.event(3, "a", day).explain(4, day))[0] == ("news", False)
+    fired = story.mark(5, "mark", "c", *(f"{day}T{hour:02}" for hour in range(1, 24))).explain(6, day)
+    assert met_by(fired) == [("history", True), ("skipped", False), ("history", False)]
+    settled = story.explain(40 * 24 * 60, day)
+    assert (settled["status"], met_by(settled)) == ("fired", met_by(fired))
 
 
 def test_ignored_events_are_counted_by_reason_with_the_latest_of_each():

@@ -1,5 +1,7 @@
 """Settled partitions, history and doubts on the pages. The state of a past month comes from a virtual clock."""
 
+from collections import Counter
+
 import pytest
 
 from streamer import times
@@ -8,7 +10,7 @@ from streamer.client.view import View
 from streamer.definitions.loading import load_definitions
 from streamer.engine import settled
 from streamer.engine.revisions import records_of
-from streamer.messages.control import new_command, new_status
+from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
 from tests.cli.terminal import Terminal
 from tests.support.deployment import Deployment, wait_for
@@ -39,7 +41,7 @@ class Past:
         )
 
     def command(self, action, asset, key):
-        self.driver.router.control(new_command(action, "", asset=asset, partition_keys=[key]), self.now)
+        self.driver.router.control(new_command(action, NO_TRIGGER, asset=asset, partition_keys=[key]), self.now)
 
     def report(self, run, status):
         self.driver.router.control(new_status(run["run_id"], run["trigger"], status, self.now, "g", None), self.now)
@@ -102,7 +104,7 @@ def test_the_pages_show_settled_partitions_history_skips_and_doubts(past):
     server = Server(past.deployment).wait_until("stale")
 
     def counts():
-        return server.api("/triggers/load/partitions")["counts"]
+        return Counter(server.column("/triggers/load/partitions", "status", limit=1000))
 
     assert counts() == {"failed": 1, "succeeded": 297, "fired": 1, "skipped": 1}
     assert server.column("/triggers/load/partitions", "partition_key", status="skipped") == [DAYS[0]]
@@ -111,6 +113,7 @@ def test_the_pages_show_settled_partitions_history_skips_and_doubts(past):
     drawn = {
         each["data-key"]: each["class"] for _, each in page.tags if "square" in each.get("class", "") and "href" in each
     }
+    assert "succeeded 297" in page.text.lower()
     assert [drawn[day] for day in DAYS[:3]] == ["square skipped", "square fired", "square succeeded"]
     assert "history, still met from an earlier run" in page.text and "forgotten" not in page.text.lower()
 

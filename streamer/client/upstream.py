@@ -175,7 +175,7 @@ class _Trace:
             if hold["kind"] in ("paused", "set_aside"):
                 if not has_run:
                     self._blame("paused", at, hold["message"], f"triggers resume {name}")
-            elif readiness["state"] == "held":
+            elif readiness["state"] == "held" or hold["kind"] == "history":
                 self._blame("held", at, hold["message"])
         if run and status in (*FAILURES, "cancelled", "pending", "started"):
             repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {run['run_id']}"}
@@ -198,6 +198,8 @@ class _Trace:
             if step["via"]:
                 what = "was skipped" if status == "skipped" else "has run"
                 message = f"it {what}, but no event of {step['via']} counted: it was retracted, ignored or never sent"
+                if status != "skipped":
+                    message += f"; if it was only never sent: {mark_command(step['via'], [key or ''])}"
                 self._blame("not_counted", at, message, f"triggers fire {selected}")
             self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
         elif trigger.plan.manual:

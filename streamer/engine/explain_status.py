@@ -6,11 +6,12 @@ from streamer.engine.explanation import LatestRun
 from streamer.engine.state import Partition, PastRuns
 from streamer.engine.trigger import TriggerState
 from streamer.messages.control import FAILURES
-from streamer.times import iso
+from streamer.times import iso_or_none
 
 _RUN_WORDS = {
     "pending": "has not been taken by any runner",
     "started": "is still running",
+    "fired": "was never reported on",
     "timed_out": "timed out",
     "cancelled": "was cancelled",
 }
@@ -49,7 +50,7 @@ def latest_run(trigger: TriggerState, partition: Partition) -> LatestRun | None:
     history = partition.history
     if history is None or not history.run:
         return None
-    run_id, fired_at = trigger.run_id(history.run), iso(history.fired_at)
+    run_id, fired_at = trigger.run_id(history.run), iso_or_none(history.fired_at or None)
     return {"run_id": run_id, "status": history.status, "fired_at": fired_at, "message": history.message or None}
 
 

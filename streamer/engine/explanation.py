@@ -71,11 +71,11 @@ class Timer(TypedDict):
 
 
 class LatestRun(TypedDict):
-    """`status` is in the words of `runs list`."""
+    """`status` is in the words of `runs list`, or fired. A partition that has settled no longer knows `fired_at`."""
 
     run_id: str
     status: str
-    fired_at: Time
+    fired_at: Time | None
     message: str | None
 
 

@@ -117,6 +117,10 @@ def test_the_pages_show_settled_partitions_history_skips_and_doubts(past):
     assert [drawn[day] for day in DAYS[:3]] == ["square skipped", "square fired", "square succeeded"]
     assert "history, still met from an earlier run" in page.text and "forgotten" not in page.text.lower()
 
+    assert (
+        "fired over 30 days ago, was never reported on" in server.page(f"/triggers/load?partition_key={DAYS[1]}").text
+    )
+
     text = server.page(f"/triggers/report?partition_key={DAYS[-1]}").text
     assert f"In doubt: the run {past.failed['run_id']} for {DAYS[-1]} did not succeed" in text
     assert "rates met by history" in text and "fees skipped: there is nothing new" in text

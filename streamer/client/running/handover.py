@@ -24,7 +24,7 @@ class Handover:
         if not delivery.is_of_former_name:
             return None
         if self._members is None:
-            members = {}
+            members: dict[tuple[Partition, int], str] = {}
             for group, (partition, _, bookmark) in self._station.live_commits():
                 is_former = any(map(bookmark.selects, self._selection.former_names))
                 if is_former and bookmark.running and not any(map(bookmark.selects, self._selection.triggers)):

@@ -36,6 +36,6 @@ def of_asset(mirror: Mirror, producers: list[str], updated: Iterable[str]) -> tu
         made, its_shape = of_trigger(mirror, name)
         shape = its_shape if made and shape.timeline is None else shape
         for key, status in made.items():
-            if status != "idle":
+            if status != "idle" and not (status == "skipped" and key in statuses):  # What is present stays so.
                 statuses[key] = min(status, statuses.get(key, status), key=ORDER.index)
     return statuses, shape

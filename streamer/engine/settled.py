@@ -40,7 +40,7 @@ class _Packed(NamedTuple):
 class Settled:
     def __init__(self) -> None:
         self._lowest: list[str] = []
-        self._blocks: dict[str, SettledBlock] = {}
+        self.blocks: dict[str, SettledBlock] = {}
         self.untimed = 0
         """How many of its keys are no times."""
 
@@ -48,20 +48,20 @@ class Settled:
         return bool(self._lowest)
 
     def __iter__(self) -> Iterator[str]:
-        return (key for block in self._blocks.values() for key in keys_in(block))
+        return (key for block in self.blocks.values() for key in keys_in(block))
 
     def __contains__(self, key: str) -> bool:
         return self._locate(key) is not None
 
     def __len__(self) -> int:
-        return sum(block["keys"].count("\0") - 1 for block in self._blocks.values())
+        return sum(block["keys"].count("\0") - 1 for block in self.blocks.values())
 
     def load(self, lowest: str, block: SettledBlock | None) -> None:
         """None removes it."""
-        if earlier := self._blocks.pop(lowest, None):
+        if earlier := self.blocks.pop(lowest, None):
             self.untimed -= earlier["untimed"]
         if block:
-            self._blocks[lowest] = block
+            self.blocks[lowest] = block
             self.untimed += block["untimed"]
         if block and not earlier:
             insort(self._lowest, lowest)
@@ -72,7 +72,7 @@ class Settled:
         """A copy, whose rollups have yet to be counted."""
         if (found := self._locate(key)) is None:
             return None
-        block = self._blocks[found[0]]
+        block = self.blocks[found[0]]
         packed = _read(block, key, block["rows"].split("\n")[found[1]])
         partition = partition_from(key, keys.READINESS.decode(packed.shape))
         _move(partition, packed.anchor, packed.logical_date)
@@ -91,14 +91,14 @@ class Settled:
         packed = _Packed(partition.key, encode_partition(partition), place, anchor, logical_date, run)
         position = bisect_right(self._lowest, packed.key)
         lowest = self._lowest[position - 1] if position else ""
-        block = _with(self._blocks.get(lowest), [packed])
+        block = _with(self.blocks.get(lowest), [packed])
         return self._replace({lowest: block} if _fits(block) else _split(lowest, _unpack(block)))
 
     def remove(self, key: str) -> Changed:
         found = self._locate(key)
         assert found is not None
         lowest, position = found
-        block = self._blocks[lowest]
+        block = self.blocks[lowest]
         rows = block["rows"].split("\n")
         place = _read(block, key, rows.pop(position)).place
         if place or len(block["shapes"]) > len(rows) or len(rows) == 1:
@@ -108,7 +108,7 @@ class Settled:
         return self._replace({lowest: {**block, "keys": others, "rows": "\n".join(rows)}})
 
     def oldest_untimed(self) -> str:
-        block = min((each for each in self._blocks.values() if each["untimed"]), key=lambda each: each["oldest"])
+        block = min((each for each in self.blocks.values() if each["untimed"]), key=lambda each: each["oldest"])
         return next(each.key for each in _unpack(block) if each.place == block["oldest"])
 
     def clear(self) -> Changed:
@@ -118,7 +118,7 @@ class Settled:
         """Its block, and its position there."""
         if not (position := bisect_right(self._lowest, key)):
             return None
-        listed = self._blocks[lowest := self._lowest[position - 1]]["keys"]
+        listed = self.blocks[lowest := self._lowest[position - 1]]["keys"]
         start = listed.find(f"\0{key}\0")
         return None if start < 0 else (lowest, listed.count("\0", 0, start))
 

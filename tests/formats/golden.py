@@ -54,14 +54,17 @@ def _topics():
     """Each is a list of values, or a mapping of keys to values."""
     router, shard = Router(shards=1), Shard()
     records = records_of(load_definitions(story.DEFINITIONS))
+    renamed = {"name": "trusting", "project": "shop", "id": "credulous", "former_names": ["credulous"]}
+    records[f"{keys.APPLIED_NAME}/trusting"] = renamed
     records[keys.REVISION] = next_revision(router.catalogue, "0123456789abcdef" * 2, 1, ["more.events"])
     definitions = {key: keys.encode(key, record) for key, record in records.items()}
     for key, value in definitions.items():
         router.definition(key, value, story.START)
-    signals, journal = [], shard.context.journal
+    signals, journal, ledger = [], shard.context.journal, {}
 
     def catch_up(until):
         while True:
+            ledger.update(router.take_ledger_records())
             signals.extend(packs := flush(router, until))
             for packed in packs:
                 shard.feed(SIGNALS.decode(packed))
@@ -79,11 +82,16 @@ def _topics():
     parked = {"topic": topic, "key": run_key(run), "run": RUN.encode(run), "order": 0}
     state[f"{keys.PARKED}/{run['trigger']}/{run['run_id']}"] = keys.encode(keys.PARKED, parked)
     state[keys.EMITTED] = keys.encode(keys.EMITTED, tally(NOTHING, journal, len(signals)))
+    state[f"{keys.SEEN_IDS}/each/0/"] = keys.encode(keys.SEEN_IDS, {"digests": bytes(range(16))})
+    arrival = next(value for key, value in state.items() if key.startswith(f"{keys.ARRIVAL}/paused/"))
+    state[f"{keys.MOVED}/paused/0123456789abcdef"] = keys.encode(keys.MOVED, {"order": 1, "arrival": arrival})
     positions = [{"topic": "streamer.definitions", "partition": 0, "offset": len(definitions)}]
     assets = dict(sorted(each for each in router.take_changes() if each[1]))
     assets[keys.ROUTE] = keys.encode(keys.ROUTE, {"clock": router.clock, "sent": router.sent, "positions": positions})
     held = {**positions[0], "since": router.clock, "seen_at": router.clock, "is_passed": False}
     assets[keys.OPEN_TRANSACTION] = keys.encode(keys.OPEN_TRANSACTION, held)
+    request = {"id": "0123456789-1", "assets": ["orders"], "after": "2026-03-01", "size": 1_000}
+    assets[f"{keys.RECALL}/window"] = keys.encode(keys.RECALL, request)
     mark = {"shards": 2, "is_moving": True, "replicas": 3, "settings": {"retention.ms": "604800000"}}
     assets[keys.RESHARD] = keys.encode(keys.RESHARD, mark)
     story.route(router, story.AFTER, story.STOP)
@@ -94,6 +102,7 @@ def _topics():
         "outputs": _encoded_outputs(journal),
         "state": dict(sorted(state.items())),
         "assets": assets,
+        "ledger": {key: value for key, value in ledger.items() if value},
         "later_inputs": story.AFTER,
         "later_outputs": _encoded_outputs(feed(shard, flush(router, story.END))),
     }

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from streamer import times
-from streamer.messages.control import new_command
+from streamer.messages.control import NO_TRIGGER, new_command
 from streamer.messages.event import record_from_fields
 from streamer.messages.formats import COMMAND, EVENT, RUN_STATUS
 from streamer.messages.wire import Wire
@@ -43,6 +43,10 @@ BEFORE = [
     _event("customers", "customers-1"),
     _event("s3://lake/in/1.csv", "files-1"),
     _command("fire", "by_hand", by="ops", reason="a test"),
+    _command("mark", NO_TRIGGER, asset="sales", partition_keys=["2026-02-01", "2026-02-02"], by="ops"),
+    _command("skip", NO_TRIGGER, asset="orders", partition_keys=["2026-03-30"]),
+    _command("retract", NO_TRIGGER, asset="sales", partition_key="2026-02-02"),
+    _command("doubt", "running_total", asset="balance", partition_key="2026-03-28"),
 ]
 AFTER = [
     _event("sales", "sales-3", "2026-03-29", rows=7, kind="delta"),  # Only the stored digests show that it is a repeat.
@@ -59,6 +63,7 @@ AFTER = [
     _event("orders", "orders-3", "2026-03-27", order=3, version=1),  # Its version is stored, too.
     _event("orders", "orders-4", "2026-03-28", order=4),
     _event("s3://lake/in/2.csv", "files-1"),
+    _event("stock", "stock-3", "2026-02-01", rows=2, site="north"),
 ]
 
 

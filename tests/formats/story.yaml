@@ -120,6 +120,18 @@ triggers:
     pool: warehouse
     run_timeout: 2d
   by_hand: {manual: true, pool: warehouse}
+  first_working_day:
+    schedule: {kind: cron, cron: "0 6 1W * *", exclude: [2026-04-01], on_excluded: next}
+    sla: {at: "09:00", timezone: Europe/Berlin}
+  last_working_day:
+    schedule: {kind: cron, cron: "0 6 LW * *", exclude: [2026-03-31], on_excluded: previous}
+  trusting:
+    when: balance & customers
+    partition_by: start_of_day
+    formerly: credulous
+    inputs:
+      balance: {offsets: [-1, 0], first_partition: 2026-03-01, use_after_failure: true}
+      customers: {latest: true}
   joined: {when: marts | customers, wait_for_upstream: true, on_repeat: refire, run_timeout: 2d}
   in_pairs: {when: files, inputs: {files: {count: 2}}, max_events: 2}
   by_order:

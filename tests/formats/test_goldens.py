@@ -10,6 +10,7 @@ from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
 from streamer.engine.activity import Activity
 from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.engine.ledger.entries import Fold
 from streamer.engine.router import Router
 from streamer.engine.shard import Shard
 from streamer.messages import keys
@@ -19,7 +20,7 @@ from tests.formats.golden import FORMATS, add, feed, flush, goldens, plain
 from tests.formats.surface import definition_keys
 
 GOLDENS = goldens()
-TOPICS = ("definitions", "inputs", "signals", "outputs", "state", "assets", "later_inputs", "later_outputs")
+TOPICS = ("definitions", "inputs", "signals", "outputs", "state", "assets", "ledger", "later_inputs", "later_outputs")
 
 
 @pytest.fixture(params=GOLDENS)
@@ -57,7 +58,7 @@ def take_definitions(catalogue, golden):
 
 
 def test_every_record_opens_with_the_values_it_had(golden):
-    for entry in (entry for topic in TOPICS for entry in golden[topic]):
+    for entry in (entry for topic in TOPICS for entry in golden.get(topic, ())):
         format = keys.format_of(entry["key"]) if entry["key"] else FORMATS[entry["format"]]
         assert narrowed(plain(format.decode(bytes.fromhex(entry["hex"]))), entry["record"]) == entry["record"]
 
@@ -86,9 +87,25 @@ def test_stored_signals_give_the_same_runs_with_the_same_ids(golden):
 
 def test_stored_activity_loads(golden):
     activity = Activity()
-    for entry in (entry for entry in golden["assets"] if entry["key"].startswith(keys.ACTIVITY)):
+    for entry in (entry for entry in golden["assets"] if entry["key"].startswith(f"{keys.ACTIVITY}/")):
         activity.load(entry["key"], bytes.fromhex(entry["hex"]))
         assert activity.updated_at(entry["key"].partition("/")[2]) == entry["record"]["updated_at"]
+
+
+@pytest.mark.parametrize("name", [name for name, each in GOLDENS.items() if "ledger" in each])
+def test_a_stored_ledger_and_settled_partitions_mean_what_they_meant(name):
+    fold = Fold({asset: {} for asset in ("sales", "orders", "balance")})
+    fold.take((key.encode(), value) for key, value in by_key(GOLDENS[name]["ledger"]).items())
+    shard, _ = storage.restore(by_key(GOLDENS[name]["state"]))
+
+    places = [("sales", "2026-02-01"), ("sales", "2026-02-02"), ("orders", "2026-03-30"), ("balance", "2026-03-28")]
+    assert [fold.entries[asset][key].standing for asset, key in places] == [
+        "present",
+        "retracted",
+        "skipped",
+        "in_doubt",
+    ]
+    assert list(shard.triggers["load"].settled.get("2026-02-01").known) == ["sales"]
 
 
 def test_triggers_stay_in_their_shards(golden):
@@ -107,7 +124,7 @@ def test_stored_documents_are_still_canonical(golden):
 def test_every_schema_has_golden_bytes():
     files = {path.relative_to(SCHEMAS).as_posix().removesuffix(".avsc") for path in SCHEMAS.rglob("*.avsc")}
     assert {name for name in files if not re.search(r"\.v\d+$", name)} == FORMATS.keys()
-    kept = {entry["hex"][:20] for golden in GOLDENS.values() for topic in TOPICS for entry in golden[topic]}
+    kept = {entry["hex"][:20] for golden in GOLDENS.values() for topic in TOPICS for entry in golden.get(topic, ())}
     lacking = [name for name, format in FORMATS.items() if format.header.hex() not in kept]
     assert not lacking, "add this version's goldens: python -m tests.formats.golden"
 

@@ -24,7 +24,6 @@ from streamer.engine.partition.transitions import arrive, drop_arrivals, settle,
 from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed
 from streamer.engine.reopening import warn_if_reopened
-from streamer.engine.seen_ids import digest_of
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.errors import InputError
@@ -231,7 +230,7 @@ class EventInput:
 
     def digest(self, id: str, own_asset: str, key: str | None) -> bytes:
         text = f"{self._first_name}\0{own_asset}\0{id}" if own_asset else f"{self._first_name}\0{id}"
-        return digest_of(f"{text}\0\0{key}" if key else text)
+        return blake2b((f"{text}\0\0{key}" if key else text).encode(), digest_size=limits.ID_DIGEST_BYTES).digest()
 
     def _retraction(self, own_asset: str, key: str | None) -> int:
         return _number("retracted", self._first_name, own_asset, key)
@@ -247,12 +246,18 @@ class EventInput:
     def _count(self, trigger: TriggerState, event: AnyEvent, target: Target) -> None:
         context, id, key = trigger.context, event["id"], event["partition_key"]
         context.journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
-        partition = wake(trigger, target.key) or Partition(target.key)
+        # This is the hot path, so it makes no calls for what is rare.
+        partition = (
+            trigger.find(target.key) or (trigger.settled.blocks and wake(trigger, target.key)) or Partition(target.key)
+        )
         own_asset = own_asset_of(event) if "own_asset" in event else ""
         if partition.versions and (retracted_at := self._retracted_at(partition, own_asset, key)):
             id = f"{id}\0{retracted_at}"
         digest = self.digest(id, own_asset, key)
-        if partition.has_seen(digest) or (partition.seen and self.digest(id, own_asset, None) in partition.seen):
+        if digest in partition.ids or (
+            (partition.earlier_ids and digest in partition.earlier_ids)
+            or (partition.seen and self.digest(id, own_asset, None) in partition.seen)
+        ):
             self._ignore(trigger, event, "duplicate", "an event with this id was counted already")
         elif (partition.revision or partition.history) and is_closed(trigger, partition):
             touch(trigger, partition)  # Or steady repeats would outlast `retention`, and fire it again.

@@ -66,7 +66,9 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
     partition.state = TRANSITIONS["arrive"][partition.state]
     partition.touched_at = trigger.context.now
     if digest:
-        partition.ids, partition.last_event_at = partition.ids + digest, max(arrival.at, partition.last_event_at)
+        partition.ids += digest
+        if arrival.at > partition.last_event_at:
+            partition.last_event_at = arrival.at
         if len(partition.ids) >= CHUNK_BYTES:
             shelve_ids(trigger, partition)
     if partition.known or partition.doubts:

@@ -16,6 +16,7 @@ from streamer.engine.mapping import keys_a_step, targets_for
 from streamer.errors import InputError, NotFound
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.formats import RUN
+from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord
 
 Arguments = dict[str, Any]
@@ -118,8 +119,9 @@ def retraction_commands(
             size = min(
                 (keys_a_step(lineage.plan(trigger).operands[each]) for each in operands), default=limits.BACKFILL_KEYS
             )
+            runs = list(unfinished(trigger, None)) if operands else []
             for asked, some in _pieces(known, size, key, is_named=position == 0):
-                runs = unfinished(trigger, _partitions(lineage, trigger, operands, [asked, *some])) if operands else ()
+                partitions = _partitions(lineage, trigger, operands, [asked, *some]) if operands else set()
                 commands.append(
                     {
                         "action": "retract",
@@ -129,7 +131,7 @@ def retraction_commands(
                         "partition_key": asked,
                         "partition_keys": some,
                         "total": len(some) + (asked is None and "" in known),
-                        "runs": _fitting(runs, [asked, *some]),
+                        "runs": _concerned(runs, [asked, *some], partitions),
                     }
                 )
     return commands
@@ -145,18 +147,23 @@ def _pieces(known: Sequence[str], size: int, key: str | None, is_named: bool) ->
         yield (key if is_named and is_last else keyed[start]), keyed[start : start + size]
 
 
-def _partitions(lineage: Lineage, trigger: str, operands: Iterable[str], keys: Sequence[str | None]) -> set[str] | None:
+def _partitions(lineage: Lineage, trigger: str, operands: Iterable[str], keys: Sequence[str | None]) -> set[str]:
     plan = lineage.plan(trigger)
-    if any(plan.operands[name].latest for name in operands):
-        return None
     return {target.key for name in operands for key in keys for target in targets_for(plan, name, key)}
 
 
-def _fitting(runs: Iterable[RunRecord], keys: Sequence[str | None]) -> list[bytes]:
-    """Those that list such a key go first, since a trigger may have no other way to tell that they used it."""
-    listed, encoded, room = set(keys), [], _RUNS_BYTES
-    for run in sorted(runs, key=lambda run: listed.isdisjoint(event["partition_key"] for event in run["events"])):
-        if len(each := RUN.encode(run)) <= room:
+def _concerned(runs: Iterable[RunRecord], keys: Sequence[str | None], partitions: set[str]) -> list[bytes]:
+    """Encoded, and as many as fit. Those that list such a key go first: a trigger may have no other way to tell."""
+    exact, listing, others = set(keys), [], []
+    for run in runs:
+        listed = {event["partition_key"] for event in run["events"]}
+        if not exact.isdisjoint(listed) or any(is_within(key, keys[0]) for key in listed):
+            listing.append(run)
+        elif not partitions.isdisjoint(keys_of(run)):
+            others.append(run)
+    encoded, room = [], _RUNS_BYTES
+    for each in map(RUN.encode, listing + others):
+        if len(each) <= room:
             encoded.append(each)
             room -= len(each)
     return encoded

@@ -6,6 +6,7 @@ A doubt is known by the run that failed and by the key. The producer casts it an
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from streamer.engine.state import Outputs, PastRuns
 from streamer.engine.trigger import TriggerState
@@ -27,7 +28,7 @@ def cast_doubts(trigger: TriggerState, key: str, history: PastRuns) -> None:
                 trigger.inputs[operand].take_fact(trigger, new_fact("doubt", source, "", key, now, id=run_id))
     # The new doubts go first, so that no reader is ever without one.
     note_lifted(trigger, key, outputs.doubted, outputs.doubted_by)
-    history.outputs = Outputs(outputs.published, assets, history.run)
+    history.outputs = Outputs(outputs.published, assets, history.run, underway=assets)
 
 
 def lift_doubts(trigger: TriggerState, key: str, history: PastRuns) -> None:
@@ -39,7 +40,7 @@ def lift_doubts(trigger: TriggerState, key: str, history: PastRuns) -> None:
 def expect_outputs(history: PastRuns) -> None:
     """What has been published so far is not the work of its latest run."""
     outputs = history.outputs
-    history.outputs = Outputs((), outputs.doubted, outputs.doubted_by) if outputs and outputs.doubted_by else None
+    history.outputs = replace(outputs, published=()) if outputs and outputs.doubted_by else None
 
 
 def note_lifted(trigger: TriggerState, key: str, assets: Iterable[str], number: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from streamer.engine.doubts import note_lifted
 from streamer.engine.partition.transitions import index
-from streamer.engine.state import UNPARTITIONED, Outputs
+from streamer.engine.state import UNPARTITIONED, Outputs, Partition
 from streamer.engine.trigger import TriggerState
 from streamer.messages.records import AnyEvent, Fact
 
@@ -16,24 +16,39 @@ class OutputListener:
         self._name = name
 
     def accept(self, trigger: TriggerState, event: AnyEvent) -> None:
-        self._note(trigger, event["partition_key"], is_event=True)
-
-    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
-        if fact["kind"] == "mark":
-            self._note(trigger, fact["partition_key"], is_event=False)
-
-    def _note(self, trigger: TriggerState, key: str | None, is_event: bool) -> None:
-        # The job of an unpartitioned trigger may publish any keys.
-        partition = trigger.find((key or "") if trigger.plan.partitioned else UNPARTITIONED)
+        """Each reader that counts the event ends its doubt itself, unless that doubt has yet to reach it."""
+        partition = _partition_for(trigger, event["partition_key"])
         if partition is None or (history := partition.history) is None:
             return
-        outputs, name = history.outputs or Outputs(), self._name
-        if name in outputs.doubted:
-            note_lifted(trigger, partition.key, [name], outputs.doubted_by)
-            outputs.doubted = tuple(each for each in outputs.doubted if each != name)
-            trigger.changed(partition)
-            index(trigger, partition)  # It may settle now.
-        if is_event and history.unfinished and name not in outputs.published:
-            outputs.published += (name,)
+        outputs = history.outputs or Outputs()
+        if self._name in outputs.underway:
+            self._lift(trigger, partition, outputs)
+        if history.unfinished and self._name not in outputs.published:
+            outputs.published += (self._name,)
             history.outputs = outputs
             trigger.changed(partition)
+
+    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
+        partition = _partition_for(trigger, fact["partition_key"])
+        outputs = partition and partition.history and partition.history.outputs
+        if not (partition and outputs and self._name in outputs.doubted):
+            return
+        if fact["kind"] == "mark":
+            self._lift(trigger, partition, outputs)
+        elif fact["kind"] == "doubt" and fact["id"] == trigger.run_id(outputs.doubted_by):
+            outputs.underway = self._without(outputs.underway)
+            trigger.changed(partition)
+
+    def _lift(self, trigger: TriggerState, partition: Partition, outputs: Outputs) -> None:
+        note_lifted(trigger, partition.key, [self._name], outputs.doubted_by)
+        outputs.doubted, outputs.underway = self._without(outputs.doubted), self._without(outputs.underway)
+        trigger.changed(partition)
+        index(trigger, partition)  # It may settle now.
+
+    def _without(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(each for each in names if each != self._name)
+
+
+def _partition_for(trigger: TriggerState, key: str | None) -> Partition | None:
+    """The job of an unpartitioned trigger may publish any keys."""
+    return trigger.find((key or "") if trigger.plan.partitioned else UNPARTITIONED)

@@ -106,7 +106,9 @@ def _past_runs(record: Row) -> PastRuns:
     if earlier := record["earlier"]:
         history.earlier = EarlierRun(**earlier)
     if outputs := record["outputs"]:
-        history.outputs = Outputs(tuple(outputs["published"]), tuple(outputs["doubted"]), outputs["doubted_by"])
+        history.outputs = Outputs(
+            tuple(outputs["published"]), tuple(outputs["doubted"]), outputs["doubted_by"], tuple(outputs["underway"])
+        )
     if by_hand := record["by_hand"]:
         history.by_hand = ByHand(**by_hand)
     return history

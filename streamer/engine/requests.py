@@ -98,6 +98,8 @@ def uses_retracted(trigger: TriggerState, run: RunRecord) -> bool:
     partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
     if any(each and each.key and each.history and each.history.retracted for each in partitions):
         return True
+    if trigger.retractions is None and not any(each and each.versions for each in partitions):
+        return False
     listed = [(trigger.inputs[name], event) for event in run["events"] for name in operands_of(trigger, event)]
     # Only a partition that has had something retracted has versions to look at, and a run may have a thousand.
     suspects = [None, *(each for each in partitions if each and each.versions)]

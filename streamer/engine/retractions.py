@@ -25,12 +25,14 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     keys = dict.fromkeys([asked], False) | dict.fromkeys(command["partition_keys"], True)
     dropped: Counter[str] = Counter()
     used: set[int] = set()
+    spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
         for key, is_known in keys.items():
             for touched, taken in trigger.inputs[name].retract(trigger, own_asset, key, is_known).items():
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
+                spoilt.update([touched] * taken.was_used)
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
@@ -38,7 +40,8 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
         lost = f"{counted(events, 'event')} dropped" if events else "what was used of it no longer counts"
         trigger.notify("retracted", touched, f"{what}; {lost}", operands)
         if partition := trigger.find(touched):
-            history_of(trigger, touched)[1].retracted = True
+            if touched in spoilt or not partition.has_run:  # Otherwise only later news is gone, and its run stands.
+                history_of(trigger, touched)[1].retracted = True
             unskip(trigger, partition)
             settle(trigger, partition)
     cancelled = _cancel_runs(trigger, command, operands, used, what)

@@ -132,6 +132,11 @@ def keys_in(block: SettledBlock) -> list[str]:
     return block["keys"].split("\0")[1:-1]
 
 
+def shapes_in(block: SettledBlock) -> Iterator[tuple[str, bytes]]:
+    """Each key with its shape, which is a readiness record."""
+    return ((each.key, each.shape) for each in _unpack(block))
+
+
 def _move(partition: Partition, anchor: int, logical_date: int) -> None:
     """Counted from its own period, one day's members are the same as another's."""
     if partition.logical_date is not None:

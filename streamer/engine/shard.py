@@ -213,9 +213,7 @@ class Shard:
         self.adopt(trigger)
         rebuild_links(trigger)
         operands = sorted(trigger.sources)
-        start_recall(
-            trigger, changes, [operands[place] for place in instruction["in_ledger"]] or instruction["operands"]
-        )
+        start_recall(trigger, changes, [operands[place] for place in instruction["in_ledger"]])
         self.context.journal.definitions.add(name)
         trigger.changed()
 
@@ -257,7 +255,13 @@ class Shard:
     ) -> bool:
         if (reason := self._skipped.get(step)) is None:
             return False
-        self.context.journal.failures.append(Failure(name, None if item is None or "kind" in item else item, reason))
+        self.context.journal.failures.append(
+            Failure(
+                self.triggers[name].name if name in self.triggers else name,
+                None if item is None or "kind" in item else item,
+                reason,
+            )
+        )
         if name in self.triggers:
             note_failure(self.triggers[name], reason, is_stuck)
             if self.triggers[name].faults.set_aside:

@@ -75,6 +75,8 @@ class Outputs:
     """Those that have had an event since its latest run fired."""
     doubted: tuple[str, ...] = ()
     doubted_by: int = 0
+    underway: tuple[str, ...] = ()
+    """Those of the doubted whose doubts the router has yet to send round."""
 
 
 @dataclass(slots=True, eq=False)

@@ -34,7 +34,10 @@ Change = tuple[str, bytes | None, bool]
 
 _Stored = TypeVar("_Stored", bound=Mapping[str, object])
 _STATUS_FIELDS = {
-    **{name: name for name in ("paused_at", "paused_by", "resumed_at", "commands", "backfills", "paced_until")},
+    **{
+        name: name
+        for name in ("paused_at", "paused_by", "resumed_at", "commands", "retractions", "backfills", "paced_until")
+    },
     **{name: name for name in ("forgotten", "is_forgetting", "sweep", "recall")},
     **{name: f"links.{name}" for name in ("probing", "echoes", "probed")},
     **{name: f"faults.{name}" for name in ("failed_at", "set_aside")},

@@ -121,7 +121,7 @@ class Input(Listener, Protocol):
         """
 
     def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
-        """Whether an event that a run of the partition lists has been taken back since."""
+        """Whether an event that a run lists has been taken back since, as the partition or else the trigger knows."""
 
     def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None: ...
 
@@ -195,6 +195,8 @@ class TriggerState:
     paused_by: str | None = None
     resumed_at: int = 0
     commands: bytes | None = None
+    retractions: bytes | None = None
+    """The latest, packed by `retracted_keys`."""
     backfills: list[BackfillRecord] = field(default_factory=list)
     paced_until: int = 0
     shelves: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -284,7 +286,7 @@ class TriggerState:
         self.context.journal.receipts.append({"id": command_id, "done": done, "message": message, "run_id": run_id})
 
     def note(self, action: str, id: str, **arguments: object) -> None:
-        self.context.journal.notes.append(new_note(action, self.name, id=id, **arguments))
+        self.context.journal.notes.append(new_note(action, self.id, id=id, **arguments))
         self.context.journal.weight += 1
 
     def shelf(self, word: Word[_Shelved]) -> Mapping[str, _Shelved]:

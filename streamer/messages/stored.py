@@ -245,6 +245,7 @@ class TriggerStatus(TypedDict):
     late: int
     recall: Recall | None
     is_forgetting: bool
+    retractions: bytes | None
 
 
 class ActiveRunRecord(TypedDict):
@@ -294,7 +295,6 @@ class LatestEvent(Shelved):
     seen: bytes
     version: int | None
     doubts: Sequence[Doubt]
-    retracted_at: int
 
 
 class MovedArrival(Shelved):

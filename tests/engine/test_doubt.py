@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamer import InputError
 from streamer.engine.explain import explain_partition
 from streamer.messages.control import new_status
 from streamer.testing import _Simulation
@@ -191,3 +192,26 @@ def test_a_retraction_cancels_a_run_that_used_up_history():
     script += [at("02:00", retract="b", partition_key=D1), event("03:00", "b", D1, "b1")]
 
     assert ids(told({**READER, "on_repeat": "rearm"}, *script)[-1]) == ["c1", "b1"]
+
+
+def test_an_event_that_a_reader_ignores_does_not_end_its_doubt():
+    reader = {**READER, "inputs": {"b": {"where": {"rows": {"ne": 0}}}}}
+    script = [*SPOILT, event("03:00", "c", D1), event("04:00", "b", D1, rows=0), event("05:00", "b", D1, rows=7)]
+
+    assert brief(told({"build": BUILD, "t": reader}, *script), "t") == [f"05:00 assets {D1}"]
+
+
+def test_a_run_from_before_a_change_of_mapper_is_still_cancelled_or_refused():
+    hours = [event("01:00", "a", f"{D1}T01"), at("01:10", finish="t", failed=True), event("01:20", "a", f"{D1}T02")]
+    script = [*hours, apply("02:00", t=DAILY), at("03:00", retract="a", partition_key=D1), at("04:00", rerun="t")]
+
+    assert "rerun" not in str(brief(told({**DAILY, "partition_by": "start_of_hour"}, *script)))
+    with pytest.raises(InputError, match="no active run"):
+        told({**DAILY, "partition_by": "start_of_hour"}, *script, at("05:00", finish="t"))
+
+
+def test_retracting_what_a_failed_run_did_not_use_does_not_refuse_its_rerun():
+    script = [event("01:00", "b", D1), event("01:00", "c", D1), at("01:10", finish="t", failed=True)]
+    script += [event("02:00", "b", D2), at("03:00", retract="b", partition_key=D2), at("04:00", rerun="t")]
+
+    assert brief(told({**READER, "inputs": {"b": {"latest": True}}}, *script))[-1] == f"04:00 rerun {D1}"

@@ -24,6 +24,7 @@ from streamer.engine.partition.transitions import arrive, drop_arrivals, settle,
 from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed
 from streamer.engine.reopening import warn_if_reopened
+from streamer.engine.retracted_keys import note_retracted, retracted_at
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.errors import InputError
@@ -181,6 +182,7 @@ class EventInput:
             return is_within(arrival.partition_key, key) and own_asset in ("", arrival.asset)
 
         touched = {}
+        note_retracted(trigger, self._retraction(own_asset, key))
         for target in self.targets_of(trigger, key):
             if (partition := wake(trigger, target.key)) is None:
                 continue
@@ -210,10 +212,12 @@ class EventInput:
         )
 
     def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
-        if partition is None or not partition.versions:
-            return False
-        own_asset = "" if event["asset"] in trigger.inputs else event["asset"]
-        return self._retracted_at(partition, own_asset, event["partition_key"]) >= event["arrived_at"]
+        own_asset, key = "" if event["asset"] in trigger.inputs else event["asset"], event["partition_key"]
+        if partition:
+            return self._retracted_at(partition, own_asset, key) >= event["arrived_at"]
+        return any(
+            retracted_at(trigger, self._retraction(each, key)) >= event["arrived_at"] for each in {"", own_asset}
+        )
 
     def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None:
         """No run has had its value, so the next event with that value is not "unchanged"."""
@@ -251,8 +255,8 @@ class EventInput:
             trigger.find(target.key) or (trigger.settled.blocks and wake(trigger, target.key)) or Partition(target.key)
         )
         own_asset = own_asset_of(event) if "own_asset" in event else ""
-        if partition.versions and (retracted_at := self._retracted_at(partition, own_asset, key)):
-            id = f"{id}\0{retracted_at}"
+        if partition.versions and (salt := self._retracted_at(partition, own_asset, key)):
+            id = f"{id}\0{salt}"
         digest = self.digest(id, own_asset, key)
         if digest in partition.ids or (
             (partition.earlier_ids and digest in partition.earlier_ids)

@@ -9,16 +9,17 @@ from streamer.definitions.plan import Operand
 from streamer.definitions.time_keys import is_within
 from streamer.engine.inputs.events import EventInput, doubt_from, parsed
 from streamer.engine.partition.knowledge import with_doubt
+from streamer.engine.retracted_keys import note_retracted
 from streamer.engine.seen_ids import CHUNK_BYTES
 from streamer.engine.state import MatchedArrival, Partition
 from streamer.engine.sweeps import start_settling
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.messages import keys
-from streamer.messages.records import AnyEvent, Fact, MatchedEvent, RoutedEvent, own_asset_of
+from streamer.messages.records import AnyEvent, Fact, MatchedEvent, own_asset_of
 from streamer.messages.stored import LatestEvent
 
 _SEEN_BYTES = CHUNK_BYTES  # A repeat of an older event starts no run, so one chunk will do.
-_NOTHING: LatestEvent = {"order": 0, "event": None, "seen": b"", "version": None, "doubts": (), "retracted_at": 0}
+_NOTHING: LatestEvent = {"order": 0, "event": None, "seen": b"", "version": None, "doubts": ()}
 
 
 def kept(trigger: TriggerState, operand: str) -> LatestEvent:
@@ -110,13 +111,11 @@ class LatestInput(EventInput):
     def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
         before = kept(trigger, self.name)
         event = before["event"]
+        note_retracted(trigger, self._retraction(own_asset, key))
         if event is None or not is_within(event["partition_key"], key) or own_asset not in ("", event["own_asset"]):
             return {}
-        self._keep(trigger, {**_NOTHING, "doubts": before["doubts"], "retracted_at": trigger.context.now})
+        self._keep(trigger, {**_NOTHING, "doubts": before["doubts"]})
         return {"": TakenBack([], was_used=False)}
-
-    def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
-        return event["arrived_at"] <= kept(trigger, self.name)["retracted_at"]
 
 
 def _expiries(trigger: TriggerState) -> list[tuple[int, str]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
@@ -78,19 +77,19 @@ def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple
 def _ranges(entries: Entries, keys: _Series, span: Span | None) -> Iterator[KeyRange]:
     keys.sort(key=lambda each: each[0].wall)
     like = keys[0][0] if keys or not span else span[0]
-    start, end = (span[0].wall, span[1].end) if span else (like.wall, keys[-1][0].end)
-    return _joined(_with_gaps(entries, [each for each in keys if start <= each[0].wall < end], like, start, end))
+    first, last = (span[0].wall, span[1].wall) if span else (like.wall, keys[-1][0].wall)
+    return _joined(_with_gaps(entries, [each for each in keys if first <= each[0].wall <= last], like, first, last))
 
 
-def _with_gaps(entries: Entries, keys: _Series, like: TimeKey, start: int, end: int) -> Iterator[KeyRange]:
+def _with_gaps(entries: Entries, keys: _Series, like: TimeKey, first: int, last: int) -> Iterator[KeyRange]:
+    assert like.grain is not None
     for time, key in keys:
-        if start < time.wall:
-            yield _gap(like, start, time.wall)
+        if first < time.wall:
+            yield _gap(like, first, like.grain.shift(time.wall, -1))
         yield _range(key, entries[key])
-        start = time.end
-    if start < end:
-        with suppress(OverflowError):  # The calendar's last period has no end.
-            yield _gap(like, start, end)
+        first = time.end
+    if first <= last:
+        yield _gap(like, first, last)
 
 
 def _joined(rows: Iterable[KeyRange]) -> Iterator[KeyRange]:
@@ -119,15 +118,15 @@ def _range(key: str | None, entry: Entry) -> KeyRange:
     }
 
 
-def _gap(like: TimeKey, start: int, end: int) -> KeyRange:
+def _gap(like: TimeKey, first: int, last: int) -> KeyRange:
     assert like.grain is not None
     # Months differ in length, but by too little to move the rounded count.
     mean_length = like.grain.shift(0, _CALENDAR_CYCLE) / _CALENDAR_CYCLE
     return {
         "standing": "missing",
-        "from_partition": like.at(start),
-        "to_partition": like.at(like.grain.shift(end, -1)),
-        "count": round((end - start) / mean_length),
+        "from_partition": like.at(first),
+        "to_partition": like.at(last),
+        "count": round((last - first) / mean_length) + 1,
         "updated_at": None,
         "run_ids": [],
     }

@@ -27,6 +27,7 @@ PAGES = (
     "jobs",
     "alerts",
     "repairing",
+    "existing-data",
 )
 LONG_RUNNING = ("demo", "dev", "worker")
 

@@ -37,6 +37,7 @@ PAGES = (
     "partitions.md",
     "schedules.md",
     "recipes.md",
+    "existing-data.md",
 )
 FENCE = re.compile(r"^```(\w*)(.*)\n((?s:.*?))^```$", re.MULTILINE)
 TIME_FIELDS = {"at", "fired_at", "logical_date", "data_interval_start", "data_interval_end"}

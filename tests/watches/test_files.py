@@ -31,6 +31,7 @@ class Watched:
         self.now += after
         sightings = list(self.lookout.look(self.memory))
         changed = self.memory | {each.name: each.value for each in sightings}
+        self.marks = [each.mark for each in sightings if each.mark is not None]
         self.memory = {name: value for name, value in changed.items() if value}
         return [each.event | {"extra": json.loads(each.event["extra"])} for each in sightings if each.event]
 
@@ -149,6 +150,14 @@ def test_without_catchup_only_later_files_count_even_if_the_folder_comes_with_th
     assert f"{tmp_path}/later/ does not exist" in absent.lookout.complaint
     present.write("in/new", "later/first")
     assert (present.paths(), absent.paths(), absent.lookout.complaint) == (["in/new"], ["later/first"], None)
+
+
+def test_without_catchup_the_keys_of_the_first_look_are_marked_once_each(tmp_path):
+    keyed, plain = (Watched(tmp_path, pattern, catchup=False) for pattern in ("{key}/*", "**"))
+    keyed.write("a/1", "a/2", "b/1")
+    assert (keyed.paths(), sorted(keyed.marks), plain.paths(), plain.marks) == ([], ["a", "b"], [], [""])
+    keyed.write("c/1")
+    assert (keyed.paths(), keyed.marks) == (["c/1"], [])
 
 
 def test_without_catchup_files_that_came_after_a_failed_first_look_are_new(tmp_path):

@@ -42,6 +42,12 @@ def keys_once(deployment, last):
     return [each.partition_key for each in published(deployment)]
 
 
+def marked(deployment):
+    """The keys of each mark."""
+    messages = deployment.messages(deployment.names.control)
+    return [deployment.connection.wire.read_control(each.value(), each)["partition_keys"] for each in messages]
+
+
 def wait_for_note(terminal, words):
     wait_for(lambda: words in " ".join(terminal.json("explain", "t")[0]["notes"]), words, pause=0.3)
 
@@ -152,6 +158,25 @@ def test_avro_records_after_the_first_look(deployment, registry):
         wait_for(lambda: b"yes" in [each.value() for each in deployment.messages(deployment.names.watches)], "a look")
         order(2)
         assert keys_once(deployment, "2026-04-02") == ["2026-04-02"]
+    assert marked(deployment) == [["2026-04-01"]]
+
+
+def test_without_catchup_many_files_and_a_topic_without_keys_are_marked(deployment):
+    terminal, topic, keys = Terminal(deployment), new_topic(deployment), [f"id-{number}" for number in range(2_500)]
+    deployment.produce(topic, b"old")
+    for key in keys:
+        (deployment.folder / f"{key}.csv").touch()
+    watches = {"a": {"files": f"{deployment.folder}/{{key}}.csv"}, "b": {"topic": topic}}
+    document = definitions() | {
+        "assets": {name: {"watch": each | {"catchup": False}} for name, each in watches.items()}
+    }
+    terminal.apply(document)
+    deployment.worker()
+    with watching(deployment, document):
+        wait_for(lambda: sorted(map(len, marked(deployment))) == [0, 500, 1_000, 1_000], "the marks")
+    assert [row["from_partition"] for row in terminal.json("assets", "partitions", "a", "--wait", 60)] == sorted(keys)
+    assert [row["standing"] for row in terminal.json("assets", "partitions", "b")] == ["present"]
+    assert (published(deployment), deployment.runs()) == ([], [])
 
 
 def test_records_wait_for_a_registry_that_is_missing_or_refuses(deployment, registry):

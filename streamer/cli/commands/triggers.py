@@ -196,7 +196,11 @@ def backfills(
     """
     counts = ("total", "pending", "started", "succeeded", "failed", "cancelled")
     columns = ("id", "trigger", "selection", "state", *counts, "requested_at", "requested_by")
-    print_rows(steering(context).backfills(*triggers or ()), columns, as_json, "No backfills.")
+    rows = steering(context).backfills(*triggers or ())
+    print_rows(rows, columns, as_json, "No backfills.")
+    for row in rows:
+        if row["stopped_by"]:
+            warn(f"The backfill {row['id']} waits until {row['stopped_by']}, which did not succeed, is repaired.")
 
 
 @app.command("cancel-backfill")

@@ -45,11 +45,14 @@ class Repair(TypedDict):
 
 class BackfillProgress(TypedDict):
     """`state` is queued (no worker has taken it), firing, running, cancelled, stopped (it was refused or cut short),
-    failed or succeeded. The counts are of partitions, or ticks. A failure that was run again counts as its rerun."""
+    failed or succeeded. The counts are of partitions, or ticks. A failure that was run again counts as its rerun.
+
+    `stopped_by` is the failed run that a chain's backfill waits to see repaired."""
 
     id: str
     trigger: str
     state: str
+    stopped_by: str | None
     selection: str
     total: int
     fired: int

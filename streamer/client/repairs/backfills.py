@@ -10,6 +10,7 @@ from contextlib import suppress
 from streamer import times
 from streamer.client.history import RunHistory
 from streamer.client.repairs.answers import BackfillProgress
+from streamer.client.standing import backfill_stoppers
 from streamer.client.view import View
 from streamer.definitions.mappers.base import some_of
 from streamer.definitions.plan import Plan
@@ -25,7 +26,13 @@ from streamer.messages.stored import BackfillRecord
 def read_backfills(
     connection: Connection, view: View, triggers: Collection[str] = (), only: str | None = None
 ) -> list[tuple[BackfillProgress, list[Row]]]:
-    """Each with its runs, newest first: those under way, and those whose command Kafka still holds."""
+    """Each with its runs, newest first: those under way, and those whose command Kafka still holds.
+
+    The view has no partitions yet, and reads those that can stop a backfill.
+    """
+    names = triggers or view.catalogue.triggers
+    busy = [name for name in names if (status := view.status(name)) and status["backfills"]]
+    view.read_partitions_of(name for name in busy if view.catalogue.plan(name).builds_on)
 
     def runs_of(names: Collection[str]) -> list[Row]:
         with RunHistory(connection, names, capacity=sys.maxsize) as history:
@@ -48,10 +55,11 @@ def follow_backfills(
     for command, sent_at in commands:
         if command["action"] == "cancel_backfill":
             stopped.add(command["target"])
-        elif (name := view.catalogue.current_name(command["trigger"])) in view.catalogue.triggers:
+        elif (name := view.renames.current(command["trigger"], sent_at)) in view.catalogue.triggers:
             known.setdefault(command["id"], (name, new_backfill(command), sent_at))
-    firing = set()
+    firing, stoppers = set(), dict[str, str]()
     for name in triggers or view.catalogue.triggers:
+        stoppers |= backfill_stoppers(view, name)
         for each in status["backfills"] if (status := view.status(name)) else ():
             known[each["id"]] = name, each, known[each["id"]][2] if each["id"] in known else None
             firing.add(each["id"])
@@ -81,6 +89,7 @@ def follow_backfills(
             "id": id,
             "trigger": name,
             "state": next((state for state, holds in states.items() if holds), "succeeded"),
+            "stopped_by": stoppers.get(id),
             "selection": "missing of " * backfill["only_missing"] + _in_words(plan, backfill),
             "total": max(backfill["total"], counts.total()),
             "fired": counts.total(),

@@ -198,7 +198,7 @@ class Steering:
         """Newest first: those under way, and those that Kafka still holds the request of."""
         with View(self._connection) as view:
             names = [view.catalogue.trigger(name)["name"] for name in triggers]
-        return [progress for progress, _ in read_backfills(self._connection, view, names)]
+            return [progress for progress, _ in read_backfills(self._connection, view, names)]
 
     def cancel_backfill(
         self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None

@@ -69,8 +69,7 @@ def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[s
 
     # A run that lacks the start that the keys share need not be decoded.
     found, text = [], commonprefix([key for each in keys.values() for key in each]).encode()  # noqa: RUF071
-    names = {name for reader in readers for name in (reader, *catalogue.former_names(reader))}
-    with Reader(connection) as reader, closing(Selection(connection, names)) as selection:
+    with Reader(connection) as reader, closing(Selection(connection, readers)) as selection:
         reader.add(reader.offsets.starts(existing_partitions(reader.offsets, selection.topics())))
         for message in reader.catch_up():
             run = selection.read(message) if text in (message.value() or b"") else None

@@ -28,18 +28,18 @@ def rerun(request: ChangeRequest, run_ids: Sequence[str]) -> Repair:
     found = find_runs(request.connection, wanted) if wanted else {}
     if unknown := [run_id for run_id in wanted if run_id not in found]:
         raise NotFound(no_such_run(unknown[0]))
-    with View(request.connection) as view:
-        if request.dry_run:  # Otherwise the worker judges, which knows of what came since.
-            view.read_partitions_of({view.catalogue.current_name(each.run["trigger"]) for each in found.values()})
-    barred = _using_retracted(view, [each.run for each in found.values()]) if request.dry_run else set()
+    barred: set[str] = set()
+    if request.dry_run:  # Otherwise the worker judges, which knows of what came since.
+        with View(request.connection, partitions_of={each.run["trigger"] for each in found.values()}) as view:
+            barred = _using_retracted(view, [each.run for each in found.values()])
     refusals, unfinished = [], []
     for run_id in wanted:
         run, status = found[run_id].run, found[run_id].status
         if run_id in barred:
             details = {"partition_key": run["partition_key"], "rerun_of": run_id}
-            refusals.append(outcome("rerun", _trigger_of(view, run), "refused", f"{run_id} {_RETRACTED}", **details))
+            refusals.append(outcome("rerun", run["trigger"], "refused", f"{run_id} {_RETRACTED}", **details))
             continue
-        _add_rerun(request, view, run, status, only_failed=False)
+        _add_rerun(request, run, status, only_failed=False)
         if not found[run_id].final:
             unfinished.append(
                 f"{run_id} is still {status}, so its work may be done twice. `streamer runs cancel` ends it."
@@ -58,11 +58,11 @@ def rerun_failed(request: ChangeRequest, triggers: Sequence[str], since: date | 
     for run in runs:
         failure = failed.pop(run["run_id"])
         if run["run_id"] in barred:
-            which = named(_trigger_of(view, run), run["partition_key"])
+            which = named(run["trigger"], run["partition_key"])
             warnings.append(f"Passed over {which}: {run['run_id']} {_RETRACTED}")
         else:
             what = failure.status + (f": {shortened(failure.message, 200)}" if failure.message else "")
-            _add_rerun(request, view, run, what, only_failed=True)
+            _add_rerun(request, run, what, only_failed=True)
     gone = [
         outcome(
             "rerun",
@@ -90,7 +90,7 @@ def cancel(request: ChangeRequest, run_ids: Sequence[str]) -> Repair:
 def _using_retracted(view: View, runs: Sequence[RunRecord]) -> set[str]:
     by_trigger: dict[str, list[RunRecord]] = {}
     for run in runs:
-        by_trigger.setdefault(_trigger_of(view, run), []).append(run)
+        by_trigger.setdefault(run["trigger"], []).append(run)
     found: set[str] = set()
     for name in by_trigger.keys() & view.catalogue.triggers.keys():
         state = view.trigger_state(name, {key for run in by_trigger[name] for key in keys_of(run) or [UNPARTITIONED]})
@@ -98,11 +98,7 @@ def _using_retracted(view: View, runs: Sequence[RunRecord]) -> set[str]:
     return found
 
 
-def _trigger_of(view: View, run: RunRecord) -> str:
-    return view.catalogue.current_name(run["trigger"])
-
-
-def _add_rerun(request: ChangeRequest, view: View, run: RunRecord, status: str, only_failed: bool) -> None:
-    run_id, key, trigger = run["run_id"], run["partition_key"], _trigger_of(view, run)
+def _add_rerun(request: ChangeRequest, run: RunRecord, status: str, only_failed: bool) -> None:
+    run_id, key, trigger = run["run_id"], run["partition_key"], run["trigger"]
     command = request.command("rerun", trigger, run_id, run=RUN.encode(run), only_failed=only_failed)
     request.add(command, f"Would rerun {named(trigger, key)}, {run_id} ({status}).", partition_key=key, rerun_of=run_id)

@@ -62,7 +62,10 @@ class TopicLookout:
     def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
         reader = self._reader = self._reader or Reader(self._connection, strict=True)
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
+            has_begun = BEGUN in memory
             yield from self._add_partitions(reader, memory)
+            if not has_begun:  # The memory cannot tell old records from new until this is committed.
+                return
         try:
             self._unread = self._unread or deque(reader.poll(_WAIT_SECONDS))
         except OffsetGone as gone:

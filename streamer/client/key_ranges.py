@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
@@ -49,11 +49,8 @@ def read_span(first: str | None, last: str | None) -> Span | None:
 def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple[list[KeyRange], str | None]:
     """With a warning, if there are keys whose gaps cannot be told. A span without segments is for every segment."""
     series, others = defaultdict[tuple[str, str, str], _Series](list), []
-    for key, entry in entries.items():
-        if entry.standing is None:
-            continue
-        time = read_time_key(key)
-        if time and time.grain and time.at(time.wall) == key:
+    for key, time in _with_times(sorted(key for key, entry in entries.items() if entry.standing)):
+        if time:
             series[time.series].append((time, key))
         else:
             others.append(key)
@@ -63,7 +60,7 @@ def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple
         lines = [_ranges(entries, keys, span) for _, keys in sorted(chosen.items())] or [_ranges(entries, [], span)]
     else:
         lines = [_ranges(entries, keys, None) for _, keys in sorted(series.items())]
-        lines.append(_range(key or None, entries[key]) for key in sorted(others))
+        lines.append(_range(entries, [key]) for key in others)
     left_out = ("present", "skipped") if only_missing else ("missing",)
     rows = [row for line in lines for row in line if row["standing"] not in left_out]
     if only_missing and not span and (keyed := list(filter(None, others))):
@@ -74,48 +71,60 @@ def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple
     return rows, None
 
 
+def _with_times(keys: Iterable[str]) -> Iterator[tuple[str, TimeKey | None]]:
+    """None for a key that is no period. Most follow the one before, and to check that is quicker than to read them."""
+    time = None
+    for key in keys:
+        try:
+            is_next = time is not None and time.at(end := time.end) == key
+        except OverflowError:
+            is_next = False
+        if time and is_next:
+            time = time._replace(wall=end)
+        elif not ((time := read_time_key(key)) and time.grain and time.at(time.wall) == key):
+            time = None
+        yield key, time
+
+
 def _ranges(entries: Entries, keys: _Series, span: Span | None) -> Iterator[KeyRange]:
     keys.sort(key=lambda each: each[0].wall)
     like = keys[0][0] if keys or not span else span[0]
     first, last = (span[0].wall, span[1].wall) if span else (like.wall, keys[-1][0].wall)
-    return _joined(_with_gaps(entries, [each for each in keys if first <= each[0].wall <= last], like, first, last))
-
-
-def _with_gaps(entries: Entries, keys: _Series, like: TimeKey, first: int, last: int) -> Iterator[KeyRange]:
     assert like.grain is not None
+    alike, shared = list[str](), None
     for time, key in keys:
+        if not first <= time.wall <= last:
+            continue
+        entry = entries[key]
+        own = entry.standing, list(entry.doubts) if entry.failures else []
+        if alike and (own != shared or first < time.wall):
+            yield _range(entries, alike)
+            alike = []
         if first < time.wall:
             yield _gap(like, first, like.grain.shift(time.wall, -1))
-        yield _range(key, entries[key])
-        first = time.end
+        alike.append(key)
+        first, shared = time.end, own
+    if alike:
+        yield _range(entries, alike)
     if first <= last:
         yield _gap(like, first, last)
 
 
-def _joined(rows: Iterable[KeyRange]) -> Iterator[KeyRange]:
-    current = None
-    for row in rows:
-        if current and (current["standing"], current["run_ids"]) == (row["standing"], row["run_ids"]):
-            current["to_partition"], current["count"] = row["to_partition"], current["count"] + row["count"]
-            current["updated_at"] = max(current["updated_at"] or "", row["updated_at"] or "")
-            continue
-        if current:
-            yield current
-        current = row
-    if current:
-        yield current
-
-
-def _range(key: str | None, entry: Entry) -> KeyRange:
-    doubts = entry.doubts if entry.failures else {}
+def _range(entries: Entries, keys: Sequence[str]) -> KeyRange:
+    """They have one standing, and the same doubts."""
+    entry = entries[keys[0]]
     return {
         "standing": entry.standing or "missing",
-        "from_partition": key,
-        "to_partition": key,
-        "count": 1,
-        "updated_at": times.iso(max(entry.event, entry.mark, entry.skip, entry.retraction, *doubts.values()).at),
-        "run_ids": list(doubts),
+        "from_partition": keys[0] or None,
+        "to_partition": keys[-1] or None,
+        "count": len(keys),
+        "updated_at": times.iso(max(_changed_at(entries[key]) for key in keys)),
+        "run_ids": list(entry.doubts),
     }
+
+
+def _changed_at(entry: Entry) -> int:
+    return max(entry.event, entry.mark, entry.skip, entry.retraction, *(entry.failures or {}).values()).at
 
 
 def _gap(like: TimeKey, first: int, last: int) -> KeyRange:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 
+from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
 
 _REQUEST_SECONDS = 5
 
 
-def unwritable(connection: Connection, topics: Collection[str]) -> list[str]:
-    """Those that the cluster says this client may not write. Some clusters do not say."""
-    from confluent_kafka import TopicCollection
+def _unwritable(connection: Connection, topics: Collection[str]) -> list[str]:
     from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]  # slow to import
 
     admin, refused = connection.admin(), []
@@ -29,8 +29,11 @@ def unwritable(connection: Connection, topics: Collection[str]) -> list[str]:
         else:
             if allowed and not {AclOperation.WRITE, AclOperation.ALL} & {*allowed}:
                 refused.append(topic)
-    return sorted(refused)
+    return refused
 
 
-def write_advice(topics: Collection[str]) -> str:
+def write_advice(connection: Connection, topics: Collection[str]) -> str:
+    """After a write to these was refused. It names them all if the cluster does not say which."""
+    with suppress(StreamerError):
+        topics = _unwritable(connection, topics) or topics
     return f"Give this client's principal the Write ACL on {', '.join(sorted(topics))}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
-from streamer.kafka.acls import unwritable, write_advice
+from streamer.kafka.acls import write_advice
 from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
 from streamer.kafka.coordinator_link import CoordinatorLink
 
@@ -61,8 +61,6 @@ class Transactor:
         self._committed_at = 0.0
         self._link = CoordinatorLink()
         self._may_end_late = False
-        self._topics: set[str] = set()
-        """Those of the latest transaction."""
 
     def open(self) -> None:
         """Take the id over. That fences its last holder, and ends any transaction that it left open."""
@@ -103,7 +101,8 @@ class Transactor:
             self._finish(offsets, group)
             self._committed_at = time.monotonic()
         except (*CLIENT_ERRORS, BufferError) as error:
-            raise self._failure(error) from None
+            # Only a list can be gone through again.
+            raise self._failure(error, {each[0] for each in records} if isinstance(records, list) else ()) from None
         except Exception as error:  # The caller's own, which must not leave the transaction open.
             self._failure(error)
             raise
@@ -120,13 +119,12 @@ class Transactor:
         producer = self._producer
         assert producer is not None
         producer.begin_transaction()
-        self._topics = topics = set()
+        produce = producer.produce
         for record in records:
-            topics.add(record[0])
             if len(record) == 4:
-                producer.produce(*record)
+                produce(*record)
             else:
-                producer.produce(*record[:4], headers=record[4])
+                produce(*record[:4], headers=record[4])
 
     def _finish(self, offsets: Sequence[TopicPartition], group: object) -> None:
         producer = self._producer
@@ -140,7 +138,7 @@ class Transactor:
             producer.poll(0)
         self._may_end_late = self._link.has_broken
 
-    def _failure(self, error: Exception) -> TransactionFailed:
+    def _failure(self, error: Exception, topics: Collection[str] = ()) -> TransactionFailed:
         assert self._producer is not None
         if isinstance(error, SystemError) and isinstance(error.__cause__, KafkaException):
             traceback.clear_frames(error.__traceback__)
@@ -154,8 +152,8 @@ class Transactor:
         code = error.args[0].code() if isinstance(error, KafkaException) else None
         kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
         message = f"A transaction of {self._id} failed: {reason(error).rstrip('.')}."
-        if self._topics and (code == KafkaError.TOPIC_AUTHORIZATION_FAILED or "Topic authorization failed" in message):
-            message += f" {write_advice(unwritable(self._connection, self._topics) or self._topics)}"
+        if topics and (code == KafkaError.TOPIC_AUTHORIZATION_FAILED or "Topic authorization failed" in message):
+            message += f" {write_advice(self._connection, topics)}"
         return kind(message, aborted)
 
 

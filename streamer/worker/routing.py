@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import takewhile
+from itertools import repeat, takewhile
 
 from confluent_kafka import Message
 
@@ -220,7 +220,9 @@ class Routing(threading.Thread):
                 origin = {"topic": topic, "partition": number, "offset": message.offset()}
                 dead.append(dead_letter(names, message.value(), reason, headers_of(message), **origin))
 
-        records = [*self._records(inputs, is_beat), *dead]
+        entered = router.take_ledger_records()  # One for each event, so no line of Python runs for each.
+        for_ledger = zip(repeat(names.ledger), entered.values(), entered, repeat(0))
+        records = [*for_ledger, *self._records(inputs, is_beat), *dead]
         started = time.monotonic()
         with self._metrics.counting_aborts("route"):
             transactor.commit(records)
@@ -241,8 +243,6 @@ class Routing(threading.Thread):
 
     def _records(self, inputs: Inputs, is_beat: bool) -> Iterator[Outgoing]:
         router, names = self._router, self._names
-        for key, value in router.take_ledger_records().items():
-            yield names.ledger, value, key, 0
         for shard, signals in router.flush(inputs.complete_until or 0, times.now(), to_all=is_beat):
             yield names.signals, signals, None, shard
         for key, value in router.take_changes():

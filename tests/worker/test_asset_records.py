@@ -35,7 +35,7 @@ def test_a_crash_after_any_round_loses_no_declared_assets_record(deployment):
             positions = {each["topic"]: each["offset"] for each in keys.ROUTE.decode(message.value())["positions"]}
             assert sum(counts.values()) == positions[deployment.names.events]
             rounds.append(size)
-        else:
+        elif message.key().decode().startswith(f"{keys.ACTIVITY}/"):
             counts[message.key()] = keys.ACTIVITY.decode(message.value())["count"]
             size += len(message.value())
     assert 0.99 * ROUND_BYTES < max(after - before for before, after in pairwise(rounds)) < 1.01 * ROUND_BYTES
@@ -64,5 +64,5 @@ def test_the_undeclared_assets_that_0_1_0_stored_are_never_held_at_once_and_are_
     deployment.settle()
 
     stored = read_state(deployment.connection, [(deployment.names.assets, 0)], lambda remaining: None)[0]
-    kept = {key.partition("/")[2] for key in stored if key != keys.ROUTE}
+    kept = {key.partition("/")[2] for key in stored if key not in (keys.ROUTE, keys.LEDGER)}
     assert kept == {declared, *undeclared[-(UNDECLARED_BYTES // (limits.JSON_BYTES + 100)) :]}

@@ -21,10 +21,17 @@ def live(kafka, tmp_path_factory):
         yield deployment
 
 
+def unremembered(definitions):
+    """The cases share a deployment and their assets' names, so one's events would be the next one's history."""
+    assets = definitions["assets"]
+    settings = assets if isinstance(assets, dict) else dict.fromkeys(assets)
+    return definitions | {"assets": {name: {**(each or {}), "remember": False} for name, each in settings.items()}}
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_runs_and_notices(live, case):
     def replace_definitions(definitions):
-        apply(live.connection, Request(definitions=load_definitions(definitions), prune=True))
+        apply(live.connection, Request(definitions=load_definitions(unremembered(definitions)), prune=True))
 
     replace_definitions({"assets": ["unused"]})
     live.settle()

@@ -90,7 +90,7 @@ def follow_backfills(
             "trigger": name,
             "state": next((state for state, holds in states.items() if holds), "succeeded"),
             "stopped_by": stoppers.get(id),
-            "selection": "missing of " * backfill["only_missing"] + _in_words(plan, backfill),
+            "selection": _in_words(plan, backfill) + (", if missing" if backfill["only_missing"] else ""),
             "total": max(backfill["total"], counts.total()),
             "fired": counts.total(),
             "pending": counts["pending"],

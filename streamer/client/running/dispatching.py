@@ -51,6 +51,7 @@ class Dispatcher:
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._ended: queue.SimpleQueue[tuple[str, str | BaseException | None]] = queue.SimpleQueue()
         self._unknown: list[str] = []
+        self._renames = selection.renames
         self._next_chores = self._next_reading = self._committed_at = 0.0
 
     def change(self, work: Work, options: Options) -> None:
@@ -94,6 +95,7 @@ class Dispatcher:
         self._group.follow_topics()
 
     def _warn_of_unknown(self) -> None:
+        self._renames = self._selection.renames
         before, self._unknown = self._unknown, self._selection.unknown()
         for sentence in self._unknown:
             if sentence not in before:
@@ -155,9 +157,8 @@ class Dispatcher:
         if time.monotonic() < self._next_chores:
             return
         self._next_chores = time.monotonic() + _CHORE_SECONDS
-        renames = self._selection.renames
         self._group.follow_topics()
-        if self._selection.renames is not renames:
+        if self._selection.renames is not self._renames:
             self._warn_of_unknown()
         if self._elsewhere:
             self._check_on_others()

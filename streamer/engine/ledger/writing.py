@@ -55,9 +55,13 @@ class Ledger:
         return Fold({asset: self.assets.get(asset, {}) for asset in assets})
 
     def add_event(self, asset: str, key: str | None, encoded: bytes, suffix: str = "") -> None:
-        """`encoded` is a `MatchedEvent`, with no header."""
+        """`encoded` is a `MatchedEvent`, with no header. Every event comes here, so the usual case calls nothing."""
         if asset in self.remembered:
-            self._put(asset, record_key(keys.EVENT, asset, key, suffix), self._event_header + encoded)
+            whole_key = f"event/{asset}\0{key or ''}\0{suffix}"  # As `record_key` has it.
+            if whole_key in self.records or asset not in self.assets:
+                self._put(asset, whole_key, self._event_header + encoded)
+            else:
+                self.records[whole_key] = self._event_header + encoded
 
     def add_fact(
         self, word: keys.Word[LedgerFact], asset: str, key: str | None, fact: LedgerFact, suffix: str = ""

@@ -19,6 +19,7 @@ from streamer.errors import InputError
 from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
+from streamer.times import iso
 from streamer.web.data.health import HEALTHS, health_of
 from streamer.web.data.paging import PageRange, having, matching
 from streamer.web.data.partitions import PartitionIndex
@@ -111,7 +112,9 @@ class TriggerIndex:
         for _, name, key in page["items"]:
             trigger = self._trigger(name, key)
             if (partition := trigger.find(key)) and (run := latest_run(trigger, partition)):
-                rows.append({"trigger": name, "partition_key": key or None, **run})
+                # A run that failed after its partition had settled is dated by that report.
+                fired_at = run["fired_at"] or iso(partition.history.reported_at if partition.history else 0)
+                rows.append({"trigger": name, "partition_key": key or None, **run, "fired_at": fired_at})
         return page | {"items": rows}
 
     def backfilling(self) -> list[str]:

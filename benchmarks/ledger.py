@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from streamer.client.applying import Request, apply
+from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 
 from .bursts import BYSTANDERS, beside_bystanders

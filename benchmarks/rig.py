@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from streamer.client.applying import Request, apply
+from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.reading import Reader
 from streamer.kafka.topics import DEFAULT_SHARDS, own_topics

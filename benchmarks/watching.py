@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from streamer.client.watches.files import FileLookout
-from streamer.client.watches.ledger import Ledger
 from streamer.definitions.loading import load_definitions
+from streamer.watches.files import FileLookout
+from streamer.watches.memory import Ledger
 from tests.support.deployment import Deployment
 
 FOLDERS, FILES_A_FOLDER = 100, 1_000

@@ -19,9 +19,9 @@ _MODULES = {
     "Event": "streamer.messages.event",
     "Notice": "streamer.messages.outputs",
     "Run": "streamer.messages.outputs",
-    "Publisher": "streamer.client.publisher",
-    "Runner": "streamer.client.runner",
-    "Steering": "streamer.client.repairs.client",
+    "Publisher": "streamer.publish.publisher",
+    "Runner": "streamer.runner.runner",
+    "Steering": "streamer.control.steering",
 }
 
 __all__ = ["DefinitionError", "InputError", "StreamerError", *_MODULES]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 if TYPE_CHECKING:
-    from streamer.client.repairs.client import Steering
+    from streamer.control.steering import Steering
     from streamer.kafka.connection import Connection
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -80,7 +80,7 @@ def connect(context: typer.Context) -> Connection:
 def steering(
     context: typer.Context, wait: float = DEFAULT_WAIT, on_progress: Callable[[int, int], None] | None = None
 ) -> Steering:
-    from streamer.client.repairs.client import Steering
+    from streamer.control.steering import Steering
 
     return Steering.over(connect(context), wait=wait, on_progress=on_progress)
 

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Sequence
 
 from streamer.cli.output import cell, say, warn
-from streamer.client.publisher import Publisher
 from streamer.errors import StreamerError
 from streamer.integrations.dbt import freshness, read_artifacts
 from streamer.integrations.dbt.invocation import Invocation
@@ -15,6 +14,7 @@ from streamer.integrations.dbt.supervision import Supervisor
 from streamer.integrations.findings import Findings
 from streamer.kafka.connection import Connection
 from streamer.messages.event import Event
+from streamer.publish.publisher import Publisher
 
 
 def build_and_publish(

@@ -1,4 +1,4 @@
-"""The process of one attempt at a `dbt` job. `streamer.client.running.kinds.dbt` writes its standard input."""
+"""The process of one attempt at a `dbt` job. `streamer.runner.kinds.dbt` writes its standard input."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import typer
 from streamer.cli.output import print_json, say, warn
 
 if TYPE_CHECKING:
-    from streamer.client.repairs.answers import Downstream, Repair
+    from streamer.control.answers import Downstream, Repair
 
 
 def print_outcomes(answer: Repair, as_json: bool) -> Repair:

@@ -9,8 +9,8 @@ from rich.text import Text
 from rich.tree import Tree
 
 from streamer.cli.output import STATUS_STYLES, cell, short_time
-from streamer.client.upstream import RootCause, Upstream
 from streamer.definitions.mappers.base import some_of
+from streamer.query.upstream import RootCause, Upstream
 
 _SIBLINGS = 3
 _DEEPEST = 12

@@ -1,6 +1,6 @@
 """What a runner does for a trigger's runs. It is never stored: a runner takes code only from its own files.
 
-A kind of job is a field of `Job` that `KINDS` names, and the module of that name in `streamer.client.running.kinds`.
+A kind of job is a field of `Job` that `KINDS` names, and the module of that name in `streamer.runner.kinds`.
 Errors quote no value that may be a secret.
 """
 

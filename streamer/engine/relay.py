@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.dispatch import Dispatch
 from streamer.engine.pools import Pools
-from streamer.engine.watching import Watching
+from streamer.engine.upstream_waits import Watching
 from streamer.messages.records import CommandRecord
 
 

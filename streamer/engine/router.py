@@ -16,7 +16,7 @@ from streamer.engine.ledger.recalls import Recalls
 from streamer.engine.ledger.writing import Ledger
 from streamer.engine.pools import Pools
 from streamer.engine.relay import Relay
-from streamer.engine.watching import Watching
+from streamer.engine.upstream_waits import Watching
 from streamer.errors import InputError
 from streamer.messages import keys, signals
 from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, FINAL_STATUSES, NOTES

@@ -15,8 +15,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamer.client.assets import Assets
-from streamer.client.view import View
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Names
@@ -28,6 +26,8 @@ from streamer.local.jars import Progress
 from streamer.local.memory import InMemoryKafka
 from streamer.messages.formats import NOTICE, RUN, SCHEMAS
 from streamer.messages.outputs import notice_from_record, run_from_record
+from streamer.query.assets import Assets
+from streamer.query.view import View
 from streamer.worker.metrics import Metrics
 from streamer.worker.worker import Worker
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from streamer.client.applying import Request, apply
-from streamer.client.running.fleet import Fleet
-from streamer.client.watches.watchers import Watchers
+from streamer.control.applying import Request, apply
 from streamer.definitions.files import definition_files
 from streamer.definitions.loading import load_definitions
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
+from streamer.runner.fleet import Fleet
+from streamer.watches.watchers import Watchers
 from streamer.wording import counted
 
 log = logging.getLogger("streamer.dev")

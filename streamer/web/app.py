@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from streamer.client.publisher import Publisher
 from streamer.errors import StreamerError
+from streamer.publish.publisher import Publisher
 from streamer.web import api, signing_in
 from streamer.web.access import Access
 from streamer.web.api import ledger, publishing, reading, repairing

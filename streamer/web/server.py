@@ -11,9 +11,9 @@ from contextlib import closing, contextmanager
 
 import uvicorn
 
-from streamer.client.publisher import Publisher
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
+from streamer.publish.publisher import Publisher
 from streamer.web.access import Access
 from streamer.web.app import build_app
 from streamer.web.data.mirror import Mirror

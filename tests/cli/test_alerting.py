@@ -11,9 +11,9 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from streamer import Notice, times
-from streamer.client.alerts.folding import Folder, Summary
-from streamer.client.alerts.groups import GroupPlace, Stamp, predecessors
-from streamer.client.alerts.receivers import seconds_asked
+from streamer.alerts.batching import Folder, Summary
+from streamer.alerts.groups import GroupPlace, Stamp, predecessors
+from streamer.alerts.receivers import seconds_asked
 from streamer.kafka.reading import Offsets
 from streamer.messages.control import new_status
 from streamer.messages.formats import NOTICE, RUN_STATUS

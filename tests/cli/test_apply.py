@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from streamer.client.applying import Request, apply
+from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.topics import Topics, own_topics

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from streamer import times
-from streamer.client.view import STALE_AFTER
+from streamer.query.view import STALE_AFTER
 from tests.cli.terminal import Terminal, with_worker
 
 HOSTILE = "[red]x[/] :smile: \x1b[2J\nforged"

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from streamer import Runner
-from streamer.client.view import View
+from streamer.query.view import View
 from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
 from tests.web.server import Server

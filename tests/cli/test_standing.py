@@ -2,9 +2,9 @@
 
 import httpx
 
-from streamer.client.view import View
 from streamer.local.ports import free_ports
 from streamer.messages import keys
+from streamer.query.view import View
 from tests.cli.terminal import Terminal
 from tests.formats.golden import goldens
 from tests.support.deployment import PATIENCE_SECONDS, wait_for

@@ -1,7 +1,7 @@
 from streamer import times
-from streamer.client.history import RunHistory
 from streamer.messages.control import new_command
 from streamer.messages.formats import COMMAND, NOTICE
+from streamer.query.history import RunHistory
 from tests.support.runs import Stage, run_record
 
 

@@ -8,10 +8,10 @@ import threading
 import pytest
 
 from streamer import limits
-from streamer.client.running.jobs import Patience, TimedOut
-from streamer.client.running.output import Output
-from streamer.client.running.webhooks import Webhook
 from streamer.redact import Secrets
+from streamer.runner.jobs import Patience, TimedOut
+from streamer.runner.output import Output
+from streamer.runner.webhooks import Webhook
 from tests.support.deployment import wait_for
 
 

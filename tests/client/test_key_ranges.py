@@ -1,7 +1,7 @@
 import pytest
 
-from streamer.client.key_ranges import key_ranges, read_span
 from streamer.engine.ledger.entries import Entry, Stamped
+from streamer.query.key_ranges import key_ranges, read_span
 
 THEN = Stamped(1, 1, b"")
 

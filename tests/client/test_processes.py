@@ -11,9 +11,9 @@ from contextlib import closing, nullcontext, suppress
 import psutil
 import pytest
 
-from streamer.client.running import echoes, processes
-from streamer.client.running.commands import Launcher
-from streamer.client.running.jobs import Cancelled, Interrupted, JobFailed, TimedOut
+from streamer.runner import log_forwarding, processes
+from streamer.runner.commands import Launcher
+from streamer.runner.jobs import Cancelled, Interrupted, JobFailed, TimedOut
 from tests.support.attempts import an_attempt
 
 # Like the dbt job, it starts a child, and has work to do after that child's.
@@ -33,7 +33,7 @@ except KeyboardInterrupt:
 def launcher(tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "_SECONDS_TO_TERMINATE", 0.1)
     with closing(processes.Processes()) as children:
-        yield Launcher(children, {}, echoes.labelled, tmp_path)
+        yield Launcher(children, {}, log_forwarding.labelled, tmp_path)
 
 
 class Once:
@@ -106,7 +106,7 @@ def test_a_filter_may_finish_the_output_of_a_job_that_has_exited(launcher, caplo
     assert "left running" not in caplog.text
 
 
-@pytest.mark.parametrize("echo", [echoes.labelled, echoes.verbatim])
+@pytest.mark.parametrize("echo", [log_forwarding.labelled, log_forwarding.verbatim])
 @pytest.mark.parametrize("daemon", [["sleep", "60"], ["sh", "-c", "while echo on; do sleep 0.01; done"]])
 def test_a_process_that_leaves_the_group_holds_no_thread(launcher, tmp_path, echo, daemon):
     script = f"import subprocess; print(subprocess.Popen({daemon}, start_new_session=True).pid, file=open('pid', 'w'))"
@@ -121,9 +121,9 @@ def test_a_process_that_leaves_the_group_holds_no_thread(launcher, tmp_path, ech
 
 AS_PID_1 = """
 import os, psutil
-from streamer.client.running import commands, echoes, processes
+from streamer.runner import commands, log_forwarding, processes
 from tests.support.attempts import an_attempt
-launcher = commands.Launcher(processes.Processes(), {}, echoes.labelled)
+launcher = commands.Launcher(processes.Processes(), {}, log_forwarding.labelled)
 launcher.run(["sh", "-c", "(true &); sleep 60 & sleep 60 &"], an_attempt())
 launcher.processes.close()
 print(os.getpid(), psutil.pids())

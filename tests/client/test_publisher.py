@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from streamer.client.publisher import Publisher
 from streamer.definitions.assets import Asset
 from streamer.errors import InputError, StreamerError
 from streamer.kafka import connection
 from streamer.messages.event import Event, event_from_record
+from streamer.publish.publisher import Publisher
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_publishing_imports_nothing_heavy_and_works_after_a_fork(deployment):
     deployment.create_topics()
     script = """
 import os, sys
-from streamer.client.publisher import Publisher
+from streamer.publish.publisher import Publisher
 assert "confluent_kafka.admin" not in sys.modules  # The first request for metadata loads it.
 publisher = Publisher()
 publisher.publish("parent", time="2026-04-23")

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from streamer import redact
-from streamer.client.running import echoes
-from streamer.client.running.output import Output
 from streamer.redact import Secrets, hide, masked, masked_bytes, without_secrets
+from streamer.runner import log_forwarding
+from streamer.runner.output import Output
 
 HARMLESS = [
     "GET http://api:8080 failed, mail ops@example.com",
@@ -150,7 +150,7 @@ def echoed(echo, chunks, capfdbinary):
     return capfdbinary.readouterr().out
 
 
-@pytest.mark.parametrize("echo", [echoes.labelled, echoes.verbatim])
+@pytest.mark.parametrize("echo", [log_forwarding.labelled, log_forwarding.verbatim])
 @pytest.mark.parametrize("line_end", ["\n", " "])
 def test_an_echo_has_no_secret_however_it_is_written(echo, line_end, capfdbinary):
     chance, line = random.Random(1), f"é https://h/a?sig={'Q' * 500} {'Q' * 9} end{line_end}"
@@ -163,9 +163,11 @@ def test_an_echo_has_no_secret_however_it_is_written(echo, line_end, capfdbinary
 
 def test_a_verbatim_echo_changes_nothing_else(capfdbinary):
     data = random.Random(1).randbytes(200_000).replace(b"@", b"") + b"\x1b[31mred\x1b[0m" + b"x" * 200_000 + b"\xc3"
-    assert echoed(echoes.verbatim, [data[at : at + 999] for at in range(0, len(data), 999)], capfdbinary) == data
+    assert (
+        echoed(log_forwarding.verbatim, [data[at : at + 999] for at in range(0, len(data), 999)], capfdbinary) == data
+    )
 
 
 def test_colours_hide_no_secret_from_an_echo(capfdbinary):
     line = b"\x1b[36mpassword\x1b[0m=\x1b[35mswordfish\x1b[0m\n"
-    assert echoed(echoes.labelled, [line], capfdbinary) == b"t | password=***\n"
+    assert echoed(log_forwarding.labelled, [line], capfdbinary) == b"t | password=***\n"

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamer.client import applying
-from streamer.client.cancelling import cancel_runs
-from streamer.client.runner import Runner
-from streamer.client.running import intake, statuses
-from streamer.client.selection import Selection, selection_digest
+from streamer.control import applying
+from streamer.control.cancelling import cancel_runs
 from streamer.definitions.loading import load_definitions
 from streamer.errors import InputError, StreamerError
 from streamer.local.broker import LocalKafka
+from streamer.query.selection import Selection, selection_digest
+from streamer.runner import intake, statuses
+from streamer.runner.runner import Runner
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.runs import Stage, run_record, running
 

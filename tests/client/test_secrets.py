@@ -8,20 +8,20 @@ import pytest
 
 from streamer import redact
 from streamer.cli.logs import LogFormat, start_logging
-from streamer.client import applying
-from streamer.client.dead_letters import list_dead_letters, replay_dead_letters
-from streamer.client.publisher import Publisher
-from streamer.client.running.dispatching import Dispatcher
-from streamer.client.running.options import Options
-from streamer.client.running.station import Station
-from streamer.client.running.stopping import Stopping
-from streamer.client.selection import Selection
+from streamer.control import applying
+from streamer.control.dead_letters import list_dead_letters, replay_dead_letters
 from streamer.definitions.loading import load_definitions
 from streamer.errors import DefinitionError
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.topics import own_topics
 from streamer.messages.formats import EVENT
+from streamer.publish.publisher import Publisher
+from streamer.query.selection import Selection
+from streamer.runner.control_listener import Station
+from streamer.runner.dispatching import Dispatcher
+from streamer.runner.options import Options
+from streamer.runner.stopping import Stopping
 from streamer.testing import simulate
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.runs import Stage

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streamer.client.running import processes
+from streamer.runner import processes
 from tests.deploy.tools import CHART, DASHBOARDS, ROOT, manual_values, missing, named, only, read_yaml, render, run
 
 pytestmark = pytest.mark.extended

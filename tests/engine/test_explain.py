@@ -3,13 +3,13 @@ import json
 import pytest
 
 from streamer import times
-from streamer.client.triggers import keys_mapped_from
 from streamer.definitions.loading import load_definitions
 from streamer.engine.driver import Driver
 from streamer.engine.explain import explain_partition, explain_trigger
 from streamer.engine.revisions import records_of
 from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
+from streamer.query.triggers import keys_mapped_from
 
 START = times.parse_instant("2026-04-23T06:00", "start")
 

@@ -11,10 +11,10 @@ import typer
 
 import streamer
 from streamer.cli.app import build
-from streamer.client.running import commands
 from streamer.definitions.json_schema import definitions_schema
 from streamer.engine.router import Router
 from streamer.kafka.names import Names
+from streamer.runner import commands
 from streamer.web.access import Access
 from streamer.web.app import build_app
 from streamer.worker.gauges import router_gauges

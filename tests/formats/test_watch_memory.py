@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from streamer.client.watches.files import _is_remembered, _state
-from streamer.client.watches.ledger import _place
-from streamer.client.watches.reports import WatchReport
-from streamer.client.watches.stores import _listed
+from streamer.query.watch_reports import WatchReport
+from streamer.watches.files import _is_remembered, _state
+from streamer.watches.memory import _place
+from streamer.watches.stores import _listed
 
 
 def test_an_assets_memory_stays_in_its_place():

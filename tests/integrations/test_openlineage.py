@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamer.client.publisher import checked_record
 from streamer.errors import InputError
 from streamer.integrations.openlineage import events_from, read_file
+from streamer.publish.publisher import checked_record
 from tests.integrations.tools import ROOT, code_blocks, updates
 
 MANUAL_NAMES = re.findall(r"^\| `(\S+)` \| `(\S+)` \| `(\S+)` \|$", (ROOT / "docs/openlineage.md").read_text(), re.M)

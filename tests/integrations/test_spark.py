@@ -7,11 +7,11 @@ from urllib.parse import urlparse
 
 import pytest
 
-from streamer.client.publisher import Publisher
 from streamer.errors import InputError, StreamerError
 from streamer.integrations.spark import output as spark_output
 from streamer.integrations.spark import publishing, publishing_batches
 from streamer.messages.formats import EVENT
+from streamer.publish.publisher import Publisher
 from tests.integrations.tools import code_blocks, maven_classpath, published, run
 
 extended = pytest.mark.extended

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from streamer import DefinitionError, InputError, limits, times
-from streamer.client.assets import Assets
 from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
 from streamer.engine.activity import ROUND_BYTES, UNDECLARED_ASSETS, UNDECLARED_BYTES, Activity
@@ -18,6 +17,7 @@ from streamer.messages import keys
 from streamer.messages.control import new_command
 from streamer.messages.event import record_from_fields
 from streamer.messages.formats import NOTICE, RUN, SIGNALS
+from streamer.query.assets import Assets
 from streamer.testing import simulate
 from tests.support.scenarios import StoringDriver
 

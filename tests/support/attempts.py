@@ -2,9 +2,9 @@
 
 import threading
 
-from streamer.client.running.jobs import Attempt
-from streamer.client.running.output import Output
 from streamer.redact import Secrets
+from streamer.runner.jobs import Attempt
+from streamer.runner.output import Output
 from tests.support.runs import a_run
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from streamer import times
-from streamer.client.steering import send_command
+from streamer.control.commands import send_command
 from streamer.engine.catalogue import shard_of
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Offsets, Reader

@@ -1,7 +1,7 @@
 """Using a deployment's ledger from this process, which is quicker than through commands."""
 
-from streamer.client.applying import Request, apply
-from streamer.client.steering import send_commands
+from streamer.control.applying import Request, apply
+from streamer.control.commands import send_commands
 from streamer.definitions.loading import load_definitions
 from streamer.engine.asset_commands import marking_commands
 from streamer.engine.ledger.entries import Fold

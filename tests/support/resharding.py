@@ -10,15 +10,15 @@ import sys
 from collections import Counter
 from itertools import count
 
-from streamer.client.applying import Request, apply
-from streamer.client.steering import send_commands
-from streamer.client.view import View
+from streamer.control.applying import Request, apply
+from streamer.control.commands import send_commands
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.restoring import read_state
 from streamer.kafka.topics import Topics
 from streamer.kafka.transactions import Transactor
 from streamer.messages import keys
 from streamer.messages.control import new_command
+from streamer.query.view import View
 from streamer.worker import owned
 from streamer.worker.metrics import Metrics
 from streamer.worker.resharding import draining, moving

@@ -9,9 +9,9 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streamer import times
-from streamer.client.runner import Runner
 from streamer.messages.formats import RUN, RUN_STATUS
 from streamer.messages.outputs import run_from_record, run_key
+from streamer.runner.runner import Runner
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 
 

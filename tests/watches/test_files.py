@@ -8,11 +8,11 @@ from itertools import permutations
 import pytest
 
 from streamer import Asset, Trigger
-from streamer.client.watches.files import FORGET_SECONDS, FileLookout
-from streamer.client.watches.lookouts import FIRST_TRIED
 from streamer.definitions.loading import load_definitions
 from streamer.engine.revisions import records_of
 from streamer.errors import DefinitionError, InputError, StreamerError
+from streamer.watches.files import FORGET_SECONDS, FileLookout
+from streamer.watches.sources import FIRST_TRIED
 from tests.cli.terminal import streamer
 
 

@@ -10,9 +10,9 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from fastavro import schemaless_writer
 
-from streamer.client.watches.keys import KeyReader
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.watches.keys import KeyReader
 
 DAY = "io.debezium.time.Date"
 

@@ -11,13 +11,13 @@ from confluent_kafka.admin import NewTopic
 from fastavro import schemaless_writer
 
 from streamer import times
-from streamer.client.watches.ledger import Ledger
-from streamer.client.watches.lookouts import Sighting
-from streamer.client.watches.reports import WatchReport
-from streamer.client.watches.watchers import Watchers
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.connection import Connection
 from streamer.kafka.transactions import TransactionFailed
+from streamer.query.watch_reports import WatchReport
+from streamer.watches.memory import Ledger
+from streamer.watches.sources import Sighting
+from streamer.watches.watchers import Watchers
 from streamer.web.data.state import State
 from tests.cli.terminal import Terminal
 from tests.integrations.tools import code_blocks, published

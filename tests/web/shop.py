@@ -1,8 +1,8 @@
 """A deployment with something in every state, and markup wherever a user can put text."""
 
 from streamer import times
-from streamer.client.publisher import Publisher
 from streamer.messages.formats import RUN_STATUS
+from streamer.publish.publisher import Publisher
 
 MARKUP = "<img src=x onerror=alert(1)>\"'<script>alert(2)</script>"
 ODD_ASSET = "a/../b//c?d=1&e#f %2F<marquee>ż"

@@ -5,13 +5,13 @@ from collections import Counter
 import pytest
 
 from streamer import times
-from streamer.client import standing
-from streamer.client.view import View
 from streamer.definitions.loading import load_definitions
 from streamer.engine import settled
 from streamer.engine.revisions import records_of
 from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
+from streamer.query import partition_queries
+from streamer.query.view import View
 from tests.cli.terminal import Terminal
 from tests.support.deployment import Deployment, wait_for
 from tests.support.scenarios import StoringDriver
@@ -96,8 +96,8 @@ def test_a_view_has_settled_partitions_and_unpacks_only_those_it_is_asked_for(pa
         assert view.ledger_status() is None and view.ledger_assets() == {}
 
         monkeypatch.delattr(settled.Settled, "get")
-        assert [key for key, _ in standing.failing(view, "load")] == [DAYS[-1]]
-        assert list(standing.with_status(view, "load", ["pending"])) == []
+        assert [key for key, _ in partition_queries.failing(view, "load")] == [DAYS[-1]]
+        assert list(partition_queries.with_status(view, "load", ["pending"])) == []
 
 
 def test_the_pages_show_settled_partitions_history_skips_and_doubts(past):

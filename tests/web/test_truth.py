@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from streamer import times
-from streamer.client.dead_letters import replay_dead_letters
+from streamer.control.dead_letters import replay_dead_letters
 from tests.support.deployment import Deployment, wait_for
 from tests.web.server import TOKEN
 from tests.web.shop import DAYS

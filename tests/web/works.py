@@ -1,10 +1,10 @@
 """A deployment that tests may change, each through triggers of its own, with a server that operators can use."""
 
 from streamer import times
-from streamer.client.publisher import Publisher
-from streamer.client.repairs.client import Steering
+from streamer.control.steering import Steering
 from streamer.messages.control import new_status
 from streamer.messages.formats import RUN_STATUS
+from streamer.publish.publisher import Publisher
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.web.server import Server
 

@@ -3,10 +3,10 @@
 from itertools import count
 
 from streamer import times
-from streamer.client.view import View
 from streamer.engine.catalogue import shard_of
 from streamer.messages.control import new_status
 from streamer.messages.formats import RUN_STATUS
+from streamer.query.view import View
 from tests.support.deployment import wait_for
 
 

@@ -2,12 +2,12 @@ import json
 from itertools import pairwise
 
 from streamer import limits
-from streamer.client.assets import Assets
-from streamer.client.view import View
 from streamer.engine.activity import ROUND_BYTES, UNDECLARED_BYTES
 from streamer.kafka.restoring import read_state
 from streamer.messages import keys
 from streamer.messages.formats import EVENT
+from streamer.query.assets import Assets
+from streamer.query.view import View
 
 LARGE = json.dumps({"x": "x" * (limits.JSON_BYTES - 20)})
 

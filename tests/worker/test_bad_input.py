@@ -6,8 +6,8 @@ import random
 import pytest
 
 from streamer import limits, times
-from streamer.client.dead_letters import list_dead_letters
-from streamer.client.steering import send_command
+from streamer.control.commands import send_command
+from streamer.control.dead_letters import list_dead_letters
 from streamer.engine.inputs.events import EventInput
 from streamer.kafka.applied import read_catalogue
 from streamer.messages import keys

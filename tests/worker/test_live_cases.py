@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from streamer import Publisher
-from streamer.client.applying import Request, apply
+from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 from tests.support import cases
 from tests.support.deployment import Deployment

@@ -13,12 +13,12 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from streamer import times
-from streamer.client.applying import Request, apply
-from streamer.client.view import View
+from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 from streamer.errors import StreamerError
 from streamer.kafka.shards import Resharding
 from streamer.kafka.topics import Topics
+from streamer.query.view import View
 from streamer.worker import owned, write_behind
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.resharding.procedure import reshard

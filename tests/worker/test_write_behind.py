@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamer.client.steering import send_command
-from streamer.client.view import View
+from streamer.control.commands import send_command
 from streamer.kafka.restoring import high_watermarks, read_state
 from streamer.messages import keys
 from streamer.messages.control import new_command
+from streamer.query.view import View
 from streamer.worker import write_behind
 from streamer.worker.evaluating import Evaluating
 from tests.support.deployment import PATIENCE_SECONDS, wait_for

@@ -12,7 +12,7 @@ from streamer.cli.output import cell, print_json, print_rows, progress_bar, say,
 from streamer.cli.repairs import finish, print_outcomes
 
 if TYPE_CHECKING:
-    from streamer.client.view import View
+    from streamer.query.view import View
 
 app = typer.Typer(name="assets", help="Look at assets, say what exists, and take bad data back.", no_args_is_help=True)
 
@@ -24,7 +24,7 @@ _EVENT_COLUMNS = ("arrived_at", "partition_key", "id", "source", "extra")
 
 
 def _read(context: typer.Context) -> View:
-    from streamer.client.view import View
+    from streamer.query.view import View
 
     with View(connect(context)) as view:
         if warning := view.warning(view.routed_until()):
@@ -46,7 +46,7 @@ def list_assets(context: typer.Context, as_json: AsJson = False) -> None:
     Example:
       streamer assets list --json
     """
-    from streamer.client.assets import Assets
+    from streamer.query.assets import Assets
 
     assets = Assets(_read(context))
     rows = assets.rows(assets.names())
@@ -64,7 +64,7 @@ def details(context: typer.Context, name: AssetName, as_json: AsJson = False) ->
     Example:
       streamer assets details s3://lake/sales
     """
-    from streamer.client.assets import Assets
+    from streamer.query.assets import Assets
 
     assets = Assets(_read(context))
     name = assets.find(name)
@@ -109,9 +109,9 @@ def events(
       streamer assets events sales
       streamer assets events sales --since 2d --json
     """
-    from streamer.client.assets import Assets
-    from streamer.client.retained import retained_events
     from streamer.messages.event import event_dict
+    from streamer.query.assets import Assets
+    from streamer.query.retained import retained_events
 
     start, view = read_since(since), _read(context)
     assets, catalogue = Assets(view), view.catalogue

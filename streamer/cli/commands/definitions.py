@@ -68,10 +68,10 @@ def _validate(context: typer.Context, files: list[Path], jobs: bool, as_json: bo
 
 
 def _check_as_run_does(context: typer.Context, definitions: Definitions) -> None:
-    from streamer.client.preparing import prepare
-    from streamer.client.running.fleet import Fleet
-    from streamer.client.running.stopping import Stopping
-    from streamer.client.watches.watchers import Watchers
+    from streamer.runner.fleet import Fleet
+    from streamer.runner.preparing import prepare
+    from streamer.runner.stopping import Stopping
+    from streamer.watches.watchers import Watchers
 
     connection, stopping = connect(context), Stopping()
     with (
@@ -122,7 +122,7 @@ def apply(
       streamer apply pipelines/ --dry-run
       streamer apply pipelines/ --prune
     """
-    from streamer.client import applying
+    from streamer.control import applying
     from streamer.definitions.loading import load_definitions
     from streamer.kafka.topic_settings import parse_overrides
 
@@ -216,7 +216,7 @@ def simulate(
 
 
 def _replay(context: typer.Context, file: Path, since: int | None, until: int | None, as_json: bool) -> None:
-    from streamer.client.replay import replay
+    from streamer.control.replay import replay
     from streamer.definitions.loading import load_definitions
 
     comparison = replay(connect(context), load_definitions(file, needs_jobs=False), since, until)

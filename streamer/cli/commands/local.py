@@ -57,15 +57,15 @@ def dev(
     """
     from platformdirs import user_data_path
 
-    from streamer.client.applying import Request, apply
-    from streamer.client.preparing import prepare
-    from streamer.client.running.fleet import Fleet
-    from streamer.client.running.stopping import Stopping
-    from streamer.client.watches.watchers import Watchers
+    from streamer.control.applying import Request, apply
     from streamer.definitions.loading import load_definitions
     from streamer.kafka.connection import Connection
     from streamer.local.broker import LocalKafka
     from streamer.local.reloading import reload_on_change, versions_of
+    from streamer.runner.fleet import Fleet
+    from streamer.runner.preparing import prepare
+    from streamer.runner.stopping import Stopping
+    from streamer.watches.watchers import Watchers
     from streamer.web import MISSING_EXTRA, is_installed
     from streamer.web.access import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE, Access, is_loopback, read_token
     from streamer.worker.service import run_worker

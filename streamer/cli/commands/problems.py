@@ -55,8 +55,8 @@ def notices(
       streamer notices daily_report --kind overdue --since 1d
       streamer notices --follow --since 1h
     """
-    from streamer.client.alerts.stream import AlertFilter, follow_alerts
-    from streamer.client.retained import retained_messages
+    from streamer.alerts.stream import AlertFilter, follow_alerts
+    from streamer.query.retained import retained_messages
 
     kinds = _checked_kinds([] if kind is None else [kind], _ALERT_KINDS if follow else NOTICE_KINDS)
     start, connection = read_since(since), connect(context)
@@ -113,14 +113,14 @@ def alerts(
       streamer alerts daily_report --webhook http://127.0.0.1:8000/page --kind failed --kind overdue
     """
     from streamer import limits
-    from streamer.client.alerts import bodies
-    from streamer.client.alerts.groups import default_group
-    from streamer.client.alerts.posting import Poster
-    from streamer.client.alerts.receivers import AlertWebhook
-    from streamer.client.alerts.stream import AlertFilter
-    from streamer.client.running.webhooks import TOKEN_VARIABLE
+    from streamer.alerts import bodies
+    from streamer.alerts.groups import default_group
+    from streamer.alerts.posting import Poster
+    from streamer.alerts.receivers import AlertWebhook
+    from streamer.alerts.stream import AlertFilter
     from streamer.definitions.jobs import URL
     from streamer.messages.fields import check_text
+    from streamer.runner.webhooks import TOKEN_VARIABLE
 
     kinds = _checked_kinds([each for given in kind or () for each in given.split(",")], _ALERT_KINDS)
     if misplaced := [name for name in triggers or () if kinds and name in _ALERT_KINDS]:
@@ -165,7 +165,7 @@ def list_letters(context: typer.Context, since: Since = None, limit: Limit = Non
     Example:
       streamer dead-letters list --json
     """
-    from streamer.client.dead_letters import list_dead_letters
+    from streamer.control.dead_letters import list_dead_letters
 
     rows = list_dead_letters(connect(context), read_since(since))[-(limit or 0) :]
     for row in () if as_json else rows:
@@ -189,7 +189,7 @@ def replay(
       streamer dead-letters replay 4 7
       streamer dead-letters replay --all --dry-run
     """
-    from streamer.client.dead_letters import replay_dead_letters
+    from streamer.control.dead_letters import replay_dead_letters
 
     if bool(ids) == everything:
         raise InputError("Give the ids of the dead letters to replay, or --all.")

@@ -65,7 +65,7 @@ def publish(
       streamer publish --file events.jsonl
       streamer publish --dbt target/ --dry-run
     """
-    from streamer.client.publisher import Publisher, checked_record, published_event
+    from streamer.publish.publisher import Publisher, checked_record, published_event
 
     if sum(given is not None for given in (asset, file, dbt, openlineage)) != 1:
         raise InputError("Give exactly one of ASSET, --file, --dbt and --openlineage, as in: streamer publish sales")
@@ -122,8 +122,8 @@ def _read_value(text: str) -> Any:
 
 
 def _read_file(path: str, source: str | None) -> list[EventRecord]:
-    from streamer.client.publisher import checked_record
     from streamer.messages.json_lines import place, read_json_lines
+    from streamer.publish.publisher import checked_record
 
     records = []
     for number, fields in read_json_lines(path):

@@ -39,13 +39,13 @@ def run(
       streamer run pipeline.yaml
       streamer run definitions/ enrich report
     """
-    from streamer.client.preparing import prepare
-    from streamer.client.running.fleet import Fleet
-    from streamer.client.running.options import seconds
-    from streamer.client.running.stopping import Stopping
-    from streamer.client.selection import log
-    from streamer.client.watches.watchers import Watchers
     from streamer.definitions.loading import load_definitions
+    from streamer.query.selection import log
+    from streamer.runner.fleet import Fleet
+    from streamer.runner.options import seconds
+    from streamer.runner.preparing import prepare
+    from streamer.runner.stopping import Stopping
+    from streamer.watches.watchers import Watchers
 
     files = [Path(word) for word in triggers or () if _is_path(word)]
     names = [word for word in triggers or () if not _is_path(word)]

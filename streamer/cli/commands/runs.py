@@ -44,9 +44,9 @@ def list_runs(
       streamer runs list daily_report --status failed
       streamer runs list daily_report --partition 2026-04-23 --json
     """
-    from streamer.client.history import STATUSES, RunHistory
-    from streamer.client.run_search import RARE_STATUSES, search_runs
-    from streamer.client.selection import Selection
+    from streamer.query.history import STATUSES, RunHistory
+    from streamer.query.run_search import RARE_STATUSES, search_runs
+    from streamer.query.selection import Selection
 
     if status not in (None, *STATUSES):
         raise InputError(f"--status must be one of {', '.join(STATUSES)}, not {status!r:.80}.")
@@ -84,7 +84,7 @@ def logs(
     Example:
       streamer runs logs enrich-3f9a61c2d0-17
     """
-    from streamer.client.run_reports import find_runs, no_such_run
+    from streamer.query.run_reports import find_runs, no_such_run
 
     found = find_runs(connect(context), [run_id]).get(run_id)
     if found is None:
@@ -161,8 +161,8 @@ def cancel(
       streamer runs cancel enrich-3f9a61c2d0-17 --reason "bad input"
       streamer runs cancel $(streamer runs list enrich --status pending --json | jq -r .run_id)
     """
-    from streamer.client.cancelling import cancel_runs
-    from streamer.client.repairs.requests import whoami
+    from streamer.control.cancelling import cancel_runs
+    from streamer.control.requests import whoami
 
     answers = cancel_runs(connect(context), run_ids, by=whoami(), reason=reason, dry_run=dry_run)
     for answer in answers:

@@ -21,11 +21,11 @@ from streamer.cli.output import describe, report
 from streamer.errors import InputError, StreamerError
 
 if TYPE_CHECKING:
-    from streamer.client.running.jobs import Work
-    from streamer.client.running.stopping import Stopping
-    from streamer.client.selection import Selection
     from streamer.kafka.connection import Connection
     from streamer.messages.outputs import Run
+    from streamer.query.selection import Selection
+    from streamer.runner.jobs import Work
+    from streamer.runner.stopping import Stopping
 
 app = typer.Typer()
 
@@ -95,11 +95,11 @@ def subscribe(
       streamer subscribe load_sales --concurrency 4 --retries 2 --job-timeout 1h -- ./load.sh
       streamer subscribe full_report --webhook http://127.0.0.1:8000/runs
     """
-    from streamer.client.running.dispatching import Dispatcher
-    from streamer.client.running.options import Options, optional_seconds, seconds
-    from streamer.client.running.station import Station
-    from streamer.client.running.stopping import Stopping
-    from streamer.client.selection import Selection
+    from streamer.query.selection import Selection
+    from streamer.runner.control_listener import Station
+    from streamer.runner.dispatching import Dispatcher
+    from streamer.runner.options import Options, optional_seconds, seconds
+    from streamer.runner.stopping import Stopping
 
     command: list[str] | None = context.meta.get(_COMMAND)
     prints = command is None and webhook is None
@@ -161,7 +161,7 @@ def _print_runs(
     stopping: Stopping,
     as_json: bool,
 ) -> Counter[str]:
-    from streamer.client.watching import watch_runs
+    from streamer.query.tailing import watch_runs
 
     def stopped() -> bool:
         return stopping.requested.is_set() or time.monotonic() >= deadline
@@ -179,15 +179,15 @@ def _work(
     command: list[str] | None, webhook: str | None, headers: list[str], target: GlobalOptions, as_json: bool, logs: bool
 ) -> Iterator[Work]:
     if command:
-        from streamer.client.running import echoes
-        from streamer.client.running.commands import Command, Launcher
-        from streamer.client.running.processes import Processes
+        from streamer.runner import log_forwarding
+        from streamer.runner.commands import Command, Launcher
+        from streamer.runner.processes import Processes
 
         with closing(Processes()) as processes:
-            echo = echoes.verbatim if logs else echoes.inherited
+            echo = log_forwarding.verbatim if logs else log_forwarding.inherited
             yield Command(command, Launcher(processes, target.variables(), echo))
     elif webhook is not None:
-        from streamer.client.running.webhooks import TOKEN_VARIABLE, Webhook
+        from streamer.runner.webhooks import TOKEN_VARIABLE, Webhook
 
         yield Webhook(webhook, headers, os.environ.get(TOKEN_VARIABLE))
     else:

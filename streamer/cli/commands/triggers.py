@@ -21,8 +21,8 @@ def list_triggers(context: typer.Context, as_json: AsJson = False) -> None:
     Example:
       streamer triggers list --json
     """
-    from streamer.client.triggers import trigger_row
-    from streamer.client.view import View
+    from streamer.query.triggers import trigger_row
+    from streamer.query.view import View
 
     with View(connect(context)) as view:
         rows = [trigger_row(view, name) for name in sorted(view.catalogue.triggers)]

@@ -73,7 +73,7 @@ def worker(
     start_logging(log_format, log_level)
     connection = connect(context)
     if files:
-        from streamer.client.applying import Request, apply
+        from streamer.control.applying import Request, apply
         from streamer.definitions.loading import load_definitions
         from streamer.kafka.topic_settings import parse_overrides
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
-from streamer.client.running import watchdog
 from streamer.errors import InputError
+from streamer.runner import watchdog
 
 _SECONDS_TO_WIND_UP = 20  # Kubernetes and a runner wait for 30, and publishing needs the rest.
 _SECONDS_OF_ONE_REQUEST = 1  # `timeout` signals a process, and then its group.

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from streamer.client.publisher import Publisher, checked_record
 from streamer.definitions.assets import Asset
 from streamer.errors import InputError
 from streamer.integrations.findings import stable_id
 from streamer.integrations.spark.output import DataFrame, SparkOutput, rows_held, rows_written, was_skipped
+from streamer.publish.publisher import Publisher, checked_record
 
 _log = logging.getLogger("streamer.spark")
 

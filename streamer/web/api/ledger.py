@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from streamer.client.repairs.client import Steering
+from streamer.control.steering import Steering
 from streamer.messages.records import Row
 from streamer.web.api.models import KeyRanges
 from streamer.web.masking import MaskedResponse

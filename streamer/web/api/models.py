@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from streamer.client.key_ranges import KeyRange
 from streamer.engine.explanation import LatestRun, NearMiss
 from streamer.messages.records import Row
+from streamer.query.key_ranges import KeyRange
 from streamer.times import Time
 
 Item = TypeVar("Item")

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
 from streamer import limits
-from streamer.client.publisher import Publisher
 from streamer.errors import InputError
 from streamer.integrations.openlineage.events import TooManyEvents
 from streamer.integrations.openlineage.reports import Report, read_report
 from streamer.messages.records import Row
+from streamer.publish.publisher import Publisher
 from streamer.web.access import TOKEN_VARIABLE, Access
 from streamer.web.api.models import Published
 from streamer.web.bodies import parse_body, read_body

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
-from streamer.client.pools import pool_report
 from streamer.engine.explanation import Explanation, PartitionedExplanation, PoolReport
 from streamer.messages.records import NoticeKind, Row
+from streamer.query.pools import pool_report
 from streamer.web.api import models
 from streamer.web.api.models import Page
 from streamer.web.data.asset_events import AssetEvents

@@ -7,11 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from streamer import limits
-from streamer.client.repairs.answers import BackfillProgress, Repair
-from streamer.client.repairs.client import Steering
-from streamer.client.upstream import Upstream
+from streamer.control.answers import BackfillProgress, Repair
+from streamer.control.steering import Steering
 from streamer.errors import InputError
 from streamer.messages.records import Row
+from streamer.query.upstream import Upstream
 from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.api.models import Page
 from streamer.web.bodies import parse_body, read_body

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Final
 
-from streamer.client.assets import Assets, nearly
-from streamer.client.view import View
 from streamer.definitions.assets import normalize_uri
 from streamer.definitions.suggestions import closest
 from streamer.messages.records import Row
+from streamer.query.assets import Assets, nearly
+from streamer.query.view import View
 from streamer.web.data.paging import PageRange
 
 _SEARCHED: Final = ("name", "uri", "group", "description", "match", "formerly")

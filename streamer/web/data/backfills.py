@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from streamer.client.repairs.answers import BackfillProgress
-from streamer.client.repairs.backfills import follow_backfills
+from streamer.control.answers import BackfillProgress
+from streamer.control.backfills import follow_backfills
 from streamer.web.data.mirror import Mirror
 
 

@@ -10,10 +10,10 @@ from itertools import chain
 from operator import itemgetter
 
 from streamer import limits
-from streamer.client.retained import read_event
 from streamer.kafka.connection import Connection, MissingTopic
 from streamer.kafka.reading import Reader
 from streamer.messages.records import RoutedEvent
+from streamer.query.retained import read_event
 
 KEPT_EVENTS = 100_000
 _KEPT_BYTES = 64 * limits.KIB * limits.KIB

@@ -7,9 +7,9 @@ import time
 from typing import Any
 
 from streamer import times
-from streamer.client.view import staleness
 from streamer.kafka.connection import Connection, MissingTopic
 from streamer.messages.records import Row
+from streamer.query.view import staleness
 from streamer.times import iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, filterfalse
 
-from streamer.client.view import View
 from streamer.engine.explain_status import whole_status
 from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
 from streamer.messages import keys
 from streamer.messages.records import Row
+from streamer.query.view import View
 from streamer.web.data.health import STATUSES
 from streamer.web.data.paging import PageRange
 from streamer.web.data.settled import SettledIndex

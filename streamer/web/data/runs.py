@@ -9,15 +9,15 @@ from functools import lru_cache
 from confluent_kafka import Message
 
 from streamer import times
-from streamer.client.history import RunHistory
-from streamer.client.run_reports import ReportedRun, find_runs
-from streamer.client.selection import Selection, usable_run
 from streamer.definitions.suggestions import closest
 from streamer.errors import NotFound
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import appended_at, origin
 from streamer.messages.formats import RUN
 from streamer.messages.records import CommandRecord, Row, RunRecord, RunStatusRecord
+from streamer.query.history import RunHistory
+from streamer.query.run_reports import ReportedRun, find_runs
+from streamer.query.selection import Selection, usable_run
 from streamer.web.data.fetching import Place, fetch
 from streamer.web.data.following import Unavailable
 from streamer.web.data.paging import PageRange, having, matching

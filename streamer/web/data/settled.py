@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from streamer.client.stored_triggers import ReadinessRecords
 from streamer.engine.explain_status import whole_status
 from streamer.engine.partition_records import partition_from
 from streamer.engine.settled import keys_in
 from streamer.messages import keys
 from streamer.messages.stored import SettledBlock
+from streamer.query.stored_triggers import ReadinessRecords
 
 _Sorted = dict[str, tuple[int, str]]
 """By status, how many keys have it, and those joined by NULs."""

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from contextlib import closing
 from hashlib import sha256
 
-from streamer.client.sending import Sender
 from streamer.errors import StreamerError
 from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
+from streamer.publish.sending import Sender
 
 _KEY_PREFIX = "signed-out/"
 

@@ -8,12 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
-from streamer.client import triggers
-from streamer.client.running.bookmarks import Bookmark
-from streamer.client.running.reporters import Reporters, rivalry_notes
-from streamer.client.upstream import Upstream, explain_upstream
-from streamer.client.view import View
-from streamer.client.watches.reports import WatchReports
 from streamer.engine.explain import explain_partition
 from streamer.engine.explanation import Explanation, PartitionedExplanation
 from streamer.engine.state import UNPARTITIONED
@@ -22,6 +16,12 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.shards import refuse_during_reshard
 from streamer.messages import keys
 from streamer.messages.records import Row
+from streamer.query import triggers
+from streamer.query.bookmarks import Bookmark
+from streamer.query.reporters import Reporters, rivalry_notes
+from streamer.query.upstream import Upstream, explain_upstream
+from streamer.query.view import View
+from streamer.query.watch_reports import WatchReports
 from streamer.web.data.assets import AssetIndex
 from streamer.web.data.graph import DependencyGraph
 from streamer.web.data.triggers import TriggerIndex

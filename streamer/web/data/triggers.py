@@ -6,8 +6,6 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from streamer.client import triggers
-from streamer.client.view import View
 from streamer.definitions.suggestions import closest
 from streamer.engine.explain import explain_partition
 from streamer.engine.explain_status import latest_run
@@ -19,6 +17,8 @@ from streamer.errors import InputError
 from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
+from streamer.query import triggers
+from streamer.query.view import View
 from streamer.times import iso
 from streamer.web.data.health import HEALTHS, health_of
 from streamer.web.data.paging import PageRange, having, matching

@@ -15,7 +15,7 @@ from streamer.integrations.openlineage.outputs import OutputDataset
 from streamer.integrations.openlineage.reports import Report
 from streamer.kafka.connection import Connection
 from streamer.web.data.following import Unavailable
-from streamer.web.lineage.notebook import Notebook
+from streamer.web.lineage.shared_cache import Notebook
 
 RUN_BYTES = 512 * limits.KIB
 _REWRITE_AFTER = times.HOUR  # A stream's run outlasts the topic's retention.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from streamer.client.repairs.client import Steering
+from streamer.control.steering import Steering
 from streamer.errors import InputError
 from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.bodies import read_form

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from streamer.client.dead_letters import replay_dead_letters
-from streamer.client.repairs.answers import Repair, outcome, repair
-from streamer.client.repairs.client import Steering
+from streamer.control.answers import Repair, outcome, repair
+from streamer.control.dead_letters import replay_dead_letters
+from streamer.control.steering import Steering
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 

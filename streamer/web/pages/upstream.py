@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fastapi import APIRouter, Request, Response
 
-from streamer.client.upstream import Upstream
+from streamer.query.upstream import Upstream
 from streamer.web.parameters import Data, Paging, PartitionKey
 from streamer.web.rendering import render
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.airflow.processes import LOOPBACK, Processes, free_port
 from benchmarks.airflow.settings import BASE
-from streamer.client.running.airflow.api import AirflowApi
-from streamer.client.running.jobs import JobFailed
+from streamer.runner.airflow.api import AirflowApi
+from streamer.runner.jobs import JobFailed
 
 HERE = Path(__file__).parent
 BUNDLES = [

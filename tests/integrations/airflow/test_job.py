@@ -12,14 +12,14 @@ from itertools import count
 import pytest
 
 from streamer import DefinitionError, InputError, times
-from streamer.client.running import echoes
-from streamer.client.running.airflow.api import PASSWORD, TOKEN, TOKEN_FILE, USERNAME, AirflowApi
-from streamer.client.running.commands import Launcher
-from streamer.client.running.jobs import Attempt, Cancelled, Interrupted, JobFailed, TimedOut
-from streamer.client.running.kinds import airflow as kind
-from streamer.client.running.output import Output
 from streamer.definitions.jobs import read_job
 from streamer.redact import Secrets
+from streamer.runner import log_forwarding
+from streamer.runner.airflow.api import PASSWORD, TOKEN, TOKEN_FILE, USERNAME, AirflowApi
+from streamer.runner.commands import Launcher
+from streamer.runner.jobs import Attempt, Cancelled, Interrupted, JobFailed, TimedOut
+from streamer.runner.kinds import airflow as kind
+from streamer.runner.output import Output
 from tests.cli.terminal import Terminal
 from tests.integrations.airflow.fake import FakeAirflow
 from tests.integrations.airflow.real import LOGIN, release
@@ -55,7 +55,7 @@ class Bench:
 
     def job(self, dag, variables=LOGIN):
         job = read_job({"job": {"airflow": {"url": self.url, "dag_id": dag}}}, None)
-        return kind.build(job, Launcher(None, variables, echoes.labelled))
+        return kind.build(job, Launcher(None, variables, log_forwarding.labelled))
 
     def do(self, run, dag="plain", number=1, timeout=None, variables=LOGIN, job=None):
         patience = {"timeout": timeout or 120, "interrupt": self.interrupt, "is_cancelled": self.cancel.is_set}

@@ -1,1 +1,0 @@
-"""What programs and commands use to reach a deployment."""

@@ -1,0 +1,155 @@
+"""Starting a backfill, and cancelling one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from streamer import limits, times
+from streamer.control import consequences, runs
+from streamer.control.answers import BackfillProgress, Repair, outcome, repair
+from streamer.control.backfills import read_backfills
+from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.requests import ChangeRequest
+from streamer.definitions.plan import Plan
+from streamer.definitions.schedules import CronPartitionTimetable
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.missing import select_missing
+from streamer.engine.selecting import backfill_range, planned_partitions, read_time, select_keys, select_range
+from streamer.engine.trigger import Draft
+from streamer.errors import InputError, NotFound
+from streamer.kafka.applied import read_catalogue
+from streamer.kafka.connection import Connection
+from streamer.messages.control import new_command
+from streamer.messages.records import Row
+from streamer.query.view import View
+from streamer.wording import counted
+
+_NEITHER = (None, None)
+_LOOK_SECONDS = 0.1
+
+
+def backfill(
+    request: ChangeRequest,
+    trigger: str,
+    keys: Sequence[str],
+    span: tuple[str | None, str | None],
+    ticks: tuple[object, object],
+    *,
+    missing: bool,
+    newest_first: bool,
+    downstream: bool,
+) -> Repair:
+    catalogue = read_catalogue(request.connection)
+    plan = catalogue.plan(trigger)
+    is_whole = missing and not keys and span == ticks == _NEITHER
+    asked = {} if is_whole else _selection(plan, ticks, span, keys)
+    if newest_first and plan.builds_on:
+        raise InputError(f"{trigger} builds on its own earlier partitions, so it cannot go newest first.")
+    parts = [(asked, _planned(plan, asked, newest_first))] if asked else []
+    warnings: list[str | None] = [*consequences.key_warnings(plan, keys)] if keys else []
+    if missing:
+        selections, wanted, warning = _missing(request, catalogue, trigger, asked)
+        parts = [
+            (each, [draft for draft in _planned(plan, each, newest_first) if draft.key in wanted])
+            for each in (reversed(selections) if newest_first else selections)
+        ]
+        warnings.append(warning)
+    for number, (selection, some) in enumerate(parts):
+        command = request.command("backfill", trigger, number, newest_first=newest_first, total=len(some), **selection)
+        how_many = counted(len(some), "partition" if plan.partitioned else "tick")
+        request.add(command, f"Would backfill {how_many} of {trigger}.")
+    drafts = [draft for _, some in parts for draft in some]
+    schedule = plan.schedule
+    if ticks != _NEITHER and drafts and isinstance(schedule, CronPartitionTimetable) and schedule.run_offset:
+        warnings.append(
+            f"--from and --to select ticks, and {trigger} has a run_offset, so these are the partitions "
+            f"{drafts[0].key} to {drafts[-1].key}. To select by partition: --from-partition and --to-partition."
+        )
+    rows = (
+        {"trigger": trigger, "logical_date": times.iso_or_none(each.logical_date), "partition_key": each.key or None}
+        for each in drafts
+    )
+    nothing = f"Nothing to backfill: {trigger} has no partition that has all its inputs and is still to be built."
+    outcomes = request.send(len(drafts)) or [outcome("backfill", trigger, "done", nothing)]
+    answer = repair(outcomes, rows if request.dry_run else (), warnings)
+    if downstream:
+        answer["downstream"] = consequences.what_follows(catalogue, trigger, [each.key or "" for each in drafts])
+    return answer
+
+
+def _selection(
+    plan: Plan, ticks: tuple[object, object], span: tuple[str | None, str | None], keys: Sequence[str]
+) -> dict[str, Any]:
+    """The command's arguments, from the one way of selecting that was given."""
+    if [ticks != _NEITHER, span != _NEITHER, bool(keys)].count(True) != 1:
+        raise InputError(
+            "Select in one way: --from-partition and --to-partition, or --partition, or ticks with --from and --to. "
+            "--missing goes alone, or with one of them."
+        )
+    if keys:
+        return select_keys(plan, keys)
+    if span != _NEITHER:
+        if span[0] is None or span[1] is None:
+            raise InputError("A range needs both --from-partition and --to-partition.")
+        return select_range(plan, span[0], span[1])
+    for option, value in zip(("--from", "--to"), ticks, strict=True):
+        if value is None:
+            raise InputError("A range needs both --from and --to.")
+        read_time(plan, value, option)  # So that the error names the option.
+    return dict(zip(("start", "end"), backfill_range(plan, *ticks), strict=True))
+
+
+def _planned(plan: Plan, selection: Mapping[str, Any], newest_first: bool) -> list[Draft]:
+    command = new_command("backfill", plan.name, newest_first=newest_first, **selection)
+    drafts = list(islice(planned_partitions(plan, command), limits.RANGE_KEYS + 1))
+    if len(drafts) > limits.RANGE_KEYS:
+        raise InputError(f"That range has more than {limits.RANGE_KEYS:,} runs. Backfill it in parts.")
+    return drafts
+
+
+def _missing(
+    request: ChangeRequest, catalogue: Catalogue, trigger: str, asked: Mapping[str, Any]
+) -> tuple[list[dict[str, Any]], set[str], str | None]:
+    """It often follows an `apply` or a mark at once, so it waits for the trigger to have its history."""
+    warning = wait_for_workers(request.connection, catalogue, deadline := deadline_after(request.wait), [trigger])
+    with View(request.connection, partitions_of=[trigger]) as view:
+        before = None
+        while not warning and (recall := view.trigger_state(trigger).recall):
+            if recall != before:
+                before, deadline = recall, deadline_after(request.wait)
+            elif time.monotonic() > deadline:
+                warning = f"{trigger} is still taking in its history, so more partitions may turn out to be missing."
+            time.sleep(_LOOK_SECONDS)
+            view.refresh()
+    selections, keys = select_missing(view.trigger_state(trigger, view.stored[trigger].readiness), asked)
+    return selections, set(keys), warning
+
+
+def cancel_backfill(request: ChangeRequest, id: str) -> Repair:
+    progress, fired = _find(request.connection, id)
+    name, outcomes = progress["trigger"], []
+    if progress["state"] in ("queued", "firing"):
+        left = progress["total"] - progress["fired"]
+        command = request.command("cancel_backfill", name, id, target=id)
+        request.add(command, f"Would stop the backfill of {name}, with {left:,} still to fire.")
+        # It is refused only if it has fired its last run meanwhile.
+        outcomes = [each for each in request.send() if each["status"] != "refused"]
+        progress, fired = (progress, fired) if request.dry_run else _find(request.connection, id)
+    if waiting := [run["run_id"] for run in fired if run["status"] == "pending"]:
+        answers = runs.cancel(request, waiting)["outcomes"]
+        how_many = counted(sum(each["status"] != "refused" for each in answers), "pending run")
+        status, verb = ("planned", "Would cancel") if request.dry_run else ("done", "Cancelled")
+        outcomes.append(outcome("cancel_backfill", name, status, f"{verb} {how_many} of the backfill."))
+    nothing = outcome("cancel_backfill", name, "refused", "The backfill has nothing left to fire or to start.")
+    going_on = [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == "started"]
+    return repair(outcomes or [nothing], warnings=going_on)
+
+
+def _find(connection: Connection, id: str) -> tuple[BackfillProgress, list[Row]]:
+    with View(connection) as view:
+        for progress, fired in read_backfills(connection, view, only=id):
+            return progress, fired
+    raise NotFound(f"There is no backfill {id!r:.80}; `streamer triggers backfills` shows the ids.")

@@ -1,0 +1,78 @@
+"""Sending commands to triggers, and waiting for the workers' receipts."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
+
+from streamer.engine.catalogue import shard_of
+from streamer.kafka.applied import read_catalogue, text_key
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
+from streamer.kafka.shards import count_shards
+from streamer.messages import keys
+from streamer.messages.formats import COMMAND
+from streamer.messages.records import CommandRecord, Receipt
+from streamer.messages.stored import TriggerStatus
+from streamer.publish.sending import Sender
+
+
+def send_command(
+    connection: Connection,
+    command: CommandRecord,
+    patience: float,
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> Receipt | None:
+    """The receipt, or None if the command is still queued after `patience` seconds without progress.
+
+    `on_progress` is told how many partitions a backfill has fired, or how many events a clear has discarded.
+    """
+    return send_commands(connection, [command], patience, on_progress).get(command["id"])
+
+
+def send_commands(
+    connection: Connection,
+    commands: Sequence[CommandRecord],
+    patience: float,
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> dict[str, Receipt]:
+    """The receipts that came, by id. With several commands, `on_progress` is told how many are answered."""
+    names, receipts, ids = connection.names, dict[str, Receipt](), {command["id"] for command in commands}
+    if not commands:
+        return receipts
+    # A trigger's state, and so its receipts, stay under its id when it is renamed.
+    stored_as = set(map(read_catalogue(connection).id_of, {command["trigger"] for command in commands}))
+    status_key = f"{keys.STATUS}/{min(stored_as)}" if len(ids) == 1 else None
+    with Reader(connection) as reader, closing(Sender(connection)) as sender:
+        shards = count_shards(reader.offsets, names)
+        reader.add(reader.offsets.ends({(names.conditions, shard_of(each, shards)) for each in stored_as}))
+        for trigger, some in groupby(commands, itemgetter("trigger")):
+            sender.send(names.control, COMMAND, list(some), trigger)
+        progress, deadline = None, time.monotonic() + patience
+        while len(receipts) < len(ids) and time.monotonic() < deadline:
+            for message in reader.poll(0.1):
+                latest: tuple[int, object] | None = None
+                key, value = text_key(message), message.value()
+                if value is None:
+                    continue
+                if key == keys.RECEIPT and (receipt := keys.RECEIPT.decode(value))["id"] in ids:
+                    receipts.setdefault(receipt["id"], receipt)
+                    latest = None if status_key else (len(receipts), None)
+                elif status_key and key == status_key:
+                    latest = _progress(keys.STATUS.decode(value, key), commands[0]["id"])
+                if latest and latest != progress:
+                    progress, deadline = latest, time.monotonic() + patience
+                    on_progress(latest[0])
+    return receipts
+
+
+def _progress(status: TriggerStatus, command_id: str) -> tuple[int, object] | None:
+    """How much is done, and the cursor."""
+    for backfill in status["backfills"]:
+        if backfill["id"] == command_id:
+            return backfill["done"], None
+    sweep = status["sweep"]
+    return (sweep["count"], sweep["after"]) if sweep and sweep["id"] == command_id else None

@@ -1,0 +1,88 @@
+"""What whoever asks for a change should know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from os.path import commonprefix
+
+from streamer import times
+from streamer.control.answers import Downstream
+from streamer.definitions.mappers.base import some_of
+from streamer.definitions.plan import Plan
+from streamer.definitions.timelines import ANY_SEGMENT, declared_keys
+from streamer.definitions.values import shown
+from streamer.engine.catalogue import Catalogue
+from streamer.engine.lineage import Lineage
+from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
+from streamer.messages.outputs import keys_of
+from streamer.messages.records import RoutedEvent, Row
+from streamer.query.selection import Selection, firing_order
+from streamer.query.tailing import existing_partitions
+
+_MOST_WARNINGS = 10
+
+
+def key_warnings(plan: Plan, keys: Sequence[str]) -> list[str]:
+    """For keys that the trigger could never make itself."""
+    if not plan.partitioned:
+        return [f"{plan.name} is not partitioned, so no run of its own would have a key."] if keys else []
+    if not keys:
+        return [f"{plan.name} is partitioned, but this run has no key, so no partition follows it. See --partition."]
+    warnings = [f"{plan.name} would never make the key {shown(key)}: {why}." for key, why in _doubts(plan, keys)]
+    more = len(warnings) - _MOST_WARNINGS
+    return warnings[:_MOST_WARNINGS] + ([f"The same goes for {more:,} more."] if more > 0 else [])
+
+
+def _doubts(plan: Plan, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+    mappers = [each.mapper for each in plan.operands.values() if each.mapper] or filter(None, [plan.partition_by])
+    listed = list(map(declared_keys, mappers))
+    declared = {key for each in listed for key in each or ()} if all(listed) else set()
+    for key in keys:
+        if timeline := plan.timeline:
+            start = timeline.start_of(key)
+            if start is None or timeline.summing_up(key) not in timeline.keys_at(start):
+                example = timeline.keys_at(start or timeline.periods.containing(times.now() // times.SECOND) or 0)[0]
+                yield key, f"its keys look like {example.replace(ANY_SEGMENT, 'SEGMENT')}"
+            elif plan.is_before_first(key):
+                yield key, f"its first partition is {plan.first_partition}"
+        elif declared and key not in declared:
+            yield key, f"its keys are {some_of(declared)}"
+
+
+def what_follows(catalogue: Catalogue, name: str, keys: Collection[str]) -> list[Downstream]:
+    reached = Lineage(catalogue).downstream_of(name, keys)
+    return [{"trigger": each, "partition_keys": sorted(filter(None, found or ()))} for each, found in reached.items()]
+
+
+def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[str, Collection[str]]) -> list[Row]:
+    """Those that list an event for one of these assets' keys, oldest first, as far as Kafka holds them."""
+    lineage, keys = Lineage(catalogue), {asset: set(each) for asset, each in used.items()}
+    readers = {reader for asset in used for reader, _ in lineage.readers_of(asset)}
+    if not readers:
+        return []
+
+    def is_meant(event: RoutedEvent) -> bool:
+        listed, key = catalogue.listed_as(event["asset"]), event["partition_key"] or ""
+        return any(key in keys.get(asset, ()) for asset in (listed, *catalogue.patterns_of(listed, event["asset"])))
+
+    # A run that lacks the start that the keys share need not be decoded.
+    found, text = [], commonprefix([key for each in keys.values() for key in each]).encode()  # noqa: RUF071
+    with Reader(connection) as reader, closing(Selection(connection, readers)) as selection:
+        reader.add(reader.offsets.starts(existing_partitions(reader.offsets, selection.topics())))
+        for message in reader.catch_up():
+            run = selection.read(message) if text in (message.value() or b"") else None
+            if run and any(map(is_meant, run["events"])):
+                found.append(run | {"events": []})
+    return [
+        {
+            "run_id": run["run_id"],
+            "trigger": run["trigger"],
+            "partition_key": run["partition_key"],
+            "partition_keys": list(keys_of(run)),
+            "fired_at": times.iso(run["fired_at"]),
+            "outlets": list(run["outlets"]),
+        }
+        for run in sorted(found, key=firing_order)
+    ]

@@ -1,0 +1,287 @@
+"""The public client for steering and repairing. Each kind of change is planned in a module of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import date, timedelta
+from typing import Self
+
+from streamer import limits
+from streamer.control import backfilling, marking, retracting, runs
+from streamer.control import triggers as trigger_changes
+from streamer.control.answers import BackfillProgress, Repair
+from streamer.control.backfills import read_backfills
+from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.requests import ChangeRequest, distinct, whoami
+from streamer.definitions.assets import Asset
+from streamer.engine.asset_commands import declared_asset
+from streamer.engine.explanation import Explanation, PartitionedExplanation
+from streamer.engine.lineage import Lineage
+from streamer.kafka.applied import read_catalogue
+from streamer.kafka.connection import Connection
+from streamer.kafka.settings import ConfigSource
+from streamer.messages.fields import check_text
+from streamer.query.assets import Assets
+from streamer.query.key_ranges import AssetPartitions, key_ranges, read_span
+from streamer.query.ledger import backlog_warning, read_entries, why_not_remembered
+from streamer.query.reporters import Reporters, rivalry_notes
+from streamer.query.triggers import explain
+from streamer.query.upstream import Upstream, explain_upstream
+from streamer.query.view import View
+from streamer.query.watch_reports import WatchReports
+
+
+class Steering:
+    """Steers triggers and repairs runs, as the commands do. It keeps no connection open, and threads may share it.
+
+    Each change takes a `reason`, which is kept with `by`, and `dry_run`. With a `request_id` of your own, a call that
+    is repeated is carried out once. It waits for the workers until `wait` seconds pass without progress. A mistake in
+    what is asked raises, and nothing is sent; what cannot be done is `refused` in the answer, whose `ok` is then false.
+    """
+
+    def __init__(
+        self,
+        bootstrap_servers: str | None = None,
+        *,
+        prefix: str | None = None,
+        kafka_config: ConfigSource | None = None,
+        schema_registry: str | None = None,
+        by: str | None = None,
+        wait: float = 10,
+    ) -> None:
+        self._set_up(Connection(bootstrap_servers, prefix, kafka_config, schema_registry), by, wait, None)
+
+    @classmethod
+    def over(
+        cls,
+        connection: Connection,
+        *,
+        by: str | None = None,
+        wait: float = 10,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Self:
+        """For Streamer's own commands and pages: `Connection` is not public."""
+        steering = cls.__new__(cls)
+        steering._set_up(connection, by, wait, on_progress)
+        return steering
+
+    def _set_up(
+        self, connection: Connection, by: str | None, wait: float, on_progress: Callable[[int, int], None] | None
+    ) -> None:
+        self._connection, self._wait, self._on_progress = connection, wait, on_progress or (lambda done, total: None)
+        self._by = whoami() if by is None else by
+        check_text(self._by, "the name of who asks", limits.KEY_LENGTH)
+
+    def explain(
+        self, trigger: str, partition_key: str | None = None, *, limit: int = 10
+    ) -> Explanation | PartitionedExplanation:
+        """Why it has or has not fired, and what became of its latest run."""
+        with View(self._connection, partitions_of=[trigger]) as view:
+            explanation = explain(view, Assets(view), trigger, partition_key, limit)
+        own_topic = explanation["definition"].get("topic")
+        reporting = Reporters(self._connection).live([own_topic] if own_topic else [])
+        explanation["notes"] += rivalry_notes(reporting, trigger) + self._watch_notes(view, [trigger])
+        return explanation
+
+    def upstream(self, trigger: str, partition_key: str | None = None, *, limit: int = 10) -> Upstream:
+        """Follows what is missing to its root causes."""
+        with View(self._connection) as view:
+            view.catalogue.trigger(trigger)
+            view.read_partitions_of({trigger, *Lineage(view.catalogue).upstream_of(trigger)})
+            upstream = explain_upstream(view, trigger, partition_key, limit)
+        upstream["notes"] += self._watch_notes(view, {trigger, *(step["trigger"] for step in upstream["steps"])})
+        return upstream
+
+    def partitions(
+        self,
+        asset: Asset | str,
+        *,
+        missing: bool = False,
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+    ) -> AssetPartitions:
+        """The asset's keys and their standings. With `missing`, the gaps, and what is retracted or in doubt."""
+        span, catalogue = read_span(from_partition, to_partition), read_catalogue(self._connection)
+        name = declared_asset(catalogue, _name_of(asset))
+        if why := why_not_remembered(catalogue, name):
+            return {"asset": name, "ranges": [], "warnings": [why]}
+        behind = wait_for_workers(self._connection, catalogue, deadline_after(self._wait))
+        with View(self._connection) as view:
+            ranges, note = key_ranges(read_entries(self._connection, view, [name])[name], span, missing)
+        return {"asset": name, "ranges": ranges, "warnings": list(filter(None, [behind, backlog_warning(view), note]))}
+
+    def pause(
+        self, trigger: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
+    ) -> Repair:
+        """It goes on counting events, but fires nothing."""
+        return trigger_changes.pause(self._request(reason, dry_run, request_id), trigger)
+
+    def resume(
+        self,
+        trigger: str,
+        *,
+        drop: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Fires what is ready or, with `drop`, discards all that waits."""
+        return trigger_changes.resume(self._request(reason, dry_run, request_id), trigger, drop)
+
+    def fire(
+        self,
+        trigger: str,
+        *partition_keys: str,
+        logical_date: date | str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """A run for each key, whatever the condition and the holds. It has no events: to keep those, use `rerun`."""
+        return trigger_changes.fire(self._request(reason, dry_run, request_id), trigger, partition_keys, logical_date)
+
+    def mark_done(
+        self,
+        trigger: str,
+        *partition_keys: str,
+        skipped: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Each was done by hand: it has succeeded with no run, and its outlets are published, or `skipped`."""
+        return trigger_changes.mark_done(self._request(reason, dry_run, request_id), trigger, partition_keys, skipped)
+
+    def clear(
+        self,
+        trigger: str,
+        partition_key: str | None = None,
+        *,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Discards what waits, and what is remembered as fired."""
+        return trigger_changes.clear(self._request(reason, dry_run, request_id), trigger, partition_key)
+
+    def backfill(
+        self,
+        trigger: str,
+        *partition_keys: str,
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+        from_tick: date | str | None = None,
+        to_tick: date | str | None = None,
+        missing: bool = False,
+        newest_first: bool = False,
+        downstream: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Fires the listed partitions, a range of them or a range of ticks. `downstream` also lists what follows.
+
+        `missing` selects those whose condition holds and that have no successful run, among any that are given.
+        """
+        return backfilling.backfill(
+            self._request(reason, dry_run, request_id),
+            trigger,
+            distinct(partition_keys, "the partition key"),
+            (from_partition, to_partition),
+            (from_tick, to_tick),
+            missing=missing,
+            newest_first=newest_first,
+            downstream=downstream,
+        )
+
+    def backfills(self, *triggers: str) -> list[BackfillProgress]:
+        """Newest first: those under way, and those that Kafka still holds the request of."""
+        with View(self._connection) as view:
+            names = [view.catalogue.trigger(name)["name"] for name in triggers]
+            return [progress for progress, _ in read_backfills(self._connection, view, names)]
+
+    def cancel_backfill(
+        self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
+    ) -> Repair:
+        """It fires no more, and its runs that no runner has taken are cancelled. Those that have started go on."""
+        return backfilling.cancel_backfill(self._request(reason, dry_run, request_id), backfill_id)
+
+    def rerun(
+        self, *run_ids: str, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
+    ) -> Repair:
+        """A new run for each, with the first one's key, dates, events and params."""
+        return runs.rerun(self._request(reason, dry_run, request_id), run_ids)
+
+    def rerun_failed(
+        self,
+        *triggers: str,
+        since: date | timedelta | str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Reruns each partition whose latest run failed or timed out, and was fired `since` a time or so long ago."""
+        return runs.rerun_failed(self._request(reason, dry_run, request_id), triggers, since)
+
+    def cancel(self, *run_ids: str, reason: str | None = None, dry_run: bool = False) -> Repair:
+        """A pending run is never started, and a running one is ended."""
+        return runs.cancel(self._request(reason, dry_run, None), run_ids)
+
+    def mark(
+        self,
+        *assets: Asset | str,
+        partition_keys: Iterable[str] = (),
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""
+        request = self._request(reason, dry_run, request_id)
+        return marking.mark(request, list(map(_name_of, assets)), partition_keys, from_partition, to_partition)
+
+    def skip(
+        self,
+        asset: Asset | str,
+        *,
+        partition_keys: Iterable[str] = (),
+        from_partition: str | None = None,
+        to_partition: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """There is nothing new for these keys, which are selected as for `mark`. One that is present stays so."""
+        request = self._request(reason, dry_run, request_id)
+        return marking.skip(request, _name_of(asset), partition_keys, from_partition, to_partition)
+
+    def retract(
+        self,
+        asset: Asset | str,
+        partition_key: str | None = None,
+        *,
+        downstream: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Takes back what the asset said for that key and the finer ones inside it, or without one, for no key.
+
+        `downstream` also takes back what was built from it.
+        """
+        return retracting.retract(
+            self._request(reason, dry_run, request_id), _name_of(asset), partition_key, downstream
+        )
+
+    def _request(self, reason: str | None, dry_run: bool, request_id: str | None) -> ChangeRequest:
+        return ChangeRequest(self._connection, self._by, self._wait, self._on_progress, reason, dry_run, request_id)
+
+    def _watch_notes(self, view: View, triggers: Iterable[str]) -> list[str]:
+        with WatchReports(self._connection) as reports:
+            reports.refresh()
+            return reports.notes(view.catalogue, triggers)
+
+
+def _name_of(asset: Asset | str) -> str:
+    return asset.name if isinstance(asset, Asset) else asset

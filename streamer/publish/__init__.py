@@ -1,0 +1,1 @@
+"""Publishing events. A job that only publishes imports this package, so it stays light."""

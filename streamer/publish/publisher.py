@@ -1,0 +1,192 @@
+"""Publishing events. A job that only publishes imports this, so it stays light."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self, TypeVar, cast
+
+from streamer import times
+from streamer.definitions.assets import Asset, normalize_uri
+from streamer.errors import InputError
+from streamer.kafka.closing import Closing
+from streamer.kafka.connection import Connection
+from streamer.kafka.names import check_topic_name
+from streamer.kafka.settings import ConfigSource
+from streamer.messages.event import FIELDS, Event, event_from_record, record_from_fields
+from streamer.messages.formats import EVENT
+from streamer.messages.records import EventRecord
+from streamer.publish.sending import DEFAULT_TIMEOUT, Sender
+from streamer.redact import without_secrets
+
+Work = TypeVar("Work", bound=Callable[..., Any])
+
+_FIRST_PLAUSIBLE_TIME = 10**14  # 1973 in microseconds. Today's time in seconds or milliseconds is far less.
+
+
+class Publisher(Closing):
+    """Says that assets were updated. Safe to share between threads.
+
+    Every call returns once the broker has the events, and raises StreamerError if it has not confirmed them
+    after `timeout` seconds. `source` is the default for each event. What is not given comes from the
+    `STREAMER_*` variables.
+    """
+
+    def __init__(
+        self,
+        bootstrap_servers: str | None = None,
+        *,
+        prefix: str | None = None,
+        kafka_config: ConfigSource | None = None,
+        schema_registry: str | None = None,
+        source: str | None = None,
+        topic: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        self._set_up(Connection(bootstrap_servers, prefix, kafka_config, schema_registry), source, topic, timeout)
+
+    @classmethod
+    def over(
+        cls,
+        connection: Connection,
+        *,
+        source: str | None = None,
+        topic: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Self:
+        """For Streamer's own commands: `Connection` is not public."""
+        publisher = cls.__new__(cls)
+        publisher._set_up(connection, source, topic, timeout)
+        return publisher
+
+    def _set_up(self, connection: Connection, source: str | None, topic: str | None, timeout: float) -> None:
+        self._source = source
+        self._topic = connection.names.events if topic is None else check_topic_name(topic, "The topic")
+        self._sender = Sender(connection, timeout)
+
+    def close(self) -> None:
+        """Let go of the connection. Nothing is ever left to flush."""
+        self._sender.close()
+
+    def publish(
+        self,
+        asset: Asset | str,
+        *,
+        partition_key: str | None = None,
+        extra: Mapping[str, Any] | None = None,
+        id: str | None = None,
+        time: datetime | str | None = None,
+        source: str | None = None,
+    ) -> Event:
+        """Publish one event. Give an `id` that follows from the work, and a repeat of it is ignored."""
+        fields = {"partition_key": partition_key, "extra": extra, "id": id, "time": time, "source": source}
+        return self._send([checked_record({"asset": asset, **fields}, self._source)])[0]
+
+    def publish_many(self, events: Iterable[Event | Mapping[str, Any]]) -> list[Event]:
+        """Publish events in order. If one is invalid, none is sent."""
+        records = []
+        for number, event in enumerate(events, 1):
+            try:
+                records.append(checked_record(event, self._source))
+            except InputError as error:
+                raise InputError(f"event {number}: {error}") from None
+        return self._send(records)
+
+    def outlets(
+        self,
+        *assets: Asset | str,
+        partition_key: str | None = None,
+        extra: Mapping[str, Any] | None = None,
+        id: str | None = None,
+    ) -> Outlets:
+        """A decorator or context manager that publishes an event for each asset if the work raises nothing."""
+        return Outlets(self, assets, partition_key, dict(extra or {}), id)
+
+    def _send(self, records: list[EventRecord]) -> list[Event]:
+        if records:
+            self._sender.send(self._topic, EVENT, records, key=records[0]["asset"])
+        return [published_event(record) for record in records]
+
+
+@dataclass(eq=False, repr=False)
+class Outlets:
+    """Inside a `with` block, `partition_key`, `extra` and `id` may still be changed."""
+
+    _publisher: Publisher
+    _assets: tuple[Asset | str, ...]
+    partition_key: str | None
+    extra: dict[str, Any]
+    id: str | None
+
+    def __post_init__(self) -> None:
+        if not self._assets:
+            raise InputError("outlets needs at least one asset")
+        for event in self._events():
+            checked_record(event)  # A mistake shows before the work, not after it.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self._publish()
+
+    def __call__(self, work: Work) -> Work:
+        if inspect.isgeneratorfunction(work) or inspect.isasyncgenfunction(work):
+            raise InputError("a generator returns before its work is done: use `with outlets(...)` inside it")
+
+        @functools.wraps(work)
+        def publish_after(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return work(*arguments, **keywords)
+
+        @functools.wraps(work)
+        async def publish_after_awaiting(*arguments: Any, **keywords: Any) -> Any:
+            import asyncio
+
+            result = await work(*arguments, **keywords)
+            await asyncio.to_thread(self._publish)
+            return result
+
+        return cast(Work, publish_after_awaiting if inspect.iscoroutinefunction(work) else publish_after)
+
+    def _publish(self) -> None:
+        self._publisher.publish_many(self._events())
+
+    def _events(self) -> list[dict[str, Any]]:
+        shared = {"partition_key": self.partition_key, "extra": self.extra, "id": self.id}
+        return [{"asset": asset, **shared} for asset in self._assets]
+
+
+def checked_record(event: Event | Mapping[str, Any], default_source: str | None = None) -> EventRecord:
+    """The record that would be sent: valid, with an id, and with no secret in its asset or source."""
+    if isinstance(event, Event):
+        fields = {name: getattr(event, name) for name in FIELDS}
+    elif isinstance(event, Mapping):
+        fields = dict(event)
+    else:
+        raise InputError(f"an event must be an Event or a mapping of its fields, not {type(event).__name__}")
+    asset = fields.get("asset")
+    if isinstance(asset, Asset):
+        fields["asset"] = asset.name
+    elif isinstance(asset, str) and (cleaned := without_secrets(asset)) != asset:
+        fields["asset"] = normalize_uri(cleaned)
+    source = default_source if fields.get("source") is None else fields["source"]
+    # A signed URL may be within the limit of length only without its secrets.
+    fields["source"] = without_secrets(source) if isinstance(source, str) else source
+    if fields.get("id") is None:
+        fields["id"] = os.urandom(16).hex()
+    if type(time := fields.get("time")) is int and 0 < time < _FIRST_PLAUSIBLE_TIME:
+        raise InputError(
+            f"time is {time}, which looks like seconds or milliseconds, but a number counts microseconds since 1970; "
+            "write an ISO 8601 time such as 2026-04-23T06:00:00Z"
+        )
+    return record_from_fields(fields)
+
+
+def published_event(record: EventRecord) -> Event:
+    return event_from_record(record, times.to_datetime)  # pendulum is slow to import

@@ -1,0 +1,1 @@
+"""Questions about a deployment, answered from what Kafka holds. They need no worker, and change nothing."""

@@ -1,0 +1,89 @@
+"""Which partitions have failed, are late or have a run that nobody has taken, without decoding all the others.
+
+None of them is ever packed, so the settled partitions are not looked at.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from streamer.engine.backfills import next_key, stopped_by
+from streamer.engine.sweeps import awaits_sweep
+from streamer.messages import keys
+from streamer.messages.control import FAILURES
+from streamer.messages.records import Row
+from streamer.query.view import View
+
+_STATUSES = ("pending", "started", "succeeded", "cancelled", "skipped", *FAILURES)
+
+
+def _as_stored(word: str) -> bytes:
+    """Avro writes a short text after twice its length. A record that lacks these bytes has another status."""
+    return bytes([2 * len(word)]) + word.encode()
+
+
+_SUCCEEDED = _as_stored("succeeded")
+
+
+def with_status(view: View, name: str, statuses: Iterable[str]) -> Iterator[tuple[str, Row]]:
+    """The key and history of each partition whose latest run has one of these."""
+    for status in statuses:
+        mark = _as_stored(status)
+        for key, value in view.stored[name].readiness.live.items():
+            if mark in value and (history := keys.READINESS.decode(value)["history"]) and history["status"] == status:
+                yield key, history
+
+
+def failing(view: View, name: str) -> Iterator[tuple[str, Row]]:
+    status = view.status(name)
+    return with_status(view, name, FAILURES if status and status["failing"] else ())
+
+
+def pending(view: View, name: str) -> Iterator[tuple[str, Row]]:
+    status = view.status(name)
+    return with_status(view, name, ["pending"] if status and status["pending"] else ())
+
+
+def late(view: View, name: str) -> Iterator[tuple[str, Row]]:
+    left = status["late"] if (status := view.status(name)) else 0
+    for key in unsettled(view, name) if left else ():
+        if (history := keys.READINESS.decode(view.stored[name].readiness[key])["history"]) and history["late"]:
+            yield key, history
+            if not (left := left - 1):
+                return
+
+
+def unsettled(view: View, name: str) -> Iterator[str]:
+    """Those that are not packed, and whose latest run, if any, has not succeeded."""
+    return (key for key, value in view.stored[name].readiness.live.items() if _SUCCEEDED not in value)
+
+
+def backfill_keys(view: View, name: str) -> list[str]:
+    """In a chain, the partitions that its backfills have got to. Only those tell whether one has stopped."""
+    status, found = view.status(name), list[str]()
+    if status and status["backfills"] and view.catalogue.plan(name).builds_on:
+        trigger = view.trigger_state(name)
+        while (key := next_key(trigger)) and key not in found and not awaits_sweep(trigger, key):
+            found.append(key)
+            trigger = view.trigger_state(name, found)
+    return found
+
+
+def backfill_stoppers(view: View, name: str) -> dict[str, str]:
+    """For each backfill that has stopped, by its id, the run that did not succeed."""
+    if not (partition_keys := backfill_keys(view, name)):
+        return {}
+    trigger = view.trigger_state(name, partition_keys)
+    return {each["id"]: doubt["run_id"] for each in trigger.backfills if (doubt := stopped_by(trigger, each))}
+
+
+def has_unfollowed_runs(view: View, name: str) -> bool:
+    """Whether 0.1.0, which kept no histories, may have fired the latest run of a partition."""
+    status, stored = view.status(name), view.stored[name]
+    if not (status and status["runs"]):
+        return False
+    marks = list(map(_as_stored, _STATUSES))
+    silent = [key for key in unsettled(view, name) if not any(map(stored.readiness[key].__contains__, marks))]
+    return len(silent) == len(stored.readiness.live) or any(
+        keys.READINESS.decode(stored.readiness[key])["fired_at"] for key in silent if key not in stored.arrivals
+    )

@@ -1,0 +1,328 @@
+"""`explain --upstream`: following what is missing, over any number of hops, to the root causes."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
+
+from streamer.definitions.conditions import SCHEDULE
+from streamer.definitions.mappers import ProductMapper
+from streamer.engine.explain import explain_partition, where_stuck
+from streamer.engine.explain_condition import doubts_of, operands_in
+from streamer.engine.explain_status import run_in_words
+from streamer.engine.explanation import Branch, LatestRun, Operand, Readiness
+from streamer.engine.lineage import Lineage
+from streamer.engine.origins import awaited_keys, lacking_keys
+from streamer.engine.state import UNPARTITIONED, Partition
+from streamer.engine.sweeps import awaits_sweep
+from streamer.engine.trigger import TriggerState
+from streamer.messages.control import FAILURES
+from streamer.query import partition_queries
+from streamer.query.marking_hints import in_a_row, mark_command
+from streamer.query.triggers import check_partition, longest_waiting, partition_meant, troubled_keys
+from streamer.query.view import View
+from streamer.times import Time, iso_or_none
+
+MOST_STEPS = 10_000
+_ORDER = (
+    *(*FAILURES, "cancelled", "paused", "pending", "source", "unannounced", "not_counted", "no_news"),
+    *("manual", "held", "running", "tick"),
+)
+
+
+class UpstreamStep(TypedDict):
+    """A partition on the way. `parent` is the position of the step that waits for it, by the operand `via` or a hold.
+
+    One that several wait for is listed once, under the nearest. `status` is that of `explain`.
+    """
+
+    trigger: str
+    partition_key: str | None
+    depth: int
+    parent: int | None
+    via: str | None
+    status: str
+    summary: str
+    latest_run: LatestRun | None
+
+
+class RootCause(TypedDict):
+    """`kind` is failed, timed_out, cancelled, paused, pending (no runner has taken the run), source (an asset that no
+    trigger makes has not come), unannounced (a producer's inputs exist, but it has had no news to run for),
+    not_counted (a run succeeded, but its event is not there), no_news (all that it needs is history), manual, held,
+    running or tick.
+
+    `steps` are the positions of those that it stops, and `repair` is a command that may help. For source and
+    unannounced that is `assets mark`, which is right only if the data exists.
+    """
+
+    kind: str
+    trigger: str
+    asset: str | None
+    partition_keys: list[str]
+    run_id: str | None
+    message: str
+    repair: str | None
+    steps: list[int]
+
+
+class Upstream(TypedDict):
+    """The nearest steps come first, and the gravest causes."""
+
+    trigger: str
+    partition_key: str | None
+    steps: list[UpstreamStep]
+    causes: list[RootCause]
+    notes: list[str]
+    as_of: Time | None
+
+
+def explain_upstream(view: View, name: str, partition_key: str | None = None, limit: int = 10) -> Upstream:
+    """The view has the partitions of the trigger and of all upstream of it.
+
+    Without a key, it starts from `limit` partitions: the failed and the late first, then those that waited longest.
+    """
+    plan, notes, known = view.catalogue.plan(name), list[str](), view.stored[name].readiness
+    check_partition(plan, partition_key)
+    if partition_key and partition_key not in known:
+        partition_key, notes = partition_meant(plan, partition_key, known.keys())
+    trace = _Trace(view)
+    trace.visit(name, [partition_key] if partition_key else trace.telling_keys(name, limit), None, None)
+    while trace.queue:
+        trace.examine(*trace.queue.popleft())
+    if trace.is_cut:
+        notes.append(f"Only the nearest {MOST_STEPS:,} partitions were followed. Explain one of them to go further.")
+    return {
+        "trigger": name,
+        "partition_key": partition_key,
+        "steps": trace.steps,
+        "causes": trace.gravest_first(),
+        "notes": [*notes, *filter(None, [view.warning(view.as_of())])],
+        "as_of": iso_or_none(view.as_of()),
+    }
+
+
+class _Reason(NamedTuple):
+    """Steps that are stopped by the same thing share a cause."""
+
+    kind: str
+    trigger: str
+    message: str
+    repair: str | None
+    to_mark: str | None
+
+
+class _Trace:
+    def __init__(self, view: View) -> None:
+        self._view, self._lineage = view, Lineage(view.catalogue)
+        self._seen: set[tuple[str, str]] = set()
+        self._known: dict[str, list[str]] = {}
+        self.steps: list[UpstreamStep] = []
+        self._causes: dict[_Reason, RootCause] = {}
+        self._marks: defaultdict[_Reason, list[str]] = defaultdict(list)
+        self.queue: deque[tuple[int, TriggerState, Readiness]] = deque()
+        self.is_cut = False
+
+    def gravest_first(self) -> list[RootCause]:
+        for reason, keys in self._marks.items():
+            self._causes[reason]["repair"] = mark_command(reason.to_mark or "", keys)
+        return sorted(self._causes.values(), key=lambda cause: _ORDER.index(cause["kind"]))
+
+    def telling_keys(self, name: str, limit: int) -> list[str]:
+        """With none to tell of, the trigger as a whole."""
+        view = self._view
+        if not self._lineage.plan(name).partitioned:
+            return [UNPARTITIONED]
+        running = (key for key, _ in partition_queries.with_status(view, name, ["started"]))
+        keys = chain(troubled_keys(view, name, limit), longest_waiting(view, name, limit), islice(running, limit))
+        return list(dict.fromkeys(keys))[:limit] or [UNPARTITIONED]
+
+    def visit(self, name: str, keys: list[str], parent: int | None, via: str | None) -> None:
+        new, room = [key for key in keys if (name, key) not in self._seen], MOST_STEPS - len(self.steps)
+        self.is_cut |= len(new) > room
+        if not (new := new[:room]):
+            return
+        bare = self._view.trigger_state(name)
+        trigger = self._view.trigger_state(name, [key for key in new if not awaits_sweep(bare, key)])
+        for key in new:
+            self._seen.add((name, key))
+            readiness = explain_partition(trigger, key)
+            self.queue.append((len(self.steps), trigger, readiness))
+            self.steps.append(
+                {
+                    "trigger": name,
+                    "partition_key": key or None,
+                    "depth": 0 if parent is None else self.steps[parent]["depth"] + 1,
+                    "parent": parent,
+                    "via": via,
+                    "status": readiness["status"],
+                    "summary": where_stuck(trigger, trigger.find(key) or Partition(key)),
+                    "latest_run": readiness["latest_run"],
+                }
+            )
+
+    def examine(self, at: int, trigger: TriggerState, readiness: Readiness) -> None:
+        step, status, run = self.steps[at], readiness["status"], readiness["latest_run"]
+        name, key = step["trigger"], step["partition_key"]
+        selected = name + (f" --partition {shlex.quote(key)}" if key else "")
+        has_run = bool(key) and status in ("succeeded", "fired", "skipped")
+        for hold in readiness["holds"]:
+            if hold["kind"] in ("paused", "set_aside"):
+                if not has_run:
+                    self._blame("paused", at, hold["message"], f"triggers resume {name}")
+            elif readiness["state"] == "held" or hold["kind"] == "history":
+                self._blame("held", at, hold["message"])
+        if run and status in (*FAILURES, "cancelled", "pending", "started"):
+            repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {run['run_id']}"}
+            kind = "running" if status == "started" else status
+            self._blame(kind, at, run_in_words(run), repairs.get(status, f"runs rerun --failed {name}"), run["run_id"])
+            self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
+        elif readiness["state"] == "held":
+            if not readiness["holds"]:
+                self._blame("held", at, readiness["summary"])
+            if trigger.plan.waits_for_runs:  # What holds it is a run of its own trigger.
+                active = [each["partition_key"] or UNPARTITIONED for each in islice(trigger.runs.active.values(), 10)]
+                self.visit(name, active, at, None)
+            for work in chain(
+                trigger.links.blockers.get(key or UNPARTITIONED, ()), trigger.links.blockers.get(None, ())
+            ):
+                other, _, other_key = work.partition("/")
+                if (other := self._view.catalogue.current_name(other)) in self._view.catalogue.triggers:
+                    self.visit(other, [other_key], at, None)
+        elif has_run:
+            if step["via"]:
+                what = "was skipped" if status == "skipped" else "has run"
+                message = f"it {what}, but no event of {step['via']} counted: it was retracted, ignored or never sent"
+                if status != "skipped":
+                    message += f"; if it was only never sent: {mark_command(step['via'], [key or ''])}"
+                self._blame("not_counted", at, message, f"triggers fire {selected}")
+            self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
+        elif trigger.plan.manual:
+            self._blame("manual", at, "it starts only by hand", f"triggers fire {selected}")
+        elif not (key and trigger.plan.is_before_first(key)):
+            self._examine_condition(at, trigger, readiness, selected)
+
+    def _examine_condition(self, at: int, trigger: TriggerState, readiness: Readiness, selected: str) -> None:
+        condition, via = readiness["condition"], self.steps[at]["via"]
+        if not condition["met"]:
+            for leaf in _unmet(condition):
+                self._follow(at, trigger, leaf)
+        elif readiness["waiting_events"]:  # All its news is in doubt.
+            self._follow_doubts(at, trigger, operands_in(condition))
+        elif via:
+            message = (
+                f"its inputs exist, but none is news, so nothing has announced {via}; to make that, use "
+                f"`triggers backfill {self.steps[at]['trigger']} --missing`"
+            )
+            self._blame("unannounced", at, message, to_mark=self._top_of_silence(at))
+        elif readiness["state"] == "idle" and readiness["partition_key"]:
+            self._blame("no_news", at, "its inputs exist, but none is news", f"triggers backfill {selected}")
+
+    def _follow_doubts(self, at: int, trigger: TriggerState, leaves: Iterable[Operand]) -> bool:
+        """A doubt names its run and its key, so nothing need be guessed. Returns whether any led somewhere."""
+        key, is_followed = self.steps[at]["partition_key"] or UNPARTITIONED, False
+        for name in (leaf["operand"] for leaf in leaves if leaf["doubts"]):
+            doubts = doubts_of(trigger, trigger.find(key) or Partition(key), name)
+            for producer in self._lineage.producers.get(trigger.sources[name], ()):
+                maker = self._view.trigger_state(producer)
+                keys = {each["partition_key"] for each in doubts if maker.number_of(each["run_id"]) is not None}
+                self.visit(producer, sorted(keys), at, name)
+                is_followed |= bool(keys)
+        return is_followed
+
+    def _follow(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
+        name, key = leaf["operand"], self.steps[at]["partition_key"]
+        if name == SCHEDULE:
+            self._blame(
+                "tick", at, f"it waits for its schedule, whose next tick is {iso_or_none(trigger.ticks.next_at)}"
+            )
+            return
+        asset, operand = trigger.sources[name], trigger.plan.operands[name]
+        members, is_made = leaf["members"], self._follow_doubts(at, trigger, [leaf])
+        is_made &= not members or members["present"] + members["in_doubt"] >= members["needed"]
+        for producer in self._lineage.producers.get(asset, ()):
+            plan = self._lineage.plan(producer)
+            if key and plan.partitioned and operand.keys and not operand.key_from:
+                keys = awaited_keys(trigger, key, name, plan, self._keys_of(producer))
+                if not members and not leaf["needed_events"]:  # Any one would do.
+                    keys = [each for each in keys if each in self._view.stored[producer].readiness] or keys[:1]
+            else:
+                keys = self.telling_keys(producer, 10)
+            is_made |= bool(keys)
+            self.visit(producer, keys, at, name)
+        if not is_made:
+            self._blame_source(at, trigger, leaf)
+
+    def _blame_source(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
+        name, key = leaf["operand"], self.steps[at]["partition_key"]
+        asset, operand = trigger.sources[name], trigger.plan.operands[name]
+        takes_marks = not (operand.key_from or operand.count)
+        lacking = lacking_keys(trigger, key, name) if key and operand.keys and not operand.key_from else []
+        ranges = leaf["members"]["missing"] if leaf["members"] else []
+        if ranges and lacking and isinstance(operand.mapper, ProductMapper):  # Members are named without segments.
+            ranges = [" to ".join(dict.fromkeys((row[0], row[-1]))) for row in in_a_row(lacking)]
+        to_mark = (name, [""] if operand.latest else lacking) if takes_marks and (operand.latest or lacking) else None
+        to_mark = self._top_of_silence(at) or to_mark
+        message = f"{name} has not come"
+        if streak := trigger.ignored.streaks.get(name):
+            message, to_mark = f"the latest events of {name} were all ignored: {streak['detail']}", None
+        elif self._lineage.producers.get(asset):
+            message += ", and none of its producers' partitions leads here"
+        self._blame("source", at, message, asset=asset, keys=ranges or None, to_mark=to_mark)
+
+    def _top_of_silence(self, at: int) -> tuple[str, list[str]] | None:
+        """A mark starts no run. So where producers hold no news, it is their output that would have to be marked."""
+        found, step = None, self.steps[at]
+        while step["status"] == "idle" and step["via"] and step["parent"] is not None:
+            found, step = (step["via"], [step["partition_key"] or ""]), self.steps[step["parent"]]
+        return found
+
+    def _keys_of(self, name: str) -> Iterator[str]:
+        """Those that have not succeeded: the others may be very many, and are seldom what is missing."""
+        if name not in self._known:
+            self._known[name] = list(partition_queries.unsettled(self._view, name))
+        yield from self._known[name]
+
+    def _blame(
+        self,
+        kind: str,
+        at: int,
+        message: str,
+        repair: str | None = None,
+        run_id: str | None = None,
+        asset: str | None = None,
+        keys: list[str] | None = None,
+        to_mark: tuple[str, list[str]] | None = None,
+    ) -> None:
+        step = self.steps[at]
+        reason = _Reason(kind, step["trigger"], message, repair, to_mark and to_mark[0])
+        if to_mark:
+            self._marks[reason] += to_mark[1]
+        new: RootCause = {
+            "kind": kind,
+            "trigger": step["trigger"],
+            "asset": asset,
+            "partition_keys": [],
+            "run_id": run_id,
+            "message": message,
+            "repair": repair and f"streamer {repair}",
+            "steps": [],
+        }
+        cause = self._causes.setdefault(reason, new)
+        cause["steps"].append(at)
+        cause["partition_keys"] += keys or filter(None, [step["partition_key"]])
+
+
+def _unmet(node: Branch | Operand) -> Iterator[Operand]:
+    if node["met"]:
+        return
+    if "operand" in node:
+        yield node
+    else:
+        for child in node["children"]:
+            yield from _unmet(child)

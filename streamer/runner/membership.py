@@ -1,0 +1,274 @@
+"""A runner's place in its consumer group: which partitions it owns, and how far it may commit."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from streamer.errors import InputError, KafkaTrouble, StreamerError
+from streamer.kafka.connection import Connection, reason
+from streamer.kafka.names import Partition
+from streamer.kafka.reading import LEAN, Offsets
+from streamer.query.bookmarks import Bookmark, Commit, read_bookmark, tags_of
+from streamer.query.landmarks import Landmark
+from streamer.query.selection import Selection, log
+from streamer.query.tailing import existing_partitions
+from streamer.runner.head_starts import HeadStart, head_starts
+from streamer.runner.jobs import Interrupted
+from streamer.runner.options import Options
+from streamer.runner.stopping import Stopping, persist
+
+if TYPE_CHECKING:
+    from confluent_kafka.admin import AdminClient
+
+_REQUEST_SECONDS = 10
+_BATCH = 200
+GROUP_DEFAULTS = {
+    "session.timeout.ms": 10_000,  # how long a killed runner's runs wait
+    "heartbeat.interval.ms": 1_000,
+    "fetch.wait.max.ms": 100,
+    "queued.max.messages.kbytes": 16_384,
+    **LEAN,
+}
+_REQUIRED = {
+    # Every rebalance revokes everything, so there is one way to pick up work: from the committed bookmarks.
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "roundrobin",
+    "auto.offset.reset": "earliest",
+    "enable.partition.eof": True,
+}
+_HOPELESS = (
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_GROUP_ID,
+    KafkaError._FATAL,
+)
+
+
+def check_group_error(error: KafkaError, group: str) -> None:
+    """Raises if waiting could not help."""
+    if error.code() in _HOPELESS or error.fatal():
+        raise StreamerError(f"Cannot take part in the group {group}: {reason(error)}.")
+    log.warning("Kafka: %s.", reason(error))
+
+
+def committed(consumer: Consumer, partitions: list[TopicPartition], group: str) -> dict[Partition, TopicPartition]:
+    try:
+        commits = consumer.committed(partitions, _REQUEST_SECONDS) if partitions else []
+        if failed := next((each.error for each in commits if each.error), None):
+            raise KafkaException(failed)
+    except KafkaException as error:
+        raise KafkaTrouble(f"Cannot read the offsets of the group {group}: {reason(error)}.") from None
+    return {(each.topic, each.partition): each for each in commits}
+
+
+class Mark(NamedTuple):
+    appended_at: int
+    offset: int
+
+
+@dataclass
+class PartitionPosition:
+    """Of one partition. Runs before `inherited_until` were there when it was assigned, and may be finished.
+
+    `marks` says, by trigger, from where its runs were passed over for want of room.
+    """
+
+    bookmark: Bookmark
+    position: int
+    inherited_until: int
+    unfinished: set[int] = field(default_factory=set)
+    marks: dict[str, Mark] = field(default_factory=dict)
+    committed: tuple[int, str] | None = None
+    heading_for: HeadStart = field(default_factory=HeadStart)
+    """A landmark's place. It is kept until the commit has passed it, or a busy group would never pass one."""
+
+    @property
+    def first_unread(self) -> int:
+        return min((mark.offset for mark in self.marks.values()), default=self.position)
+
+    def to_commit(self) -> tuple[int, str]:
+        offset = min(self.first_unread, min(self.unfinished, default=self.position))
+        if offset >= self.heading_for.offset:
+            self.bookmark.statuses_from = max(self.bookmark.statuses_from, self.heading_for.statuses_from)
+        self.bookmark.running = {at: member for at, member in self.bookmark.running.items() if at >= offset}
+        return offset, self.bookmark.to_text()
+
+
+class Membership:
+    """`inbox` holds what was fetched, with the ends of partitions. `on_revoke` is called before a last commit."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        selection: Selection,
+        group: str,
+        options: Options,
+        stopping: Stopping,
+        founding_time: Callable[[], int],
+        others_commits: Callable[[], list[Commit]],
+        on_revoke: Callable[[], None],
+    ) -> None:
+        self.owned: dict[Partition, PartitionPosition] = {}
+        self.inbox: deque[Message] = deque()
+        self.member = ""
+        self._connection = connection
+        self._selection = selection
+        self._group = group
+        self._options = options
+        self._stopping = stopping
+        self._founding_time = founding_time
+        self._others_commits = others_commits
+        self._on_revoke = on_revoke
+        self._consumer = connection.consumer(GROUP_DEFAULTS, {**_REQUIRED, "group.id": group})
+        self._first_topics: set[str] = set()
+        self._topics: set[str] = set()
+        self._inheritance = 0
+        self._paused = self._announced = False
+
+    def follow_topics(self) -> None:
+        """Subscribing again makes the group rebalance, and so go back for the runs that a rename has given it."""
+        topics = self._selection.topics()
+        inheritance = self._selection.inheritance(self._selection.triggers)
+        if topics != self._topics or inheritance != self._inheritance:
+            with closing(Offsets(self._connection)) as offsets:
+                existing = {topic for topic, _ in existing_partitions(offsets, topics)}
+            self._consumer.subscribe(sorted(existing), self._assigned, self._revoked, self._lost)
+            self._topics, self._first_topics = topics, self._first_topics or topics
+            self._inheritance = inheritance
+
+    def poll(self, timeout: float) -> None:
+        for _ in range(_BATCH):
+            message = self._consumer.poll(timeout)
+            if message is None:
+                return
+            error, timeout = message.error(), 0
+            if error is None or error.code() == KafkaError._PARTITION_EOF:
+                self.inbox.append(message)
+            else:
+                check_group_error(error, self._group)
+
+    def pause(self, paused: bool) -> None:
+        if paused != self._paused:
+            partitions = [TopicPartition(*partition) for partition in self.owned]
+            (self._consumer.pause if paused else self._consumer.resume)(partitions)
+            self._paused = paused
+
+    def head_for(self, landmark: Landmark) -> None:
+        for partition, progress in self.owned.items():
+            if partition in landmark.ends and progress.bookmark.statuses_from >= progress.heading_for.statuses_from:
+                progress.heading_for = HeadStart(landmark.ends[partition], landmark.statuses_from)
+
+    def commit(self) -> None:
+        """A commit that fails is only tried again later: the statuses say what was finished."""
+        wanted = {partition: progress.to_commit() for partition, progress in self.owned.items()}
+        changed = [
+            TopicPartition(*partition, offset, bookmark)
+            for partition, (offset, bookmark) in wanted.items()
+            if (offset, bookmark) != self.owned[partition].committed
+        ]
+        if not changed:
+            return
+        try:
+            outcomes = self._consumer.commit(offsets=changed, asynchronous=False)
+        except KafkaException as error:
+            log.debug("Could not commit: %s.", reason(error))
+            return
+        for each in outcomes:
+            if each.error is None and (progress := self.owned.get((each.topic, each.partition))):
+                progress.committed = wanted[each.topic, each.partition]
+
+    def members(self, other_groups: Iterable[str]) -> set[str]:
+        asked = self._admin.describe_consumer_groups([self._group, *other_groups], request_timeout=_REQUEST_SECONDS)
+        try:
+            return {member.member_id for answer in asked.values() for member in answer.result().members}
+        except KafkaException as error:
+            raise KafkaTrouble(f"Cannot list the members of the group {self._group}: {reason(error)}.") from None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    @cached_property
+    def _admin(self) -> AdminClient:
+        return self._connection.admin()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.member = consumer.memberid() or ""
+        try:
+            self.owned = persist(lambda: self._look_up(partitions), self._stopping.requested)
+        except Interrupted:
+            self.owned = {}
+        self._paused = False
+        consumer.assign([TopicPartition(*each, progress.position) for each, progress in self.owned.items()])
+        self.commit()  # A new group's starting point must outlast this member.
+        if not self._announced:
+            self._announced = True
+            log.info("Listening for runs of %s, in the group %s.", self._selection, self._group)
+
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._on_revoke()
+        self.commit()
+        self.pause(False)
+        self.owned = {}
+        self.inbox.clear()
+
+    def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.pause(False)
+        self.owned = {}
+        self._revoked(consumer, partitions)
+
+    def _look_up(self, partitions: list[TopicPartition]) -> dict[Partition, PartitionPosition]:
+        if not partitions:
+            return {}
+        self._selection.topics(wait=True)  # Every member must know of the rename that caused this rebalance.
+        self._inheritance = self._selection.inheritance(self._selection.triggers)
+        commits = committed(self._consumer, partitions, self._group)
+        bookmarks = {partition: read_bookmark(commit.metadata) for partition, commit in commits.items()}
+        changed = self._changed_selection(bookmarks)
+        report, digest = self._options.report, self._selection.digest
+        # A partition that is new to an old group is judged by when that group began.
+        founded = max((bookmark.founded for bookmark in bookmarks.values() if bookmark), default=0)
+        ahead = dict.fromkeys(commits, HeadStart())
+        with closing(Offsets(self._connection)) as offsets:  # Not kept: a process may be in hundreds of groups.
+            if report and (changed or all(commit.offset < 0 for commit in commits.values())):
+                # In this order, so that what the others have done was finished before this group began.
+                ahead = head_starts(offsets, self._selection, self._others_commits(), commits)
+                founded = self._founding_time()
+            starts, ends = offsets.starts(commits), offsets.ends(commits)
+
+        owned, tags = {}, tags_of(self._selection.triggers)
+        for partition, commit in commits.items():
+            bookmark, position = bookmarks[partition] or Bookmark(digest, report), commit.offset
+            if position < 0 or (report and partition in changed):
+                replays = report or self._options.from_beginning or partition[0] not in self._first_topics
+                bookmark.founded, position = founded, (starts if replays else ends)[partition]
+                position = max(position, ahead[partition].offset)
+                bookmark.is_whole, bookmark.statuses_from = report, ahead[partition].statuses_from
+            elif position < starts[partition]:
+                log.warning("Kafka deleted runs from %s [%d] before this group had read them.", *partition)
+            bookmark.selection, bookmark.reports, bookmark.tags = digest, report, tags
+            bookmark.inheritance = self._inheritance
+            owned[partition] = PartitionPosition(bookmark, max(position, starts[partition]), ends[partition])
+        return owned
+
+    def _changed_selection(self, bookmarks: dict[Partition, Bookmark | None]) -> set[Partition]:
+        known = {partition: bookmark for partition, bookmark in bookmarks.items() if bookmark}
+        if not self._options.report and any(bookmark.reports for bookmark in known.values()):
+            raise InputError(
+                f"The group {self._group} belongs to runners that report, and would lose the runs that this one "
+                "took. Choose another group."
+            )
+        changed = {partition for partition, bookmark in known.items() if bookmark.selection != self._selection.digest}
+        if changed:
+            log.warning(
+                "The group %s last selected other triggers. All its members must select the same ones.", self._group
+            )
+        return changed | {each for each, bookmark in known.items() if bookmark.inheritance != self._inheritance}

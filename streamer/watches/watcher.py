@@ -1,0 +1,125 @@
+"""One watch, carried out for as long as it is this runner's turn."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from contextlib import suppress
+from itertools import islice
+
+from streamer import limits, times
+from streamer.definitions.watches import AssetWatch
+from streamer.errors import StreamerError
+from streamer.kafka.connection import Connection
+from streamer.kafka.transactions import TransactionFailed
+from streamer.query.selection import log
+from streamer.query.watch_reports import WatchReport
+from streamer.redact import Secrets
+from streamer.watches.memory import BATCH, Ledger, group_name
+from streamer.watches.sources import BEGUN, FIRST_TRIED, Lookout, Sighting
+from streamer.watches.turns import Turn
+from streamer.wording import counted, shortened
+
+_CHECK_SECONDS = 0.2
+_RETRY_SECONDS = 2
+_LONGEST_RETRY_SECONDS = 30
+_REPORT_INTERVAL = times.MINUTE
+_REPORT_SPACING = times.SECOND  # A complaint may change with every record.
+_PATIENCE = 5 * times.MINUTE
+
+
+class Watcher:
+    def __init__(self, connection: Connection, watch: AssetWatch, lookout: Lookout) -> None:
+        self.watch = watch
+        self.stop = threading.Event()
+        self._connection, self._lookout = connection, lookout
+        self._ledger = Ledger(connection, watch)
+        self._masked = Secrets(os.environ).masked
+        self._next_look = 0.0
+        self._failure: str | None = None
+        self._reported: WatchReport | None = None
+
+    def run(self) -> None:
+        """Until `stop` is set. It outlasts any trouble with Kafka or with what it watches."""
+        while not self.stop.is_set():
+            try:
+                with Turn(self._connection, group_name(self._connection, self.watch.asset)) as turn:
+                    self._take_turns(turn)
+            except StreamerError as error:
+                self._warn(f"{error} Trying again.")
+                self.stop.wait(5 * _RETRY_SECONDS)
+            finally:
+                self._let_go()
+
+    def _take_turns(self, turn: Turn) -> None:
+        while not self.stop.is_set():
+            until_look = self._next_look - time.monotonic() if turn.is_mine else _CHECK_SECONDS
+            turn.poll(min(max(0, until_look), _CHECK_SECONDS))
+            if not turn.is_mine:
+                self._let_go()
+                continue
+            try:
+                self._step()
+            except TransactionFailed as error:  # Most likely another runner has the turn, and the group will say so.
+                self._warn(f"{error} Trying again.")
+                self._let_go()
+                self.stop.wait(_RETRY_SECONDS)
+        if self._ledger.is_open:
+            with suppress(StreamerError):
+                self._ledger.report(WatchReport(times.now(), times.now()))
+
+    def _step(self) -> None:
+        if not self._ledger.is_open:
+            self._ledger.open()
+            log.info("Watching %s for %s.", self._masked(self.watch.files or self.watch.topic or ""), self.watch.asset)
+            self._report()
+        if time.monotonic() >= self._next_look:
+            began = times.now()
+            try:
+                self._look()
+                self._failure, pause = None, self._lookout.pause
+            except TransactionFailed:
+                raise
+            except StreamerError as error:
+                self._lookout.reset()
+                self._failure = f"{error} It keeps trying."
+                pause = min(self._lookout.pause if self.watch.files else _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+                if not (self.watch.catchup or BEGUN in self._ledger.memory or FIRST_TRIED in self._ledger.memory):
+                    self._ledger.commit([Sighting(FIRST_TRIED, str(began))])
+            self._next_look = time.monotonic() + pause
+        self._report()
+
+    def _look(self) -> None:
+        sightings, published, marked = self._lookout.look(self._ledger.memory), 0, 0
+        while not self.stop.is_set() and (batch := list(islice(sightings, BATCH))):
+            self._ledger.commit(batch)
+            published += sum(each.event is not None for each in batch)
+            marked += sum(each.mark is not None for each in batch)
+        if marked and self.watch.files:
+            log.info("Marked %s of %s as present.", counted(marked, "key"), self.watch.asset)
+        if published and self.watch.files:
+            log.info("Published %s for %s.", self.watch.asset, counted(published, "file"))
+
+    def _report(self) -> None:
+        now, last = times.now(), self._reported
+        trouble = self._failure or self._lookout.complaint
+        trouble = trouble and shortened(self._masked(trouble), limits.MESSAGE_LENGTH)
+        is_news = last is None or trouble != last.trouble
+        if last and now - last.at < (_REPORT_SPACING if is_news else _REPORT_INTERVAL):
+            return
+        if is_news and trouble:
+            self._warn(trouble)
+        elif is_news and last:
+            log.info("The watch of %s works again.", self.watch.asset)
+        since = ((last and last.since) or now) if trouble else None
+        self._reported = WatchReport(now, now + _PATIENCE, trouble, since)
+        self._ledger.report(self._reported)
+
+    def _warn(self, text: str) -> None:
+        log.warning("The watch of %s: %s", self.watch.asset, self._masked(text))
+
+    def _let_go(self) -> None:
+        self._ledger.close()
+        self._lookout.reset()
+        self._next_look, self._failure, self._reported = 0.0, None, None

@@ -19,7 +19,7 @@ from streamer.engine.explanation import (
     Readiness,
     TriggerReport,
 )
-from streamer.messages.control import FAILURES
+from streamer.messages.statuses import FAILURES
 from streamer.wording import counted
 
 _Marks = dict[bool, tuple[str, str]]

@@ -15,8 +15,8 @@ from streamer.engine.selecting import new_backfill
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader, appended_at
-from streamer.messages.control import FAILURES
 from streamer.messages.records import CommandRecord, Row
+from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import BackfillRecord
 from streamer.query.history import RunHistory
 from streamer.query.partition_queries import backfill_stoppers

@@ -14,9 +14,9 @@ from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader, origin
 from streamer.messages import keys
-from streamer.messages.control import FAILURES
 from streamer.messages.formats import RUN
 from streamer.messages.records import RunRecord
+from streamer.messages.statuses import FAILURES
 from streamer.query import partition_queries
 from streamer.query.history import RunHistory
 from streamer.query.selection import Selection, firing_order

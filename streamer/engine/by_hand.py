@@ -11,6 +11,7 @@ from streamer.engine.sla import note_succeeded
 from streamer.engine.state import UNPARTITIONED, ByHand
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.records import Instruction
+from streamer.messages.statuses import SUCCEEDED
 from streamer.wording import counted
 
 
@@ -30,7 +31,7 @@ def mark_done(trigger: TriggerState, command: Instruction) -> None:
     if command["skipped"]:
         skip(trigger, partition)
     else:
-        set_status(trigger, history, "succeeded", Asker.of(command).said("done"))
+        set_status(trigger, history, SUCCEEDED, Asker.of(command).said("done"))
         for outlet in trigger.plan.outlets:
             trigger.note("publish", f"done-{command['id']}"[-200:], asset=outlet, partition_key=key or None)
     # The outlets go first, or a reader would fire once on the old data and again on the new.

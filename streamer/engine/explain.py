@@ -16,6 +16,7 @@ from streamer.engine.partition.waking import peek
 from streamer.engine.state import Partition
 from streamer.engine.timers import Phase
 from streamer.engine.trigger import Held, TriggerState
+from streamer.messages.statuses import SUCCEEDED
 from streamer.times import iso, iso_or_none
 
 _LISTED_RUNS = 20
@@ -36,7 +37,7 @@ _TIMERS = {Phase.OPEN: "period_end", Phase.FORGET: "forget", Phase.EXPIRE: "expi
 
 def where_stuck(trigger: TriggerState, partition: Partition) -> str:
     run = latest_run(trigger, partition)
-    if run and run["status"] != "succeeded" and not partition.ready_order:
+    if run and run["status"] != SUCCEEDED and not partition.ready_order:
         return run_in_words(run)
     if not partition.waiting and (holds := readiness.trigger_holds(trigger)):
         return f"{explain_partition(trigger, partition.key)['summary']}; {holds[0].why()}"

@@ -5,15 +5,15 @@ from __future__ import annotations
 from streamer.engine.explanation import LatestRun
 from streamer.engine.state import Partition, PastRuns
 from streamer.engine.trigger import TriggerState
-from streamer.messages.control import FAILURES
+from streamer.messages.statuses import CANCELLED, FAILURES, PENDING, STARTED, TIMED_OUT
 from streamer.times import iso_or_none
 
 _RUN_WORDS = {
-    "pending": "has not been taken by any runner",
-    "started": "is still running",
+    PENDING: "has not been taken by any runner",
+    STARTED: "is still running",
     "fired": "was never reported on",
-    "timed_out": "timed out",
-    "cancelled": "was cancelled",
+    TIMED_OUT: "timed out",
+    CANCELLED: "was cancelled",
 }
 
 
@@ -35,7 +35,7 @@ def whole_status(partition: Partition, is_waiting: bool, is_trigger_late: bool) 
         return history.status
     if partition.ready_order:
         return "held"
-    if history.status in ("pending", "started"):
+    if history.status in (PENDING, STARTED):
         return history.status
     if history.retracted:
         return "retracted"

@@ -9,11 +9,21 @@ from streamer import limits
 from streamer.engine.doubts import expect_outputs, lift_doubts
 from streamer.engine.state import EarlierRun, PastRuns
 from streamer.engine.trigger import TriggerState
-from streamer.messages.control import FAILURES, FINAL_STATUSES
+from streamer.messages.statuses import (
+    CANCELLED,
+    FAILED,
+    FAILURES,
+    FINAL_STATUSES,
+    PENDING,
+    STARTED,
+    SUCCEEDED,
+    TRANSITIONS,
+)
 from streamer.wording import shortened
 
 _ENTRY = Struct("<qq")
 """A run's number, and when it fired; 0 once it has started."""
+_BY_A_RUNNER = (STARTED, SUCCEEDED, FAILED)
 _MOST_BYTES = limits.FOLLOWED_RUNS * _ENTRY.size
 
 
@@ -25,12 +35,12 @@ def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
         unfinished = unfinished[: -_ENTRY.size]
     if history.status in FAILURES:
         trigger.runs.failing -= 1
-    if history.status and history.status != "pending":
+    if history.status and history.status != PENDING:
         history.earlier = EarlierRun(history.run, history.fired_at, history.status, history.message)
     if history.outputs:
         expect_outputs(history)
     history.unfinished = unfinished + _ENTRY.pack(number, now)
-    history.run, history.fired_at, history.status = number, now, "pending"
+    history.run, history.fired_at, history.status = number, now, PENDING
     history.message, history.retracted = "", False
 
 
@@ -38,10 +48,10 @@ def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int,
     """For a run that is unfinished. One that has timed out still is: its runner may yet report."""
     unfinished, message = dict(_ENTRY.iter_unpack(history.unfinished)), shortened(message, limits.REASON_LENGTH)
     fired_at, history.reported_at = unfinished[number], trigger.context.now
-    never_ran = status == "cancelled" and fired_at > 0
+    never_ran = status == CANCELLED and fired_at > 0
     for other, waiting_since in list(unfinished.items()):
         # A partition's runs are taken in order, so an earlier one that has not started was passed over.
-        is_passed = other < number and waiting_since and status in ("started", "succeeded", "failed")
+        is_passed = other < number and waiting_since and status in _BY_A_RUNNER
         if is_passed or (other == number and status in FINAL_STATUSES):
             _let_go(trigger, key, other)
             del unfinished[other]
@@ -49,17 +59,18 @@ def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int,
             unfinished[other] = 0
     history.unfinished = b"".join(_ENTRY.pack(*each) for each in unfinished.items())
     trigger.runs.pending.pop(number, None)
-    if status == "succeeded":
+    if status == SUCCEEDED:
         note_success(trigger, history)
     if number != history.run:
         earlier = history.earlier
-        if history.status == "pending" and not never_ran and not (earlier and earlier.run > number):
+        if history.status == PENDING and not never_ran and not (earlier and earlier.run > number):
             history.earlier = EarlierRun(number, fired_at or (earlier.fired_at if earlier else 0), status, message)
     elif never_ran and (before := _run_before(history, unfinished)):
-        history.earlier = history.earlier if before.status == "pending" else None
+        history.earlier = history.earlier if before.status == PENDING else None
         history.run, history.fired_at = before.run, before.fired_at
         set_status(trigger, history, before.status, before.message)
-    elif (status, history.status) != ("started", "timed_out"):
+    # A partition that was skipped meanwhile has no run's status, so any report counts.
+    elif status == history.status or status in TRANSITIONS.get(history.status, TRANSITIONS[PENDING]):
         history.earlier = None
         set_status(trigger, history, status, message)
 
@@ -67,7 +78,7 @@ def note_status(trigger: TriggerState, key: str, history: PastRuns, number: int,
 def _run_before(history: PastRuns, unfinished: Mapping[int, int]) -> EarlierRun | None:
     """The one that is the latest again, now that the latest was cancelled before it started."""
     pending = [number for number, fired_at in unfinished.items() if fired_at]
-    return EarlierRun(pending[-1], unfinished[pending[-1]], "pending", "") if pending else history.earlier
+    return EarlierRun(pending[-1], unfinished[pending[-1]], PENDING, "") if pending else history.earlier
 
 
 def set_status(trigger: TriggerState, history: PastRuns, status: str, message: str = "") -> None:
@@ -77,7 +88,7 @@ def set_status(trigger: TriggerState, history: PastRuns, status: str, message: s
 
 def follow_again(trigger: TriggerState, key: str, history: PastRuns) -> None:
     """Its latest run was silent for so long that the partition settled, and is heard of after all."""
-    history.status, history.fired_at = "started", trigger.context.now
+    history.status, history.fired_at = STARTED, trigger.context.now
     history.unfinished += _ENTRY.pack(history.run, 0)
     trigger.runs.unfinished[history.run] = (*trigger.runs.unfinished.get(history.run, ()), key)
 

@@ -10,7 +10,7 @@ from streamer.engine.lateness import deadline_due, sla_due_for
 from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Partition
 from streamer.engine.timers import Due, Phase
 from streamer.engine.trigger import Held, TriggerState
-from streamer.messages.control import FAILURES
+from streamer.messages.statuses import FAILURES
 from streamer.times import DAY, SECOND
 
 QUIET = 30 * DAY

@@ -10,8 +10,9 @@ from streamer.engine.partition.waking import history_of, peek
 from streamer.engine.runs import end_run
 from streamer.engine.sla import note_succeeded
 from streamer.engine.trigger import TriggerState
-from streamer.messages.control import FAILURES, new_status
+from streamer.messages.control import new_status
 from streamer.messages.records import Instruction
+from streamer.messages.statuses import CANCELLED, FAILURES, STARTED, SUCCEEDED, TIMED_OUT
 
 
 def take_report(trigger: TriggerState, report: Instruction) -> None:
@@ -20,27 +21,27 @@ def take_report(trigger: TriggerState, report: Instruction) -> None:
         partition = peek(trigger, key)
         if partition and partition.history and (partition.history.run, partition.history.status) == (number, "fired"):
             follow_again(trigger, key, history_of(trigger, key)[1])
-    take_status(trigger, report["id"], report["status"] or "succeeded", report["reason"] or "")
+    take_status(trigger, report["id"], report["status"] or SUCCEEDED, report["reason"] or "")
 
 
 def take_status(trigger: TriggerState, run_id: str, status: str, message: str) -> None:
     """The first final status counts."""
-    if status != "started":
+    if status != STARTED:
         end_run(trigger, run_id)
     if (number := trigger.number_of(run_id)) is None:
         return
     keys = trigger.runs.unfinished.get(number, ())
     _note(trigger, number, status, message)
-    if status == "succeeded" and trigger.plan.sla:
+    if status == SUCCEEDED and trigger.plan.sla:
         note_succeeded(trigger, sorted(keys))
 
 
 def cancel_run(trigger: TriggerState, number: int, why: str) -> None:
     """Runners hear of it as of any cancellation."""
     run_id, keys = trigger.run_id(number), trigger.runs.unfinished.get(number, ())
-    status = new_status(run_id, trigger.name, "cancelled", trigger.context.now, message=why)
+    status = new_status(run_id, trigger.name, CANCELLED, trigger.context.now, message=why)
     trigger.context.journal.statuses.append(status | {"partition_key": keys[0] or None if len(keys) == 1 else None})
-    take_status(trigger, run_id, "cancelled", why)
+    take_status(trigger, run_id, CANCELLED, why)
 
 
 def time_out_due(trigger: TriggerState) -> int | None:
@@ -57,7 +58,7 @@ def time_out(trigger: TriggerState) -> None:
         limit = times.format_duration(trigger.plan.run_timeout)
         message = f"The run {run_id} was not reported finished within {limit}"
         trigger.notify("timed_out", run["partition_key"], message, run_id=run_id)
-        _note(trigger, run["number"], "timed_out", f"it was not reported finished within {limit}")
+        _note(trigger, run["number"], TIMED_OUT, f"it was not reported finished within {limit}")
 
 
 def _note(trigger: TriggerState, number: int, status: str, message: str) -> None:
@@ -66,19 +67,19 @@ def _note(trigger: TriggerState, number: int, status: str, message: str) -> None
         assert partition is not None and partition.history is not None
         history = partition.history
         # A run that was cancelled before it started has touched no data.
-        has_run = status != "cancelled" or has_started(history, number)
+        has_run = status != CANCELLED or has_started(history, number)
         is_latest, fired_at = number == history.run, history.fired_at
         note_status(trigger, key, history, number, status, message)
         trigger.changed(partition)
-        if status == "started":
+        if status == STARTED:
             continue
-        if status == "succeeded" and (is_latest or (history.outputs and history.outputs.doubted_by <= number)):
+        if status == SUCCEEDED and (is_latest or (history.outputs and history.outputs.doubted_by <= number)):
             lift_doubts(trigger, key, history)
         if has_run and number < history.run:
             expect_outputs(history)
-        if history.status in FAILURES or (history.status == "cancelled" and is_latest and has_run):
+        if history.status in FAILURES or (history.status == CANCELLED and is_latest and has_run):
             cast_doubts(trigger, key, history)
-        if status == "succeeded" and history.by_hand and history.by_hand.fired == number:
+        if status == SUCCEEDED and history.by_hand and history.by_hand.fired == number:
             history.by_hand.excused_at = fired_at if is_latest else trigger.context.now
             settle(trigger, partition)
         else:

@@ -12,10 +12,10 @@ from streamer.engine.partition.waking import history_of, peek
 from streamer.engine.state import UNPARTITIONED, Arrival, ByHand
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages import keys
-from streamer.messages.control import FAILURES
 from streamer.messages.formats import RUN
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import Instruction, RunRecord
+from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import RunRequest
 
 

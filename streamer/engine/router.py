@@ -19,10 +19,11 @@ from streamer.engine.relay import Relay
 from streamer.engine.upstream_waits import Watching
 from streamer.errors import InputError
 from streamer.messages import keys, signals
-from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, FINAL_STATUSES, NOTES
+from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, NOTES
 from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import CommandRecord, EventRecord, RoutedDefinition, RunStatusRecord
+from streamer.messages.statuses import FINAL_STATUSES
 from streamer.redact import masked
 from streamer.wording import shortened
 

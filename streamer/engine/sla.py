@@ -16,6 +16,7 @@ from streamer.engine.lateness import firing_tick, longest_delay, next_check
 from streamer.engine.partition.waking import history_of
 from streamer.engine.state import UNPARTITIONED, Partition, PastRuns
 from streamer.engine.trigger import TriggerState
+from streamer.messages.statuses import SUCCEEDED
 from streamer.times import SECOND
 
 
@@ -48,7 +49,7 @@ def _first_wait(trigger: TriggerState) -> int:
         return due
     is_recent = last and plan.sla.passes_at(last["fired_at"], plan.zone) == due
     partition = trigger.find(last["partition_key"] or UNPARTITIONED) if last and is_recent else None
-    return due if partition and partition.history and partition.history.status == "succeeded" else now
+    return due if partition and partition.history and partition.history.status == SUCCEEDED else now
 
 
 def _first_period(plan: Plan, periods: Periods, now: int) -> int | None:
@@ -179,7 +180,7 @@ def _notify(trigger: TriggerState, key: str | None, what: str, partition: Partit
     if partition is None:
         trigger.notify("late", key, f"{what}: nothing has arrived", sorted(trigger.inputs))
         return
-    is_running = partition.history is not None and partition.history.status not in ("", "succeeded")
+    is_running = partition.history is not None and partition.history.status not in ("", SUCCEEDED)
     missing = [] if is_running or partition.ready_order else readiness.missing(trigger, partition)
     which = f"{partition.key} is " if partition.key and key is None else ""
     trigger.notify("late", key, f"{what}: {which}{where_stuck(trigger, partition)}", missing)

@@ -22,8 +22,6 @@ NOTES = ("ask", "free", "busy", "idle", "probe", "echo")
 """What a trigger tells the router, about its pool or for `wait_for_upstream`."""
 DATA_NOTES = ("doubt", "lift", "skipped", "publish", "recall")
 """What a trigger tells the router of the assets that it makes, or asks of those that it reads."""
-FINAL_STATUSES = ("succeeded", "failed", "cancelled")
-FAILURES = ("failed", "timed_out")
 NO_ARGUMENTS: Mapping[str, object] = {
     **dict.fromkeys(("partition_key", "logical_date", "start", "end", "run", "asset", "target", "by", "reason")),
     **dict.fromkeys(("drop", "newest_first", "only_failed", "only_missing", "skipped"), False),
@@ -109,13 +107,3 @@ def _check_runs(runs: Sequence[bytes]) -> None:
         except Exception:  # fastavro raises whatever the bytes lead it into
             raise InputError("a rerun needs the run to repeat") from None
         _check_keys(keys_of(run))
-
-
-def check_status(status: RunStatusRecord) -> None:
-    check_text(status["run_id"], "run_id", limits.KEY_LENGTH)
-    check_text(status["trigger"], "trigger", limits.KEY_LENGTH)
-    check_instant(status["at"], "at")
-    if status["attempt_started_at"] is not None:
-        check_instant(status["attempt_started_at"], "attempt_started_at")
-    if status["status"] not in ("started", *FINAL_STATUSES):
-        raise InputError(f"the status must be started, succeeded, failed or cancelled, not {status['status']!r:.80}")

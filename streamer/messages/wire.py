@@ -9,12 +9,13 @@ from uuid import UUID
 
 from streamer.errors import InputError, StreamerError
 from streamer.messages.by_name import NameReader
-from streamer.messages.control import check_command, check_status
+from streamer.messages.control import check_command
 from streamer.messages.event import check_event, check_instant, record_from_fields
 from streamer.messages.fields import parse_json
 from streamer.messages.formats import COMMAND, EVENT, HEADER_LENGTH, MAGIC, RUN_STATUS, Fields, Format
 from streamer.messages.headers import SCHEMA_ID, HasHeaders, headers_of
 from streamer.messages.records import CommandRecord, EventRecord, NoticeRecord, RunRecord, RunStatusRecord
+from streamer.messages.statuses import check_status
 from streamer.messages.writers import Writer, top_record
 
 SchemaId = int | UUID

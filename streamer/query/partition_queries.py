@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from streamer.engine.backfills import next_key, stopped_by
 from streamer.engine.sweeps import awaits_sweep
 from streamer.messages import keys
-from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
+from streamer.messages.statuses import FAILURES
 from streamer.query.view import View
 
 _STATUSES = ("pending", "started", "succeeded", "cancelled", "skipped", *FAILURES)

@@ -13,8 +13,8 @@ from streamer import times
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
-from streamer.messages.control import FINAL_STATUSES
 from streamer.messages.records import Row, RunRecord, RunStatusRecord
+from streamer.messages.statuses import FINAL_STATUSES
 from streamer.query.history import CLOCK_MARGIN
 from streamer.query.selection import Selection
 from streamer.query.tailing import existing_partitions

@@ -21,7 +21,7 @@ from streamer.engine.origins import awaited_keys, lacking_keys
 from streamer.engine.state import UNPARTITIONED, Partition
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
-from streamer.messages.control import FAILURES
+from streamer.messages.statuses import FAILURES
 from streamer.query import partition_queries
 from streamer.query.marking_hints import in_a_row, mark_command
 from streamer.query.triggers import check_partition, longest_waiting, partition_meant, troubled_keys

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, appended_at
-from streamer.messages.control import FINAL_STATUSES
+from streamer.messages.statuses import CANCELLED, FINAL_STATUSES
 from streamer.query.bookmarks import Bookmark
 from streamer.query.history import CLOCK_MARGIN
 from streamer.query.run_ids import RunIds
@@ -88,7 +88,7 @@ class FinishedRuns:
         for message, report in reports_among(self._connection, messages, self._selection, FINAL_STATUSES):
             # A cancellation is for all groups, and so is what was reported under a name that the trigger has given up.
             is_former = report["trigger"] in self._selection.former_names - self._selection.triggers
-            is_ours = report["group"] == self._group or report["status"] == "cancelled" or is_former
+            is_ours = report["group"] == self._group or report["status"] == CANCELLED or is_former
             for founded, finished in self._finished.items():
                 if is_ours or appended_at(message) <= founded:
                     finished.add(report["run_id"])

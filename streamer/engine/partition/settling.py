@@ -10,6 +10,7 @@ from streamer.engine.partition.transitions import forget
 from streamer.engine.state import ByHand, Partition, PastRuns
 from streamer.engine.timers import Phase
 from streamer.engine.trigger import TriggerState
+from streamer.messages.statuses import PENDING, STARTED
 
 
 def time_of(plan: Plan, key: str) -> int | None:
@@ -63,7 +64,7 @@ def _outcome(history: PastRuns | None) -> PastRuns | None:
     if history is None or not (history.status or history.succeeded or history.retracted):
         return None
     # A run that nobody has reported on for so long keeps only its number, in case somebody still does.
-    run, status = (history.run, "fired") if history.status in ("pending", "started", "fired") else (0, history.status)
+    run, status = (history.run, "fired") if history.status in (PENDING, STARTED, "fired") else (0, history.status)
     by_hand = ByHand(is_done=True) if history.by_hand and history.by_hand.is_done else None
     return PastRuns(run, status=status, succeeded=history.succeeded, retracted=history.retracted, by_hand=by_hand)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from streamer import times
-from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
+from streamer.messages.statuses import FAILURES
 from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
 from streamer.web.data.state import Indexes

@@ -14,8 +14,8 @@ from streamer.engine.state import UNPARTITIONED
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.errors import InputError
-from streamer.messages.control import FAILURES
 from streamer.messages.records import Row
+from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
 from streamer.query.view import View

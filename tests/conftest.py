@@ -1,3 +1,4 @@
+import compileall
 import os
 import socket
 from contextlib import ExitStack, closing
@@ -10,6 +11,7 @@ from streamer.local.jars import cached_jars
 from streamer.local.java import find_java
 from streamer.local.pins import pinned_jars
 from streamer.local.ports import LOOPBACK
+from tests.support import forks
 from tests.support.deployment import Deployment
 from tests.support.registry import fake_registry
 
@@ -26,6 +28,7 @@ def kafka_installed():
         if os.environ.get("CI", "").lower() in {"true", "1"}:
             pytest.fail(f"CI must run the tests that need Kafka. {error}", pytrace=False)
         pytest.skip(f"{NO_KAFKA}{error}")
+    forks.start_server()
 
 
 @pytest.fixture(scope="session")
@@ -65,6 +68,20 @@ def registry_for_all(request):
             url = stack.enter_context(fake_registry()).url
             stack.enter_context(pytest.MonkeyPatch.context()).setenv("STREAMER_SCHEMA_REGISTRY", url)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def index_folder(tmp_path_factory):
+    """Keeps the index of runs out of the real home folder, in every process that a test starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STREAMER_INDEX_DIR", str(folder := tmp_path_factory.mktemp("index")))
+        yield folder
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile Streamer again."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "streamer", quiet=2)
 
 
 def pytest_addoption(parser):

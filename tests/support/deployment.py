@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import time
 import uuid
@@ -19,6 +18,7 @@ from streamer.kafka.topics import Topics
 from streamer.messages.control import new_command, new_status
 from streamer.messages.formats import EVENT, NOTICE, RUN, RUN_STATUS
 from streamer.messages.outputs import notice_from_record, outlet_ids, run_from_record
+from tests.support import forks
 
 STREAMER = [sys.executable, "-m", "streamer"]
 PATIENCE_SECONDS = 90
@@ -51,15 +51,9 @@ class Deployment:
     def environment(self, more=None):
         return os.environ | self.env | (more or {})
 
-    def cli(self, *arguments, code=0, input=None, env=None):
-        done = subprocess.run(
-            [*STREAMER, *map(str, arguments)],
-            env=self.environment(env),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE_SECONDS,
-        )
+    def cli(self, *arguments, code=0, input=None, env=None, fresh=False):
+        """`fresh` asks for a new interpreter rather than a fork."""
+        done = forks.run("streamer", arguments, self.environment(env), PATIENCE_SECONDS, input, fresh)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done
@@ -67,13 +61,12 @@ class Deployment:
     def json(self, *arguments):
         return [json.loads(line) for line in self.cli(*arguments, "--json").stdout.splitlines()]
 
-    def spawn(self, *arguments, env=None):
+    def spawn(self, *arguments, env=None, fresh=False):
         """Start a command that ends with the test. What it prints goes to the file `process.log`."""
         log = self.folder / f"process-{len(self._processes)}.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [*STREAMER, *map(str, arguments)], env=self.environment(env), stdout=output, stderr=output
-            )
+        # A second worker or runner must agree with the first although its hash seed differs, as it does in real life.
+        is_second = any(process.args[len(STREAMER)] == arguments[0] for process in self._processes)
+        process = forks.start("streamer", arguments, self.environment(env), log, fresh=fresh or is_second)
         process.log = log
         self._processes.append(process)
         return process

@@ -1,0 +1,18 @@
+"""What the fork server imports, so that its forks need not. Nothing here may start a thread or a Kafka client."""
+
+import gc
+import importlib
+import pkgutil
+
+import streamer
+
+# multiprocessing runs the imports of pytest's script again in each fork. Streamer imports the others late.
+_OTHERS = ("pytest", "tests.support.forks", "confluent_kafka.admin", "rich.console", "rich.table", "croniter")
+_NOT_FOR_COMMANDS = ("streamer.__main__", "streamer.integrations.")
+
+for module in pkgutil.walk_packages(streamer.__path__, "streamer."):
+    if not module.name.startswith(_NOT_FOR_COMMANDS):
+        importlib.import_module(module.name)
+for name in _OTHERS:
+    importlib.import_module(name)
+gc.freeze()  # Or each fork would copy all this memory at its first full collection.

@@ -2,16 +2,17 @@ import compileall
 import os
 import socket
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
-from streamer.local.broker import LocalKafka
 from streamer.local.errors import KafkaUnavailable
 from streamer.local.jars import cached_jars
 from streamer.local.java import find_java
 from streamer.local.pins import pinned_jars
 from streamer.local.ports import LOOPBACK
 from tests.support import forks
+from tests.support.brokers import OneForAllProcesses, SharedKafka, describe, shared_kafka
 from tests.support.deployment import Deployment
 from tests.support.registry import fake_registry
 
@@ -32,10 +33,20 @@ def kafka_installed():
 
 
 @pytest.fixture(scope="session")
-def kafka(kafka_installed, tmp_path_factory):
-    """One real broker that all the tests of a process share."""
-    with LocalKafka(tmp_path_factory.mktemp("kafka")) as broker:
-        yield broker
+def kafka(kafka_installed, request):
+    """One real broker that all the tests share. A single process starts it only when a test asks for it."""
+    started = getattr(request.config, "workerinput", {}).get("kafka")
+    address, folder, node_id = started or describe(request.getfixturevalue("own_kafka"))
+    return SharedKafka(address, Path(folder), node_id)
+
+
+@pytest.fixture(scope="session")
+def own_kafka(kafka_installed, tmp_path_factory):
+    """A broker that no other process uses, for tests that freeze it."""
+    broker = shared_kafka(tmp_path_factory.mktemp("kafka"))
+    broker.start()
+    yield broker
+    broker.kill()
 
 
 @pytest.fixture
@@ -58,6 +69,7 @@ def deployment(kafka, tmp_path, request):
     url = request.getfixturevalue("registry").url if "registry" in request.fixturenames else None
     with closing(Deployment(kafka.bootstrap_servers, tmp_path, schema_registry=url)) as deployment:
         yield deployment
+    deployment.delete_topics()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -79,9 +91,12 @@ def index_folder(tmp_path_factory):
 
 
 def pytest_configure(config):
-    """Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile Streamer again."""
-    if not hasattr(config, "workerinput"):
-        compileall.compile_dir(config.rootpath / "streamer", quiet=2)
+    if hasattr(config, "workerinput"):
+        return
+    # Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile Streamer again.
+    compileall.compile_dir(config.rootpath / "streamer", quiet=2)
+    if config.pluginmanager.has_plugin("xdist"):
+        config.pluginmanager.register(OneForAllProcesses())
 
 
 def pytest_addoption(parser):

@@ -14,6 +14,12 @@ SECONDS = 60
 
 
 @pytest.fixture
+def kafka(own_kafka):
+    """Some of these tests freeze it."""
+    return own_kafka
+
+
+@pytest.fixture
 def topic(deployment):
     deployment.create_topics()
     return deployment.names.signals

@@ -146,6 +146,13 @@ class Deployment:
         for reader, _ in self._followed.values():
             reader.close()
 
+    def delete_topics(self):
+        """Many commands list all the topics, so a shared broker that kept them would grow ever slower."""
+        admin = self.connection.admin()
+        if own := [name for name in admin.list_topics(timeout=PATIENCE_SECONDS).topics if name.startswith(self.prefix)]:
+            for outcome in admin.delete_topics(own, operation_timeout=0).values():
+                outcome.exception()  # A test may have just deleted one itself.
+
     def _records(self, topic, format, count):
         wait_for(lambda: len(self.messages(topic)) >= count, f"{count} messages on {topic}")
         return [self.connection.wire.read_output(format, message.value()) for message in self.messages(topic)]

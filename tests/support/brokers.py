@@ -1,0 +1,54 @@
+"""The broker that the tests share, whichever process runs them."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from streamer.local.broker import LocalKafka
+from streamer.local.errors import KafkaUnavailable
+
+# The tests make thousands of partitions, which hold a few records each and are soon deleted.
+SETTINGS = {"log.segment.delete.delay.ms": "1000"}
+
+
+class SharedKafka(NamedTuple):
+    """It has no process id, because a test that froze or killed it would harm the others."""
+
+    bootstrap_servers: str
+    data_dir: Path
+    node_id: int
+
+
+def shared_kafka(folder):
+    return LocalKafka(folder, settings=SETTINGS)
+
+
+def describe(broker):
+    return broker.bootstrap_servers, str(broker.data_dir), broker.node_id
+
+
+class OneForAllProcesses:
+    """A plugin for xdist's controller. The broker starts while the other processes collect their tests."""
+
+    def __init__(self):
+        self._broker = None
+
+    def pytest_xdist_setupnodes(self, config):
+        with suppress(KafkaUnavailable):  # The tests that need it say why.
+            broker = shared_kafka(config._tmp_path_factory.mktemp("kafka"))
+            broker.launch()
+            self._broker = broker
+
+    def pytest_configure_node(self, node):
+        node.workerinput["kafka"] = self._broker and describe(self._broker)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_xdist_node_collection_finished(self):
+        if self._broker:
+            self._broker.wait_until_ready()
+
+    def pytest_unconfigure(self):
+        if self._broker:
+            self._broker.kill()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Container
 
+from streamer import limits
 from streamer.definitions.offsets import Span
 from streamer.engine.lateness import deadline_due, sla_due_for
 from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Partition
@@ -42,6 +43,12 @@ def has_sound_news(partition: Partition) -> bool:
 def missing(trigger: TriggerState, partition: Partition) -> list[str]:
     operands = met(trigger, partition)
     return sorted(name for name in trigger.inputs if name not in operands)
+
+
+def no_room(trigger: TriggerState, key: str) -> str | None:
+    if len(trigger.waiting) < limits.WAITING_PARTITIONS or key in trigger.waiting:
+        return None
+    return f"{limits.WAITING_PARTITIONS:,} partitions are waiting already; `clear` or `expire_after` makes room"
 
 
 def is_closed(trigger: TriggerState, partition: Partition) -> bool:

@@ -16,14 +16,13 @@ from streamer.definitions.building import build_plan
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.mappers.targets import Target
 from streamer.definitions.plan import Operand, Plan
-from streamer.engine.inputs.events import no_room
 from streamer.engine.mapping import key_in_extra, targets_for
 from streamer.engine.partition.adapting import arrive_late, forget_operands, renumber, replace_arrivals
 from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
 from streamer.engine.partition.waking import wake
 from streamer.engine.partition_records import arrival_from, encode_arrival
-from streamer.engine.readiness import is_closed
+from streamer.engine.readiness import is_closed, no_room
 from streamer.engine.seen_ids import digest_of
 from streamer.engine.state import Arrival, Partition
 from streamer.engine.trigger import TriggerState

@@ -22,7 +22,7 @@ from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, ta
 from streamer.engine.partition.memory import recount, set_version
 from streamer.engine.partition.transitions import arrive, drop_arrivals, settle, take, touch
 from streamer.engine.partition.waking import wake
-from streamer.engine.readiness import is_closed
+from streamer.engine.readiness import is_closed, no_room
 from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.retracted_keys import note_retracted, retracted_at
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
@@ -35,12 +35,6 @@ from streamer.wording import counted, shortened
 
 parsed = lru_cache(maxsize=1)(json.loads)  # One event goes to many triggers in a row.
 _shared = lru_cache(maxsize=4_096)(str)  # Many assets publish the same key.
-
-
-def no_room(trigger: TriggerState, key: str) -> str | None:
-    if len(trigger.waiting) < limits.WAITING_PARTITIONS or key in trigger.waiting:
-        return None
-    return f"{limits.WAITING_PARTITIONS:,} partitions are waiting already; `clear` or `expire_after` makes room"
 
 
 def _number(*parts: object) -> int:

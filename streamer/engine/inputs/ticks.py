@@ -10,12 +10,12 @@ from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.definitions.schedules.base import Schedule, Tick
 from streamer.definitions.timelines import timeline_of_ticks
 from streamer.engine.gates.debounce import quiet_at
-from streamer.engine.inputs.events import EventInput, no_room
+from streamer.engine.inputs.events import EventInput
 from streamer.engine.inputs.members import MemberInput
 from streamer.engine.mapping import WHOLE, targets_for
 from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take
 from streamer.engine.partition.waking import wake
-from streamer.engine.readiness import is_closed, missing
+from streamer.engine.readiness import is_closed, missing, no_room
 from streamer.engine.state import UNPARTITIONED, Arrival, Partition
 from streamer.engine.trigger import Draft, TriggerState
 

@@ -17,6 +17,7 @@ RUN_EVENTS = 1_000
 RUN_BYTES = 900 * KIB
 REMEMBERED_IDS = 10_000  # in one partition
 IDS_A_RECORD = 256
+FOLD_BYTES = 64 * KIB * KIB  # of the ledger in the router at once, for history
 SETTLED_KEYS = 1_000_000  # of one trigger, that are no times
 RANGE_KEYS = 1_000_000
 REMEMBERED_COMMANDS = 100

@@ -88,6 +88,19 @@ def is_within(key: str | None, outer: str | None) -> bool:
     return bool(period and (time := read_time_key(key)) and period.contains(time))
 
 
+def finer_keys(key: str | None) -> Iterator[str]:
+    """The months, days and hours inside a time key, as the mappers write them by default."""
+    outer = read_time_key(key) if key else None
+    for grain in (grains.MONTH, grains.DAY, grains.HOUR) if outer and outer.grain else ():
+        assert outer is not None
+        inner = outer._replace(wall=grain.floor(outer.wall), grain=grain, format=grain.default_format)
+        if grain is not outer.grain and outer.contains(inner):
+            with suppress(OverflowError):
+                while outer.contains(inner):
+                    yield inner.at(inner.wall)
+                    inner = inner._replace(wall=inner.end)
+
+
 def key_range(first: str, last: str) -> Iterator[str]:
     """Both ends are in it. It raises InputError before it gives any key."""
     start, end = _end_of_range(first), _end_of_range(last)

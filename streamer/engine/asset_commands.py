@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -13,6 +14,7 @@ from streamer.engine.catalogue import Catalogue
 from streamer.engine.ledger.entries import Entries, Entry, ReadEntries
 from streamer.engine.lineage import Lineage
 from streamer.engine.mapping import keys_a_step, targets_for
+from streamer.engine.state import UNPARTITIONED
 from streamer.errors import InputError, NotFound
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.formats import RUN
@@ -48,9 +50,11 @@ def selected_keys(keys: Sequence[str], first: str | None, last: str | None) -> I
 
 def marking_commands(action: str, asset: str, keys: Iterable[str]) -> Iterator[Arguments]:
     """`action` is mark or skip."""
-    remaining = iter(keys)
+    remaining, shared = iter(keys), {"action": action, "trigger": NO_TRIGGER, "asset": asset}
     while some := list(islice(remaining, limits.BACKFILL_KEYS)):
-        yield {"action": action, "trigger": NO_TRIGGER, "asset": asset, "partition_keys": list(filter(None, some))}
+        if len(some) == limits.BACKFILL_KEYS:
+            shared.setdefault("target", uuid.uuid4().hex)  # Readers tell by it that the commands are one request.
+        yield {**shared, "partition_keys": list(filter(None, some))}
 
 
 def skippable(keys: Iterable[str], entries: Entries) -> list[str]:
@@ -111,6 +115,7 @@ def retraction_commands(
 ) -> list[Arguments]:
     """For each reader of each asset. `retracted` is what `retracted_keys` gave for this key."""
     lineage, commands = Lineage(catalogue), []
+    taken = {asset: set(keys) for asset, keys in retracted.items()}
     for position, (asset, known) in enumerate(retracted.items()):
         readers: dict[str, list[str]] = {}
         for trigger, operand in lineage.readers_of(asset):
@@ -120,6 +125,7 @@ def retraction_commands(
                 (keys_a_step(lineage.plan(trigger).operands[each]) for each in operands), default=limits.BACKFILL_KEYS
             )
             runs = list(unfinished(trigger, None)) if operands else []
+            runs = [_less(run, {each: keys for each, keys in taken.items() if each != asset}) for run in runs]
             for asked, some in _pieces(known, size, key, is_named=position == 0):
                 partitions = _partitions(lineage, trigger, operands, [asked, *some]) if operands else set()
                 commands.append(
@@ -135,6 +141,12 @@ def retraction_commands(
                     }
                 )
     return commands
+
+
+def _less(run: RunRecord, taken: Mapping[str, set[str]]) -> RunRecord:
+    """Leave out the events that another command takes back, or cancelling the run would make them news again."""
+    events = [each for each in run["events"] if (each["partition_key"] or "") not in taken.get(each["asset"], ())]
+    return run | {"events": events, "event_count": run["event_count"] - len(run["events"]) + len(events)}
 
 
 def _pieces(known: Sequence[str], size: int, key: str | None, is_named: bool) -> Iterator[tuple[str | None, list[str]]]:
@@ -159,7 +171,7 @@ def _concerned(runs: Iterable[RunRecord], keys: Sequence[str | None], partitions
         listed = {event["partition_key"] for event in run["events"]}
         if not exact.isdisjoint(listed) or any(is_within(key, keys[0]) for key in listed):
             listing.append(run)
-        elif not partitions.isdisjoint(keys_of(run)):
+        elif UNPARTITIONED in partitions or not partitions.isdisjoint(keys_of(run)):
             others.append(run)
     encoded, room = [], _RUNS_BYTES
     for each in map(RUN.encode, listing + others):

@@ -55,13 +55,13 @@ def operand_changes(old: Plan | None, new: Plan, renames: Mapping[str, str]) -> 
                 changes.doubted.add(name)
     for name in list(changes.recalled):
         operand = new.operands[name]
-        takes_none = (
-            name == SCHEDULE or operand.key_from or not (new.partitioned or operand.latest or new.on_repeat == "refire")
-        )
-        if takes_none or operand.count:
+        has_no_facts = name == SCHEDULE or operand.key_from
+        is_rearmed = not (new.partitioned or operand.latest or new.on_repeat == "refire")
+        if has_no_facts or is_rearmed or operand.count:
             changes.recalled.remove(name)
-        if operand.count and not (takes_none or operand.use_after_failure):
-            changes.doubted.add(name)
+            # News that is mapped again may be in doubt, even where no history is taken.
+            if not (has_no_facts or operand.use_after_failure) and (not is_rearmed or name in changes.remapped):
+                changes.doubted.add(name)
     return changes
 
 

@@ -8,7 +8,7 @@ from collections.abc import Container
 from streamer import limits
 from streamer.definitions.offsets import Span
 from streamer.engine.lateness import deadline_due, sla_due_for
-from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Partition
+from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Arrival, Partition
 from streamer.engine.timers import Due, Phase
 from streamer.engine.trigger import Held, TriggerState
 from streamer.messages.control import FAILURES
@@ -31,13 +31,13 @@ def met(trigger: TriggerState, partition: Partition) -> Container[str]:
     return operands
 
 
+def is_sound(arrival: Arrival, doubted: Container[int]) -> bool:
+    return any(member not in doubted for member in arrival.members or NO_MEMBERS)
+
+
 def has_sound_news(partition: Partition) -> bool:
     """News that is itself in doubt starts no run, even if the rest of the condition would do."""
-    return any(
-        not doubted or any(member not in doubted for each in arrivals for member in each.members or NO_MEMBERS)
-        for operand, arrivals in partition.waiting.items()
-        for doubted in [partition.doubts_of(operand)]
-    )
+    return any(is_sound(each, partition.doubts_of(name)) for name, some in partition.waiting.items() for each in some)
 
 
 def missing(trigger: TriggerState, partition: Partition) -> list[str]:

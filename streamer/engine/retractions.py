@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from streamer.definitions.time_keys import is_within
+from streamer.definitions.time_keys import finer_keys, is_within
 from streamer.engine.giving_back import give_back, operands_of
 from streamer.engine.history import unfinished_runs
 from streamer.engine.partition.knowledge import unskip
@@ -14,7 +14,7 @@ from streamer.engine.partition.waking import history_of
 from streamer.engine.reports import cancel_run
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.formats import RUN
-from streamer.messages.records import Instruction, RoutedEvent
+from streamer.messages.records import Instruction, RoutedEvent, RunRecord
 from streamer.wording import counted
 
 
@@ -23,16 +23,22 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     asset, asked = command["asset"] or "", command["partition_key"]
     operands = [name for name in command["operands"] if name in trigger.sources]
     keys = dict.fromkeys([asked], False) | dict.fromkeys(command["partition_keys"], True)
+    finer = [key for key in finer_keys(asked) if key not in keys]
     dropped: Counter[str] = Counter()
     used: set[int] = set()
+    unkeyed = set() if trigger.plan.partitioned or not command["total"] else {*operands}
     spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
-        for key, is_known in keys.items():
+        # The ledger lacks keys that are not remembered, and those that Kafka no longer held at an upgrade.
+        unlisted = [key for key in finer if trigger.inputs[name].holds_key(trigger, key)]
+        for key, is_known in (keys | dict.fromkeys(unlisted, False)).items():
             for touched, taken in trigger.inputs[name].retract(trigger, own_asset, key, is_known).items():
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
+                if trigger.plan.operands[name].latest:
+                    unkeyed.add(name)
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
@@ -44,7 +50,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 history_of(trigger, touched)[1].retracted = True
             unskip(trigger, partition)
             settle(trigger, partition)
-    cancelled = _cancel_runs(trigger, command, operands, used, what)
+    cancelled = _cancel_runs(trigger, command, operands, used, unkeyed, what)
     effect = f"{counted(len(dropped), 'partition')}, dropping {counted(dropped.total(), 'event')}"
     effect += f" and cancelling {counted(cancelled, 'run')}" if cancelled else ""
     is_done = bool(dropped or cancelled or command["total"])
@@ -52,8 +58,21 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     trigger.acknowledge(command["id"], message, done=is_done)
 
 
-def _cancel_runs(trigger: TriggerState, command: Instruction, operands: Sequence[str], used: set[int], why: str) -> int:
-    """A shard does not keep what its runs have consumed, so the command brings the runs that may be concerned."""
+def _relies_on(trigger: TriggerState, run: RunRecord, operands: set[str]) -> bool:
+    """Whether it needed one of these operands and lists no event for it, so that history met it."""
+    listed = {name for event in run["events"] for name in operands_of(trigger, event)}
+    unlisted = operands - listed
+    is_whole = run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
+    return bool(is_whole and unlisted) and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
+
+
+def _cancel_runs(
+    trigger: TriggerState, command: Instruction, operands: Sequence[str], used: set[int], unkeyed: set[str], why: str
+) -> int:
+    """A shard does not keep what its runs have consumed, so the command brings the runs that may be concerned.
+
+    No partition's key tells which runs used the `unkeyed` operands.
+    """
 
     def is_meant(event: RoutedEvent) -> bool:
         sources = {trigger.sources[name] for name in operands_of(trigger, event) if name in operands}
@@ -63,6 +82,7 @@ def _cancel_runs(trigger: TriggerState, command: Instruction, operands: Sequence
 
     runs = {trigger.number_of(run["run_id"]): run for run in map(RUN.decode, command["runs"])}
     listing = {number for number, run in runs.items() if any(map(is_meant, run["events"]))}
+    listing |= {number for number, run in runs.items() if _relies_on(trigger, run, unkeyed)}
     numbers = sorted(number for number in used | listing if number in trigger.runs.unfinished and number is not None)
     partitions = {number: trigger.runs.unfinished[number] for number in numbers}
     # Latest first, so that each one that never started gives its partition back the status from before it.

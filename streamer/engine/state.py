@@ -102,10 +102,10 @@ class PastRuns:
     message: str = ""
     unfinished: bytes = b""
     succeeded: bool = False
-    """Any run has."""
+    """Whether any of its runs has succeeded."""
     late: bool = False
     retracted: bool = False
-    """Since its latest run."""
+    """Whether something that it used was taken back since its latest run."""
     reported_at: int = 0
     earlier: EarlierRun | None = None
     """While the latest is pending, the last run that was heard of. It is the latest again if that one never starts."""

@@ -120,6 +120,9 @@ class Input(Listener, Protocol):
         partitions in which it changed anything, which are those returned.
         """
 
+    def holds_key(self, trigger: TriggerState, key: str) -> bool:
+        """Whether there is a partition that this key names, or names a member of."""
+
     def is_retracted(self, trigger: TriggerState, partition: Partition | None, event: RoutedEvent) -> bool:
         """Whether an event that a run lists has been taken back since, as the partition or else the trigger knows."""
 

@@ -178,9 +178,15 @@ def test_under_match_one_file_is_retracted_or_all(terminal, place):
         place.publish(f"s3://lake/{name}", partition_key=APRIL[0])
     ids = [run.run_id for run in place.runs_of("loading")]
 
-    for asset, used in (("s3://lake/two", ids[1:]), ("files", ids)):
+    def retract(asset):
         done, *listed = terminal.json("assets", "retract", asset, "--partition", APRIL[0])
-        assert (done["status"], [run["run_id"] for run in listed]) == ("done", used)
+        return done["status"], [run["run_id"] for run in listed]
+
+    assert retract("s3://lake/two") == ("done", ids[1:])
+    # The partition's unfinished runs were cancelled, and one file still stands.
+    (again,) = place.runs_of("loading")[2:]
+    assert [event.asset for event in again.events] == ["s3://lake/one"]
+    assert retract("files") == ("done", [*ids, again.run_id])
 
 
 def test_a_request_that_is_sent_twice_is_carried_out_once(place):

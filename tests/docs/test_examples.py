@@ -1,7 +1,8 @@
 """Runs the examples in the manual.
 
 - A `yaml` block is a complete definitions file, and must load.
-- A `python` block is a complete definitions file, and its triggers must load.
+- A `python` block is a complete definitions file, and its triggers must load. One that steers a deployment is run
+  on Kafka by the tests of its page.
 - A `yaml` block, then a `jsonl` block, then a `text` block are definitions, a script and what `simulate` gives for
   them. Prose may stand between the three. The script's fence may set the clock: ```jsonl start=TIME until=TIME
 
@@ -58,7 +59,11 @@ def blocks_of(page):
 
 
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
-DEFINITIONS = [pytest.param(block, id=block.place) for block in BLOCKS if block.language in ("yaml", "python")]
+DEFINITIONS = [
+    pytest.param(block, id=block.place)
+    for block in BLOCKS
+    if block.language in ("yaml", "python") and "import Steering" not in block.text
+]
 STORIES = [
     pytest.param(BLOCKS[position - 1 : position + 2], id=block.place)
     for position, block in enumerate(BLOCKS)

@@ -215,3 +215,73 @@ def test_retracting_what_a_failed_run_did_not_use_does_not_refuse_its_rerun():
     script += [event("02:00", "b", D2), at("03:00", retract="b", partition_key=D2), at("04:00", rerun="t")]
 
     assert brief(told({**READER, "inputs": {"b": {"latest": True}}}, *script))[-1] == f"04:00 rerun {D1}"
+
+
+def test_news_that_a_cancelled_run_gives_back_ends_no_doubt():
+    script = [*SPOILT[:2], event("01:20", "c", D1), *SPOILT[2:], at("03:00", retract="c", partition_key=D1)]
+    script += [event("04:00", "c", D1), at("05:00", mark="b", partition_key=D1)]
+
+    messages = told({"build": BUILD, "t": READER}, *script)
+
+    assert brief(messages, "t") == [f"01:20 assets {D1}", f"03:00 retracted {D1}", f"05:00 assets {D1}"]
+
+
+def test_a_doubt_follows_its_news_when_a_trigger_loses_its_partitions():
+    script = [apply("03:00", build=BUILD, t={"when": "b & c"}), event("04:00", "c"), at("05:00", rerun="build")]
+
+    messages = told({"build": BUILD, "t": READER}, *SPOILT, *script, at("06:00", finish="build"))
+
+    assert brief(messages, "t") == ["06:00 assets"]
+
+
+@pytest.mark.parametrize("more", [{}, {"max_events": 1}])
+def test_a_run_that_does_without_doubted_news_leaves_it_for_the_repair(more):
+    script = [at("00:30", pause="t"), *SPOILT, event("03:00", "c", D1), at("03:30", resume="t")]
+    reader = {"when": "b | c", **more} if more else {**DAILY, "when": "b | c"}
+
+    messages = told({"build": BUILD, "t": reader}, *script, at("05:00", mark="b", partition_key=D1))
+
+    runs = [each for each in messages if each["trigger"] == "t"]
+    assert [(run["fired_at"][11:16], [each["asset"] for each in run["events"]]) for run in runs] == [
+        ("03:30", ["c"]),
+        ("05:00", ["b"]),
+    ]
+
+
+def test_a_day_takes_back_hours_that_the_ledger_does_not_have():
+    hours = [f"{D1}T{hour:02}" for hour in range(3)]
+    script = [*(event("01:00", "a", hour) for hour in hours), event("01:00", "b", hours[1])]
+    script += [at("01:30", finish="t"), at("02:00", retract="a", partition_key=D1)]
+    script += [event("03:00", "b", hour, "again") for hour in hours]
+
+    trigger, assets = {"when": "a & b", "partition_by": "start_of_hour"}, {"a": {"remember": False}, "b": None}
+    messages = told(trigger, *script, assets=assets)
+
+    assert brief(messages) == [f"01:00 assets {hours[1]}", *(f"02:00 retracted {hour}" for hour in hours)]
+
+
+def test_retracting_downstream_starts_no_run_on_what_it_takes_back():
+    script = [at("00:30", pause="t"), *SPOILT[:2], at("01:20", resume="t")]
+    script += [at("03:00", retract="a", partition_key=D1, downstream=True)]
+
+    messages = told({"build": BUILD, "t": {**DAILY, "when": "a | b"}}, *script)
+
+    assert [each for each in brief(messages, "t") if "assets" in each] == [f"01:20 assets {D1}"]
+
+
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        {"when": "a & b"},
+        {"when": "a & b", "on_repeat": "refire"},
+        {**DAILY, "when": "a & b", "inputs": {"a": {"latest": True}}},
+    ],
+    ids=["rearm", "refire", "latest"],
+)
+def test_retracting_a_mark_cancels_the_run_that_it_let_go(trigger):
+    script = [at("01:00", mark="a", partition_key=D1), event("02:00", "b", D1, "b")]
+    script += [at("03:00", retract="a", partition_key=D1), event("04:00", "a", D1, "a")]
+
+    runs = [each for each in told(trigger, *script) if each["type"] == "run"]
+
+    assert [ids(run) for run in runs] == [["b"], ["b", "a"]]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from streamer import DefinitionError, InputError
+from streamer import DefinitionError, InputError, limits
+from streamer.engine.ledger.ranges import RangeFold
 from tests.support.stories import at, brief, event, ids, told
 
 DAILY = {"when": "a", "partition_by": "start_of_day"}
@@ -200,3 +201,33 @@ def test_missing_fills_the_gaps_of_a_schedule():
 def test_a_range_that_makes_no_sense_is_refused(first, last, words):
     with pytest.raises(InputError, match=words):
         told(DAILY, at("01:00", mark="a", from_partition=first, to_partition=last))
+
+
+@pytest.mark.parametrize("last", ["2024-01-01T01", "2024-03-01T00"], ids=["one command", "two commands"])
+def test_a_range_of_marks_counts_for_one_round(last):
+    def mark(time, asset):
+        return at(time, mark=asset, from_partition="2024-01-01T00", to_partition=last)
+
+    script = [mark("01:00", "a"), mark("01:00", "b"), event("02:00", "a"), mark("03:00", "b"), event("04:00", "a")]
+
+    assert brief(told({"when": "a & b"}, *script)) == ["03:00 assets"]
+
+
+def test_history_that_does_not_fit_in_the_router_comes_range_by_range(monkeypatch):
+    monkeypatch.setattr(limits, "FOLD_BYTES", 5_000)
+    held, take = [], RangeFold.take
+
+    def measuring(fold, records):
+        take(fold, records)
+        held.append(sum(map(len, fold.entries.values())))
+
+    monkeypatch.setattr(RangeFold, "take", measuring)
+    keys = [f"order-{number * 37 % 100}" for number in range(100)]
+    script = [event("01:00", asset, key) for key in [None, *keys] for asset in "ab"]
+    trigger = {"when": "a & b & c", "partition_by": "identity"}
+    script += [at("02:00", apply={"assets": ["a", "b", "c"], "triggers": {"t": trigger}})]
+
+    messages = told({"when": "d"}, *script, *(event("03:00", "c", key) for key in keys))
+
+    assert brief(messages) == [f"03:00 assets {key}" for key in keys]
+    assert 0 < max(held) < 16

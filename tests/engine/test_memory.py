@@ -33,15 +33,19 @@ def test_a_settled_rollup_is_corrected_years_later_by_one_hour():
     assert list(driver.shard.triggers["t"].settled) == ["2026-04-20"]
 
 
-def test_many_settled_days_share_a_few_records_and_each_is_found_again():
+# A run that nobody has reported on also keeps its number.
+@pytest.mark.parametrize(("is_reported", "bytes_each"), [(True, 20), (False, 30)])
+def test_many_settled_days_share_a_few_records_and_each_is_found_again(is_reported, bytes_each):
     keys = [f"{datetime(2024, 1, 1) + timedelta(hours=7 * step):%Y-%m-%dT%H}" for step in range(1_000)]
     script = [event("01:00", asset, key) for key in reversed(keys) for asset in "ab"]
+    script += [at("02:00", finish="t")] * len(keys) * is_reported
 
     driver, _ = played({**JOIN, "partition_by": "start_of_hour"}, script, LATER)
 
     trigger = driver.shard.triggers["t"]
     assert not trigger.idle and not trigger.runs.pending
-    assert sum(len(value) for key, value in driver.stored.items() if key.startswith("settled/")) < 20 * len(keys)
+    size = sum(len(value) for key, value in driver.stored.items() if key.startswith("settled/"))
+    assert size < bytes_each * len(keys)
     assert not [key for key in driver.stored if key.startswith("readiness/")]
     assert {(each.revision, each.consumed) for each in (wake(trigger, key) for key in keys)} == {(1, ("a", "b"))}
     assert not trigger.settled

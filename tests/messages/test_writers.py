@@ -26,12 +26,18 @@ def array(items):
         [array({"type": "null"})],
         [array(EMPTY)],
         [EMPTY, ["null", array("Empty")]],
-        [{"type": "map", "values": array({"type": "fixed", "name": "None", "size": 0})}],
+        [{"type": "map", "values": array(EMPTY)}],
     ],
 )
 def test_an_array_that_no_message_size_bounds_is_refused(types):
     with pytest.raises(InputError, match="take no bytes"):
         check_writer(event_with(*types))
+
+
+def test_an_array_of_fixed_values_with_no_size_is_refused():
+    # Newer releases of fastavro refuse to parse it, so it is given as older ones leave it.
+    with pytest.raises(InputError, match="take no bytes"):
+        check_writer({"type": "map", "values": array({"type": "fixed", "name": "None", "size": 0})})
 
 
 def test_a_record_that_contains_itself_is_refused():

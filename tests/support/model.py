@@ -149,6 +149,7 @@ class Partition:
     """The assets and keys behind what is known."""
     doubts: defaultdict = field(default_factory=lambda: defaultdict(set))
     runs: list = field(default_factory=list)
+    requests: set = field(default_factory=set)
     closed: bool = False
     skipped: bool = False
 
@@ -212,12 +213,18 @@ class Trigger:
                 partition.doubts[slot].clear()
                 if slot in partition.known and partition.known[slot].kind == "skip":
                     del partition.known[slot]
-        else:
+        elif not self._is_repeat(partition, fact, slot):
             partition.keys.add((fact.asset, fact.key))
+            partition.requests.add((fact.id, slot))
             if fact.kind != "skip" or slot not in [*partition.known, *(slot for _, slot in partition.news)]:
                 partition.known[slot] = fact
             if fact.kind == "mark":
                 partition.doubts[slot].clear()
+
+    def _is_repeat(self, partition, fact, slot):
+        """A range of marks counts for one round."""
+        is_plain = self.mappings[fact.asset].kind != "rollup" and self.mappings[fact.asset].offsets == (0,)
+        return self.on_repeat == "rearm" and is_plain and fact.id and (fact.id, slot) in partition.requests
 
     def _after_run(self, partition, run):
         if run.kind == "skipped":
@@ -235,10 +242,13 @@ class Trigger:
         else:
             partition.runs.append(run)
             if run.kind != "rerun":
+                left = [each for each in partition.news if run.kind == "run" and partition.doubts[each[1]]]
+                partition.news = [each for each in partition.news if each not in left]
                 partition.known |= {slot: event for event, slot in partition.news}
                 partition.used |= partition.known.keys()
                 partition.keys |= {(event.asset, event.key) for event, _ in partition.news}
-                partition.news, partition.closed = [], self.on_repeat == "ignore"
+                partition.closed = self.on_repeat == "ignore"
+                partition.news = [] if partition.closed else left
                 if self.on_repeat == "rearm":
                     partition.known, partition.keys = {}, set()
 
@@ -249,6 +259,8 @@ class Trigger:
         """A run uses what it lists, and all that its partition knows."""
         if keys & {(event.asset, event.key) for event in run.events}:
             return True
+        if run.kind == "run" and any(self._needs_history(run, asset, key) for asset, key in keys):
+            return True
         partition = self.partitions()[run.partition]
         return run.partition is not None and any(
             place == run.partition and (asset, slot) in partition.used | partition.known.keys()
@@ -256,6 +268,14 @@ class Trigger:
             if asset in self.mappings
             for place, slot in self.mappings[asset].places(key).items()
         )
+
+    def _needs_history(self, run, asset, key):
+        """Where no key tells, it is enough that the run needed the asset and lists no event of it."""
+        if asset not in self.mappings or any(event.asset == asset for event in run.events):
+            return False
+        newest = self.newest(asset)[0] if self.mappings[asset].kind == "latest" else None
+        is_needed = all(asset in branch.split(" & ") for branch in self.definition["when"].split(" | "))
+        return is_needed and ("partition_by" not in self.definition or (newest is not None and newest.key == key))
 
     def newest(self, asset):
         """What meets a `latest` input, and whether it is in doubt."""
@@ -388,7 +408,8 @@ class Model:
 
     def _fire(self, trigger, key, partition):
         newest = [trigger.newest(asset)[0] for asset, mapping in trigger.mappings.items() if mapping.kind == "latest"]
-        events = [event for event, _ in partition.news] + [fact for fact in newest if fact and fact.kind == "event"]
+        events = [event for event, slot in partition.news if not partition.doubts[slot]]
+        events += [fact for fact in newest if fact and fact.kind == "event"]
         run = Run(next(self._numbers), "run", key, tuple(sorted(events, key=lambda event: event.number)))
         run.used = frozenset((event.asset, event.key) for event in events)
         run.used |= partition.keys if key else set()
@@ -413,11 +434,12 @@ class Model:
         keys = [step.get("from_partition", step.get("partition_key"))]
         while keys[-1] != step.get("to_partition", keys[-1]):
             keys.append(shifted(keys[-1], 1))
+        request = f"request-{next(self._numbers)}"
         for key in keys:
             if kind == "skip" and self.ledger(asset)[key].standing == "present":
                 self.reached["a skip of a present key"] += 1
             else:
-                self._say(kind, asset, key)
+                self._say(kind, asset, key, id=request)
 
     def _skip(self, asset, step):
         self._mark(asset, step, "skip")
@@ -548,7 +570,10 @@ class Model:
             before = settings.get(asset, {})
             if trigger.setting(asset, "use_after_failure"):
                 trigger.story = [item for item in trigger.story if item.kind != "doubt" or item.asset != asset]
-            if asset not in kept or before.get("where") != trigger.setting(asset, "where"):
+            is_rearmed = trigger.mappings[asset].kind == "whole" and trigger.on_repeat != "refire"
+            if is_rearmed and asset in old.keys() - kept:
+                self._recall(trigger, asset, only_doubts=True)
+            elif asset not in kept or before.get("where") != trigger.setting(asset, "where"):
                 self._recall(trigger, asset)
             elif before.get("use_after_failure") and not trigger.setting(asset, "use_after_failure"):
                 self._recall(trigger, asset, only_doubts=True)

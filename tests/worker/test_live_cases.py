@@ -25,7 +25,8 @@ def unremembered(definitions):
     """The cases share a deployment and their assets' names, so one's events would be the next one's history."""
     assets = definitions["assets"]
     settings = assets if isinstance(assets, dict) else dict.fromkeys(assets)
-    return definitions | {"assets": {name: {**(each or {}), "remember": False} for name, each in settings.items()}}
+    spelt_out = {name: {"uri": each} if isinstance(each, str) else each or {} for name, each in settings.items()}
+    return definitions | {"assets": {name: each | {"remember": False} for name, each in spelt_out.items()}}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

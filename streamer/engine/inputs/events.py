@@ -18,11 +18,11 @@ from streamer.definitions.where import MISSING, find_field
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.mapping import WHOLE, key_in_extra, targets_for
-from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, take_back, unskip
+from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, note_once, take_back, unskip
 from streamer.engine.partition.memory import recount, set_version
 from streamer.engine.partition.transitions import arrive, drop_arrivals, settle, take, touch
 from streamer.engine.partition.waking import wake
-from streamer.engine.readiness import is_closed, no_room
+from streamer.engine.readiness import is_closed, is_sound, no_room
 from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.retracted_keys import note_retracted, retracted_at
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
@@ -138,10 +138,14 @@ class EventInput:
                 add_doubt(trigger, self.name, target, doubt_from(fact))
             elif kind == "lift":
                 lift_doubt(trigger, self.name, target, doubt_from(fact)["id"])
-            else:
+            elif trigger.remembers or fact["recall"] or target.period or self._is_first(trigger, target, fact):
                 known = SKIPPED if kind == "skip" else PRESENT
                 known = Known(known.is_skipped, fact["at"]) if self.operand.expire_after else known
                 learn(trigger, self.name, target, known, ends_doubts=kind == "mark" and not fact["recall"])
+
+    def _is_first(self, trigger: TriggerState, target: Target, fact: Fact) -> bool:
+        """Under `rearm` a range counts once for a partition, or its second key would meet the round after."""
+        return not fact["id"] or note_once(trigger, target, self.digest(fact["id"], "", fact["kind"]))
 
     def _heeds(self, trigger: TriggerState, fact: Fact) -> bool:
         operand, kind = self.operand, fact["kind"]
@@ -166,7 +170,10 @@ class EventInput:
     def consume(self, trigger: TriggerState, partition: Partition, run: Draft) -> None:
         if self.name not in partition.waiting or run.leaves_events:
             return
-        if (last := run.last_sequence) is None:
+        if (doubted := partition.doubts_of(self.name)) and not partition.overdue:
+            # News that is in doubt stays for the run that follows the repair.
+            run.events += drop_arrivals(trigger, partition, self.name, lambda each: is_sound(each, doubted))
+        elif (last := run.last_sequence) is None:
             run.events += take(trigger, partition, self.name)
         elif count := len(list(takewhile(lambda each: each.sequence <= last, partition.waiting[self.name]))):
             run.events += take(trigger, partition, self.name, count)
@@ -192,6 +199,10 @@ class EventInput:
             if taken := take_back(trigger, partition, self.name, target, is_meant):
                 touched[target.key] = taken
         return touched
+
+    def holds_key(self, trigger: TriggerState, key: str) -> bool:
+        named = (target.key for target in self.targets_of(trigger, key) if _is_named_by(target, key))
+        return any(trigger.find(each) or each in trigger.settled for each in named)
 
     def _note_retraction(self, trigger: TriggerState, partition: Partition, own_asset: str, key: str | None) -> None:
         """Its ids cannot be told from the others that were seen, so from now on they are digested with this time."""

@@ -32,7 +32,7 @@ def _meets(latest: LatestEvent) -> bool:
 
 def _event_of(fact: Fact) -> MatchedEvent:
     body = {name: fact.get(name) for name in MatchedEvent.__annotations__}
-    return cast(MatchedEvent, body | {"arrived_at": fact["at"]})
+    return cast(MatchedEvent, body | {"arrived_at": fact["at"], "id": fact["id"] if fact["kind"] == "event" else ""})
 
 
 class LatestInput(EventInput):

@@ -85,22 +85,27 @@ class Fold:
         """Each asset comes with its former names."""
         self.entries: dict[str, Entries] = {asset: {} for asset in assets}
         self._order = 0
-        self._wanted: dict[bytes, list[tuple[str, Entries, int]]] = {}
+        self._wanted: dict[bytes, list[tuple[str, str, int]]] = {}
         for asset, former_names in assets.items():
             for name, until in {**former_names, asset: _FOR_EVER}.items():
                 for word in _WORDS:
-                    self._wanted.setdefault(f"{word}/{name}".encode(), []).append((word, self.entries[asset], until))
+                    self._wanted.setdefault(f"{word}/{name}".encode(), []).append((word, asset, until))
 
     def take(self, records: Iterable[LedgerRecord]) -> None:
         for key, value in records:
-            for word, entries, until in self._wanted.get(key.partition(b"\0")[0], ()):
-                self._take(word, entries, until, key.decode(), value)
+            for word, asset, until in self._wanted.get(key.partition(b"\0")[0], ()):
+                self._take(word, asset, until, key.decode(), value)
 
-    def _take(self, word: str, entries: Entries, until: int, whole_key: str, value: bytes | None) -> None:
-        _, key, suffix = whole_key.split("\0")
+    def _wants(self, asset: str, key: str, size: int) -> bool:
+        return True
+
+    def _take(self, word: str, asset: str, until: int, whole_key: str, value: bytes | None) -> None:
+        entries, (_, key, suffix) = self.entries[asset], whole_key.split("\0")
         if value is None:  # Only a doubt is ever deleted.
             if key in entries and (failures := entries[key].failures):
                 failures.pop(suffix, None)
+            return
+        if not self._wants(asset, key, len(value)):
             return
         self._order += 1
         record = keys.decode(whole_key, value)

@@ -7,7 +7,7 @@ from streamer.engine.dispatch import Dispatch
 from streamer.engine.ledger.recalls import Recalls
 from streamer.engine.ledger.writing import Ledger
 from streamer.messages import keys, signals
-from streamer.messages.control import NO_TRIGGER
+from streamer.messages.control import ASSET_ACTIONS, NO_TRIGGER
 from streamer.messages.records import CommandRecord
 from streamer.messages.stored import LedgerFact, RecallRequest
 from streamer.wording import counted
@@ -26,7 +26,7 @@ class Facts:
         self._dispatch = dispatch
 
     def mark(self, command: CommandRecord) -> None:
-        """Or skip."""
+        """Carry out a command that marks or skips keys."""
         action, listed = command["action"], command["partition_keys"] or [""]
         asset = self._asset_of(command)
         if self._ledger.is_repeat(command["id"]):
@@ -74,6 +74,7 @@ class Facts:
     def _tell(self, kind: str, name: str, key: str | None, command: CommandRecord) -> None:
         """Enter a fact in the ledger, and send it where an event for that key would go."""
         run_id, now = command["id"] if kind in ("doubt", "lift") else "", self._dispatch.clock
+        id = (command["target"] or command["id"]) if command["action"] in ASSET_ACTIONS else run_id
         for asset, own_asset in self._standing_for(name):
             self.count += 1
             if kind == "lift":
@@ -81,7 +82,7 @@ class Facts:
             else:
                 self._ledger.add_fact(_WORDS[kind], asset, key, _ledger_fact(command, own_asset, now), run_id)
             if outboxes := self._dispatch.interested.get(asset):
-                encoded = signals.encode_fact(signals.new_fact(kind, asset, own_asset, key, now, id=run_id))
+                encoded = signals.encode_fact(signals.new_fact(kind, asset, own_asset, key, now, id=id))
                 for outbox in outboxes:
                     outbox.add(encoded, now)
 

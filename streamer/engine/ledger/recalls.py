@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from streamer import limits, times
-from streamer.engine.ledger.entries import Entries, Entry, Fold, LedgerRecord
+from streamer.engine.ledger.entries import Entry, Fold, LedgerRecord
+from streamer.engine.ledger.ranges import RangeFold
 from streamer.engine.ledger.writing import Ledger
 from streamer.messages import keys
 from streamer.messages.records import Fact
@@ -21,6 +22,7 @@ from streamer.messages.stored import RecallRequest
 
 _PIECE_BYTES = 256 * limits.KIB
 _KEPT_UNUSED = 10 * times.SECOND
+_FOLDS = 2  # Triggers that are far apart in one large asset each go on while the next range is read.
 
 
 class Piece(NamedTuple):
@@ -31,19 +33,6 @@ class Piece(NamedTuple):
     """Where the next piece starts. None if this is the last."""
 
 
-class _Loaded:
-    def __init__(self, fold: Fold, now: int) -> None:
-        self.fold, self.used_at = fold, now
-        self._keys: dict[str, list[str]] = {}
-
-    def keys_of(self, asset: str, is_fresh: bool) -> list[str]:
-        """In order. A key that is new since a trigger first asked has reached it already, so it may be left out."""
-        entries = self.fold.entries[asset]
-        if asset not in self._keys or (is_fresh and len(self._keys[asset]) != len(entries)):
-            self._keys[asset] = sorted(entries)
-        return self._keys[asset]
-
-
 class Recalls:
     """Whoever can read the ledger calls `begin_reading`, gives that fold all that is written, and ends the reading."""
 
@@ -52,9 +41,10 @@ class Recalls:
         """By the trigger's id."""
         self._ledger = ledger
         self._changed: set[str] = set()
-        self._loaded: list[_Loaded] = []
+        self._loaded: dict[RangeFold, int] = {}
+        """Each with the time of its last use."""
         self._is_stale = False
-        self._reading: tuple[Fold, list[LedgerRecord]] | None = None
+        self._reading: tuple[RangeFold, list[LedgerRecord]] | None = None
         """The fold, and what has been written since it began."""
 
     def load(self, key: str, value: bytes) -> None:
@@ -67,16 +57,19 @@ class Recalls:
     @property
     def can_answer(self) -> bool:
         """Whether `pieces` would give any."""
-        return any(self._loaded_with(each["assets"][0]) for each in self.requests.values())
+        return any(self._loaded_for(each) for each in self.requests.values())
 
     def begin_reading(self) -> Fold | None:
         """None if nothing has to be read. All that the ledger has handed out must be written by now."""
         if self._reading or self._ledger.backlog:
             return None
-        waiting = [each for each in self.requests.values() if self._loaded_with(each["assets"][0]) is None]
+        waiting = [each for each in self.requests.values() if self._loaded_for(each) is None]
         if not waiting:
             return None
-        self._reading = self._ledger.fold({asset for each in waiting for asset in each["assets"]}), []
+        after: dict[str, str | None] = {asset: None for each in waiting for asset in each["assets"]}
+        for each in sorted(waiting, key=lambda each: each["after"] or "", reverse=True):
+            after[each["assets"][0]] = each["after"]
+        self._reading = RangeFold({asset: self._ledger.assets.get(asset, {}) for asset in after}, after), []
         return self._reading[0]
 
     def end_reading(self, now: int) -> None:
@@ -84,58 +77,60 @@ class Recalls:
         (fold, written), self._reading = self._reading, None
         if not self._is_stale:
             fold.take(written)
-            self._loaded.append(_Loaded(fold, now))
+            if len(self._loaded) >= _FOLDS:
+                del self._loaded[min(self._loaded, key=self._loaded.__getitem__)]
+            self._loaded[fold] = now
         self._is_stale = False
 
     def abandon_reading(self) -> None:
         self._reading, self._is_stale = None, False
 
     def follow(self, records: Mapping[str, bytes | None]) -> None:
-        """Of those that are being written."""
+        """Keep the folds up to date with the records that are being written."""
         if self._reading or self._loaded:
             written = [(key.encode(), value) for key, value in records.items()]
             for each in self._loaded:
-                each.fold.take(written)
+                each.take(written)
             if self._reading:
                 self._reading[1].extend(written)
 
     def pieces(self, now: int) -> Iterator[Piece]:
         """Call it right after `follow`. The caller may stop after any of them."""
-        self._loaded = [each for each in self._loaded if now - each.used_at < _KEPT_UNUSED or self.requests]
+        self._loaded = {fold: at for fold, at in self._loaded.items() if now - at < _KEPT_UNUSED or self.requests}
         for trigger, request in sorted(self.requests.items()):
-            asset = request["assets"][0]
-            if loaded := self._loaded_with(asset):
+            if fold := self._loaded_for(request):
                 del self.requests[trigger]
                 self._changed.add(trigger)
-                loaded.used_at = now
-                in_order = loaded.keys_of(asset, is_fresh=request["after"] is None)
-                yield _piece(trigger, request, in_order, loaded.fold.entries[asset])
+                self._loaded[fold] = now
+                yield _piece(trigger, request, fold)
 
     def drop_folds(self) -> None:
         """After assets were renamed, since a fold knows them by name. What is being read is dropped at its end."""
-        self._loaded, self._is_stale = [], self._reading is not None
+        self._loaded, self._is_stale = {}, self._reading is not None
 
     def take_changes(self) -> list[tuple[str, bytes | None]]:
         changed, self._changed = self._changed, set()
         return [keys.RECALL.entry(self.requests.get(trigger), trigger) for trigger in sorted(changed)]
 
-    def _loaded_with(self, asset: str) -> _Loaded | None:
-        return next((each for each in self._loaded if asset in each.fold.entries), None)
+    def _loaded_for(self, request: RecallRequest) -> RangeFold | None:
+        return next((each for each in self._loaded if each.reaches(request["assets"][0], request["after"])), None)
 
 
-def _piece(trigger: str, request: RecallRequest, in_order: list[str], entries: Entries) -> Piece:
+def _piece(trigger: str, request: RecallRequest, fold: RangeFold) -> Piece:
+    asset = request["assets"][0]
+    in_order, entries = fold.keys_of(asset, is_fresh=request["after"] is None), fold.entries[asset]
     first = 0 if request["after"] is None else bisect_right(in_order, request["after"])
     facts: list[Fact] = []
     size = 0
     for position in range(first, len(in_order)):
         key = in_order[position]
-        found = list(_facts_of(request["assets"][0], key, entries[key]))
+        found = list(_facts_of(asset, key, entries[key]))
         facts += found
         size += sum(len(each["extra"]) for each in found)
         # The empty key cannot be a cursor.
         if key and (position + 1 - first >= request["size"] or size > _PIECE_BYTES) and position + 1 < len(in_order):
             return Piece(trigger, request["id"], facts, key)
-    return Piece(trigger, request["id"], facts, None)
+    return Piece(trigger, request["id"], facts, fold.last.get(asset))
 
 
 def _facts_of(asset: str, key: str, entry: Entry) -> Iterable[Fact]:

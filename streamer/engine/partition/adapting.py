@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from streamer.definitions.mappers.targets import Target
-from streamer.engine.partition.memory import in_order, progress_of
+from streamer.engine.partition.memory import in_order, progress_of, recount
 from streamer.engine.partition.transitions import arrive, drop_arrivals
 from streamer.engine.rollups import Progress
 from streamer.engine.state import Arrival, Partition
@@ -91,7 +91,11 @@ def replace_arrivals(
 
 def arrive_late(trigger: TriggerState, partition: Partition, arrival: Arrival, target: Target, digest: bytes) -> None:
     """For news that came before some of what waits, and takes its place among that. The caller calls `settle`."""
+    doubts, partition.doubts = partition.doubts, None  # They are later than this news, so it does not end them.
     arrive(trigger, partition, arrival, target, digest)
+    if doubts:
+        partition.doubts = doubts
+        recount(trigger, partition)
     arrivals, journal = partition.waiting[arrival.operand], trigger.context.journal
     if len(arrivals) < 2 or arrivals[-2].at <= arrival.at:
         return

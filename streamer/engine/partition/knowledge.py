@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 from streamer.definitions.mappers.targets import Target
 from streamer.engine import readiness
 from streamer.engine.history import mark_late, set_status
-from streamer.engine.partition.memory import progress_of, recount, without
+from streamer.engine.partition.memory import progress_of, recount, shelve_ids, without
 from streamer.engine.partition.transitions import drop_arrivals, settle
 from streamer.engine.partition.waking import add_quiet, history_of, wake
 from streamer.engine.rollups import Progress
+from streamer.engine.seen_ids import CHUNK_BYTES
 from streamer.engine.state import NO_MEMBERS, Arrival, Known, Partition
 from streamer.engine.trigger import TakenBack, TriggerState
 from streamer.messages.stored import Doubt
@@ -40,6 +41,17 @@ def learn(trigger: TriggerState, operand: str, target: Target, known: Known, end
     _refresh(trigger, partition, operand, members)
     conclude_soon(trigger, partition, has_skips=known.is_skipped)
     settle(trigger, partition)
+
+
+def note_once(trigger: TriggerState, target: Target, digest: bytes) -> bool:
+    """Keep a digest among the partition's ids. Returns whether it is new, and the caller then calls `learn`."""
+    if (partition := trigger.find(target.key)) and partition.has_seen(digest):
+        return False
+    partition = _partition_for(trigger, target)
+    partition.ids += digest
+    if len(partition.ids) >= CHUNK_BYTES:
+        shelve_ids(trigger, partition)
+    return True
 
 
 def conclude_soon(trigger: TriggerState, partition: Partition, has_skips: bool) -> None:

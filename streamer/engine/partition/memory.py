@@ -151,7 +151,8 @@ def _remember_members(partition: Partition) -> None:
     partition.consumed = in_order(frozenset(partition.consumed) - {name for name, _ in partition.rollups})
     kept: dict[str, int] = {}
     for (operand, anchor), progress in sorted(partition.rollups.items(), reverse=True):
-        progress.consumed.update(progress.waiting)
+        left = partition.doubts_of(operand) if operand in partition.waiting else ()  # Their news was not taken.
+        progress.consumed.update(progress.waiting.keys() - left)
         kept[operand] = kept.get(operand, 0) + 1
         if kept[operand] > _REMEMBERED_PERIODS:
             del partition.rollups[operand, anchor]

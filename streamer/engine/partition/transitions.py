@@ -301,12 +301,13 @@ def consume(trigger: TriggerState, partition: Partition) -> Draft:
     if is_overdue:
         run.missing = readiness.missing(trigger, partition)
     if most:
-        oldest = sorted(each.sequence for some in partition.waiting.values() for each in islice(some, most))
+        sound = (some for name, some in partition.waiting.items() if is_overdue or not partition.doubts_of(name))
+        oldest = sorted(each.sequence for some in sound for each in islice(some, most))
         run.last_sequence = oldest[:most][-1]
     arrived = list(partition.waiting)
     for each in trigger.particular_inputs:
         each.consume(trigger, partition, run)
-    if trigger.particular_inputs or most:
+    if trigger.particular_inputs or most or partition.doubts:
         for name in arrived:
             if (each := trigger.inputs[name]).is_plain:
                 each.consume(trigger, partition, run)
@@ -320,6 +321,8 @@ def consume(trigger: TriggerState, partition: Partition) -> Draft:
     if partition.key:
         run.revision = partition.revision = partition.revision + 1
         partition.logical_date = run.logical_date
+    if partition.doubts and partition.waiting:
+        arrived = [name for name in arrived if not (name in partition.waiting and partition.doubts_of(name))]
     if not run.leaves_events:
         remember(trigger, partition, arrived)
     partition.fired_at = trigger.context.now

@@ -5,9 +5,10 @@ from __future__ import annotations
 import heapq
 from collections.abc import Container
 
+from streamer import limits
 from streamer.definitions.offsets import Span
 from streamer.engine.lateness import deadline_due, sla_due_for
-from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Partition
+from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Arrival, Partition
 from streamer.engine.timers import Due, Phase
 from streamer.engine.trigger import Held, TriggerState
 from streamer.messages.statuses import FAILURES
@@ -30,18 +31,24 @@ def met(trigger: TriggerState, partition: Partition) -> Container[str]:
     return operands
 
 
+def is_sound(arrival: Arrival, doubted: Container[int]) -> bool:
+    return any(member not in doubted for member in arrival.members or NO_MEMBERS)
+
+
 def has_sound_news(partition: Partition) -> bool:
     """News that is itself in doubt starts no run, even if the rest of the condition would do."""
-    return any(
-        not doubted or any(member not in doubted for each in arrivals for member in each.members or NO_MEMBERS)
-        for operand, arrivals in partition.waiting.items()
-        for doubted in [partition.doubts_of(operand)]
-    )
+    return any(is_sound(each, partition.doubts_of(name)) for name, some in partition.waiting.items() for each in some)
 
 
 def missing(trigger: TriggerState, partition: Partition) -> list[str]:
     operands = met(trigger, partition)
     return sorted(name for name in trigger.inputs if name not in operands)
+
+
+def no_room(trigger: TriggerState, key: str) -> str | None:
+    if len(trigger.waiting) < limits.WAITING_PARTITIONS or key in trigger.waiting:
+        return None
+    return f"{limits.WAITING_PARTITIONS:,} partitions are waiting already; `clear` or `expire_after` makes room"
 
 
 def is_closed(trigger: TriggerState, partition: Partition) -> bool:

@@ -1,4 +1,4 @@
-"""Failures that a user can act on. The command line prints them as they are, with no traceback."""
+"""The errors that every layer shares. The command line prints a StreamerError as it is, with no traceback."""
 
 
 class StreamerError(Exception):
@@ -19,3 +19,7 @@ class NotFound(InputError):
 
 class DefinitionError(InputError):
     """Definitions are invalid. The message names the file, line, cause and likely fix."""
+
+
+class Interrupted(Exception):
+    """The process is stopping, so a wait was given up. Whatever it was for stays undone, and is taken up again."""

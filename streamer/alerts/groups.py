@@ -17,8 +17,9 @@ from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, Ka
 
 from streamer import times
 from streamer.alerts.stream import AlertFilter
-from streamer.errors import KafkaTrouble
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import kafka_trouble
+from streamer.kafka.groups import Committed
 from streamer.kafka.names import Partition
 
 _REQUEST_SECONDS = 10
@@ -59,7 +60,7 @@ def selection_of(wanted: AlertFilter) -> str:
     return _digest(wanted.triggers, wanted.kinds)
 
 
-def read_stamp(commits: Iterable[TopicPartition]) -> Stamp:
+def read_stamp(commits: Iterable[Committed | TopicPartition]) -> Stamp:
     """The latest. A commit of release 0.2.0 has none, and such a group may have selected anything."""
     stamps = [Stamp()]
     for commit in commits:
@@ -98,7 +99,7 @@ def inherited_starts(
         others = [each for each in listing.valid if is_default(each.group_id) and each.group_id != group]
         places = [place_of(each.group_id, each.state != ConsumerGroupState.EMPTY) for each in others]
     except KafkaException as error:
-        raise KafkaTrouble(f"Cannot find out where the group {group} starts: {reason(error)}.") from None
+        raise kafka_trouble(f"Cannot find out where the group {group} starts", error) from None
     before = predecessors(places, selection)
     return {part: min([end, *(each.offsets.get(part, end) for each in before)]) for part, end in ends.items()}
 

@@ -10,29 +10,27 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
-
 from streamer import times
 from streamer.alerts.batching import Folder, Summary
 from streamer.alerts.groups import Stamp, inherited_starts, read_stamp, selection_of
 from streamer.alerts.receivers import Refused
 from streamer.alerts.stream import AlertFilter
-from streamer.kafka.connection import Connection, reason
+from streamer.errors import Interrupted
+from streamer.kafka.connection import Connection
+from streamer.kafka.groups import GroupConsumer
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, origin
 from streamer.messages.outputs import Notice
 from streamer.messages.records import Row
 from streamer.redact import masked
-from streamer.runner.jobs import Interrupted, JobFailed, Patience
-from streamer.runner.membership import GROUP_DEFAULTS, check_group_error, committed
-from streamer.runner.stopping import persist
+from streamer.retries import Backoff, retry
+from streamer.runner.jobs import JobFailed, Patience
 from streamer.runner.webhooks import Webhook
 from streamer.wording import counted
 
 log = logging.getLogger("streamer.alerts")
 
 _POST_SECONDS = 20
-_LONGEST_DELAY = 60
 _BATCH = 1_000
 _STAMP_INTERVAL = times.MINUTE
 
@@ -64,21 +62,21 @@ class Poster:
         self._read_to: dict[Partition, int] = {}
         self._posted_to: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
-        self._failures, self._retry_at = 0, 0.0
+        self._backoff = Backoff(1, 60)
 
     def run(self) -> None:
         with suppress(Interrupted):
-            self._starts = self._look_up_starts()  # Before joining, which can take seconds in which a run may fail.
-            settings = {"group.id": self._group, "auto.offset.reset": "earliest"}
-            with closing(self._connection.consumer(GROUP_DEFAULTS, settings)) as consumer:
-                consumer.subscribe(self._wanted.topics, self._assigned, self._revoked)
+            # This comes before joining, which can take seconds in which a run may fail.
+            self._starts = self._look_up_starts()
+            with GroupConsumer(self._connection, self._group, reads=True) as self._consumer:
+                self._consumer.subscribe(self._wanted.topics, self._assigned, self._revoked, self._lost)
                 while not self._stop.is_set():
-                    self._read(consumer)
+                    self._read()
                     self._post_what_is_due()
                     if not self._waiting:
                         self._posted_to = dict(self._read_to)
                     if self._posted_to != self._committed or times.now() - self._stamp.alive_at > _STAMP_INTERVAL:
-                        self._commit(consumer)
+                        self._commit()
 
     def _look_up_starts(self) -> dict[Partition, int]:
         with closing(Offsets(self._connection)) as offsets:
@@ -86,15 +84,15 @@ class Poster:
             starts = offsets.ends(partitions) if self._since is None else offsets.since(partitions, self._since)
         if not self._inherits:
             return starts
-        inherited = persist(
-            partial(inherited_starts, self._connection, self._group, self._stamp.selection, starts), self._stop
+        inherited = retry(
+            partial(inherited_starts, self._connection, self._group, self._stamp.selection, starts), self._stop, log
         )
         if inherited != starts:
             log.info("This webhook is new, so it gets the alerts that an earlier one has not taken.")
         return inherited
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        commits = persist(partial(committed, consumer, partitions, self._group), self._stop)
+    def _assigned(self, partitions: list[Partition]) -> None:
+        commits = retry(partial(self._consumer.committed, partitions), self._stop, log)
         new = {each: self._starts.get(each, 0) for each, commit in commits.items() if commit.offset < 0}
         is_heir = self._inherits and len(new) == len(commits)
         self._stamp = self._stamp._replace(
@@ -102,52 +100,44 @@ class Poster:
         )
         self._read_to = {each: commit.offset for each, commit in commits.items()} | new
         self._posted_to = dict(self._read_to)
-        consumer.assign([TopicPartition(*each, offset) for each, offset in self._read_to.items()])
-        self._commit(consumer)
+        self._consumer.read_from(self._read_to)
+        self._commit()
         log.info("Listening for alerts, in the group %s.", self._group)
 
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        """Also when it stops, so the stamp says until when it ran."""
-        self._commit(consumer)
+    def _revoked(self, partitions: list[Partition]) -> None:
+        """This also runs when the process stops, so the stamp says until when it ran."""
+        self._commit()
+        self._lost(partitions)
+
+    def _lost(self, partitions: list[Partition]) -> None:
         self._read_to, self._posted_to, self._committed = {}, {}, {}
 
-    def _read(self, consumer: Consumer) -> None:
-        for count in range(_BATCH):
-            if (message := consumer.poll(0 if count else 0.2)) is None:
-                return
-            if error := message.error():
-                check_group_error(error, self._group)
-                continue
-            if alert := persist(partial(self._wanted.read, message), self._stop):
+    def _read(self) -> None:
+        for message in self._consumer.messages(0.2, _BATCH):
+            if alert := retry(partial(self._wanted.read, message), self._stop, log):
                 self._waiting.add(alert, time.monotonic())
             topic, number, offset = origin(message)
             self._read_to[topic, number] = offset + 1
 
     def _post_what_is_due(self) -> None:
-        while time.monotonic() >= self._retry_at and (due := self._waiting.due(time.monotonic())):
+        while self._backoff.is_due and (due := self._waiting.due(time.monotonic())):
             body = self._body(due)
             key = hashlib.sha256(repr(due).encode()).hexdigest()[:32]
             try:
                 self._webhook.post(body, key, Patience(timeout=_POST_SECONDS, interrupt=self._stop))
             except JobFailed as error:  # A refusal too: somebody may mend the webhook, and no alert is dropped.
-                asked = error.retry_after if isinstance(error, Refused) else 0
-                delay = max(asked, min(2**self._failures, _LONGEST_DELAY))
-                self._failures, self._retry_at = self._failures + 1, time.monotonic() + delay
+                delay = self._backoff.fail(at_least=error.retry_after if isinstance(error, Refused) else 0)
                 log.error("Could not post an alert: %s. Trying again in %d s.", masked(str(error)), delay)
                 return
-            self._failures = 0
+            self._backoff.reset()
             self._waiting.posted(due, time.monotonic())
             if isinstance(due, Summary):
                 log.info("Posted a summary of %s.", counted(due.counts.total(), "alert"))
             else:
                 log.info("Posted: %s %s.", due.trigger, due.kind)
 
-    def _commit(self, consumer: Consumer) -> None:
+    def _commit(self) -> None:
         self._stamp = self._stamp._replace(alive_at=times.now())
-        offsets = [TopicPartition(*each, offset, self._stamp.to_text()) for each, offset in self._posted_to.items()]
-        try:
-            if offsets:
-                consumer.commit(offsets=offsets, asynchronous=False)
+        offsets = {each: (offset, self._stamp.to_text()) for each, offset in self._posted_to.items()}
+        if self._consumer.commit(offsets) == offsets.keys():
             self._committed = self._posted_to
-        except KafkaException as error:
-            log.debug("Could not commit: %s.", reason(error))

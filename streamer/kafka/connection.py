@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,7 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
-from streamer.errors import InputError, KafkaTrouble
+from streamer.errors import InputError
+from streamer.kafka.errors import CLIENT_ERRORS, is_connection_refused, kafka_trouble, settings_problem, unreachable
+from streamer.kafka.errors import MissingTopic as MissingTopic
+from streamer.kafka.errors import reason as reason
 from streamer.kafka.names import Names
 from streamer.kafka.oauth import with_tokens
 from streamer.kafka.settings import ConfigSource, gather_properties
@@ -27,24 +29,10 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 
 REACH_SECONDS = 6
-# A producer that has failed for good raises SystemError from its own error, if it has a line to log in the same call.
-CLIENT_ERRORS = (KafkaException, SystemError)
-_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 # A file that other programs share may have these, but each of Streamer's consumers is written for its own values.
 _NOT_THE_USERS = ("group.protocol", "group.remote.assignor", "partition.assignment.strategy", "enable.partition.eof")
-_NO_KERBEROS = (
-    "sasl.mechanism is GSSAPI (Kerberos, the default), which confluent-kafka's wheels lack. Set another mechanism, or "
-    "build confluent-kafka from source against a librdkafka that has it"
-)
 _log = logging.getLogger("streamer.librdkafka")
 _log.addHandler(logging.NullHandler())
-
-
-def reason(error: BaseException | KafkaError) -> str:
-    if isinstance(error, SystemError) and error.__cause__:
-        return reason(error.__cause__)
-    cause = error.args[0] if isinstance(error, KafkaException) else error
-    return cause.str() if isinstance(cause, KafkaError) else str(cause)
 
 
 class Connection:
@@ -116,9 +104,8 @@ class Connection:
                 with suppress(*CLIENT_ERRORS):  # A producer that has been fenced says so here.
                     client.poll(0)
                 complaint = self._complaint or error.args[0]
-                refused = complaint.code() in _REFUSALS or "refused" in complaint.str()
-                if refused or time.monotonic() > deadline:
-                    raise self._unreachable(complaint) from None
+                if is_connection_refused(complaint) or time.monotonic() > deadline:
+                    raise unreachable(self.bootstrap_servers, complaint) from None
 
     def partitions(self, client: Producer | Consumer | AdminClient, topic: str) -> list[int]:
         found = self.metadata(client, topic).topics[topic]
@@ -128,16 +115,7 @@ class Connection:
             is_own = topic in vars(self.names).values()
             advice = "Run `streamer apply` first, or check --prefix." if is_own else "Check its name, or create it."
             raise MissingTopic(f"Kafka at {self.bootstrap_servers} has no topic {topic}. {advice}")
-        raise KafkaTrouble(f"Cannot use the topic {topic}: {reason(found.error)}.")
-
-    def _unreachable(self, complaint: KafkaError) -> KafkaTrouble:
-        cause = re.sub(r"^\S+: | \(after \d+ms.*", "", complaint.str())
-        advice = (
-            "Check the TLS and SASL settings."
-            if complaint.code() in _REFUSALS or re.search("disconnected|handshake|SASL|SSL", cause, re.IGNORECASE)
-            else "Check --bootstrap-servers, or start a local one with `streamer dev`."
-        )
-        return KafkaTrouble(f"Cannot reach Kafka at {self.bootstrap_servers}: {cause}. {advice}")
+        raise kafka_trouble(f"Cannot use the topic {topic}", found.error)
 
     def _make(self, kind: Callable[..., Client], defaults: Mapping[str, Any], required: Mapping[str, Any]) -> Client:
         settings = {
@@ -156,10 +134,7 @@ class Connection:
         try:
             return kind({"error_cb": self._note, "logger": _log, **settings})
         except (KafkaException, TypeError, ValueError) as error:
-            cause = reason(error)
-            if "No provider for SASL mechanism GSSAPI" in cause:
-                cause = _NO_KERBEROS
-            raise InputError(f"The Kafka settings cannot be used: {cause}.") from None
+            raise InputError(f"The Kafka settings cannot be used: {settings_problem(error)}.") from None
 
     @cached_property
     def _client_properties(self) -> dict[str, Any]:
@@ -169,7 +144,3 @@ class Connection:
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # It follows the error that says why.
             self._complaint = error
-
-
-class MissingTopic(KafkaTrouble):
-    """The deployment has not been set up, or a topic of the user's own does not exist."""

@@ -11,7 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaExcep
 from streamer import times
 from streamer.errors import KafkaTrouble
 from streamer.kafka.closing import Closing
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import kafka_trouble
 from streamer.kafka.names import Partition
 
 _REQUEST_SECONDS = 10
@@ -80,7 +81,7 @@ class Offsets:
             except KafkaException as error:
                 if time.monotonic() > deadline:
                     self._connection.metadata(self._consumer)  # With no broker, the error is only "Unknown partition".
-                    raise KafkaTrouble(f"Cannot look up the offsets of {wanted[0].topic}: {reason(error)}.") from None
+                    raise kafka_trouble(f"Cannot look up the offsets of {wanted[0].topic}", error) from None
                 self._consumer.poll(0.1)  # A leader is being chosen, or the topic is new.
         return {}
 
@@ -199,7 +200,7 @@ class Reader(Closing):
             self._troubles.append(((topic, number), OffsetGone((topic, number))))
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is not used.
             is_refused = error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
-            advice = f" Give this client's principal the Read ACL on {topic}." if is_refused else ""
-            trouble = KafkaTrouble(f"Cannot read {topic or 'from Kafka'}: {reason(error)}.{advice}")
+            advice = f"Give this client's principal the Read ACL on {topic}." if is_refused else ""
+            trouble = kafka_trouble(f"Cannot read {topic or 'from Kafka'}", error, advice)
             self._troubles.append(((topic, number), trouble))
         return False

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from streamer.errors import StreamerError
 from streamer.kafka.applied import text_key
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.names import Names
 from streamer.kafka.reading import Offsets, Reader
 from streamer.messages import keys

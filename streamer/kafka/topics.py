@@ -12,7 +12,8 @@ from confluent_kafka.admin import ConfigEntry, ConfigResource, ConfigSource, New
 
 from streamer import limits
 from streamer.errors import InputError, KafkaTrouble, StreamerError
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import kafka_trouble, reason
 from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
 from streamer.wording import counted
@@ -264,5 +265,5 @@ class Topics:
             try:
                 settings[resource.name] = outcome.result()
             except KafkaException as error:
-                raise KafkaTrouble(f"Cannot read the settings of the topic {resource.name}: {reason(error)}") from None
+                raise kafka_trouble(f"Cannot read the settings of the topic {resource.name}", error) from None
         return settings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 import traceback
@@ -14,8 +15,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
 from streamer.kafka.acls import write_advice
-from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
-from streamer.kafka.coordinator_link import CoordinatorLink
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import CLIENT_ERRORS, code_of, is_coordinator_lost, is_topic_denied, reason
 
 BY_KEY = -1
 
@@ -36,6 +37,7 @@ _DEFAULTS = {
     "queue.buffering.max.messages": 1_000_000,
     "compression.type": "lz4",
 }
+_log = logging.getLogger("streamer.librdkafka")
 
 
 class TransactionFailed(KafkaTrouble):
@@ -48,6 +50,18 @@ class TransactionFailed(KafkaTrouble):
 
 class GenerationEnded(TransactionFailed):
     """The group has moved on and refused the offsets, so the commit was never asked for."""
+
+
+class CoordinatorLink:
+    """A producer's logger, which notices that it has lost its transaction coordinator. It needs `debug=broker`."""
+
+    def __init__(self) -> None:
+        self.has_broken = False
+
+    def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
+        if is_coordinator_lost(facility, text):
+            self.has_broken = True
+        _log.log(level, template, facility, client, text)
 
 
 class Transactor:
@@ -149,10 +163,9 @@ class Transactor:
             aborted = True
         self.close()
         traceback.clear_frames(error.__traceback__)  # They would keep the producer, its threads and its sockets.
-        code = error.args[0].code() if isinstance(error, KafkaException) else None
-        kind = GenerationEnded if code == KafkaError.ILLEGAL_GENERATION else TransactionFailed
+        kind = GenerationEnded if code_of(error) == KafkaError.ILLEGAL_GENERATION else TransactionFailed
         message = f"A transaction of {self._id} failed: {reason(error).rstrip('.')}."
-        if topics and (code == KafkaError.TOPIC_AUTHORIZATION_FAILED or "Topic authorization failed" in message):
+        if topics and is_topic_denied(error):
             message += f" {write_advice(self._connection, topics)}"
         return kind(message, aborted)
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from streamer.errors import InputError, KafkaTrouble
-from streamer.kafka.connection import CLIENT_ERRORS, Connection, reason
+from streamer.errors import InputError
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import CLIENT_ERRORS, kafka_trouble, reason
 from streamer.messages.formats import Fields, Format
 
 DEFAULT_TIMEOUT = 10.0
@@ -43,11 +44,12 @@ class Sender:
         """Each value has its key, which by default chooses the partition."""
         for start in range(0, len(values), _SLICE):
             producer = self._producer_for(topic)
-            if failure := self._deliver(producer, topic, values[start : start + _SLICE], partition):
+            if (failure := self._deliver(producer, topic, values[start : start + _SLICE], partition)) is not None:
                 self._discard(producer)
-                raise KafkaTrouble(
-                    f"Kafka at {self._connection.bootstrap_servers} did not confirm the write to {topic}: {failure}. "
-                    "It may have stored some of it; sending again with the same ids is safe."
+                raise kafka_trouble(
+                    f"Kafka at {self._connection.bootstrap_servers} did not confirm the write to {topic}",
+                    failure,
+                    "It may have stored some of it; sending again with the same ids is safe.",
                 )
 
     def close(self) -> None:
@@ -76,7 +78,7 @@ class Sender:
 
     def _deliver(
         self, producer: Producer, topic: str, values: Sequence[tuple[bytes, str]], partition: int
-    ) -> str | None:
+    ) -> KafkaError | None:
         """Returns why it failed, if it did."""
         reports: list[KafkaError | None] = []
 
@@ -98,19 +100,19 @@ class Sender:
                         return _cause(producer, error)
                     heard, heard_at = heard + len(news), time.monotonic()
                 elif time.monotonic() - heard_at > self._timeout:
-                    return f"no answer in {self._timeout:g} s"
+                    return KafkaError(KafkaError._TIMED_OUT, f"no answer in {self._timeout:g} s")
         except KafkaException as refusal:
             return _cause(producer, refusal.args[0])
         except CLIENT_ERRORS as fatal:
-            return reason(fatal)
+            return KafkaError(KafkaError._FATAL, reason(fatal))
         return None
 
 
-def _cause(producer: Producer, error: KafkaError) -> str:
+def _cause(producer: Producer, error: KafkaError) -> KafkaError:
     """After a fatal error librdkafka says only that there was one. The next poll raises what it was."""
     if error.code() == KafkaError._FATAL:
         try:
             producer.poll(_POLL_SECONDS)
         except CLIENT_ERRORS as fatal:
-            return reason(fatal)
-    return reason(error)
+            return KafkaError(KafkaError._FATAL, reason(fatal))
+    return error

@@ -13,15 +13,16 @@ import time
 from collections import Counter, OrderedDict
 from contextlib import ExitStack, closing, suppress
 
-from streamer.errors import InputError, StreamerError
+from streamer.errors import InputError, Interrupted, StreamerError
 from streamer.messages.outputs import Run
 from streamer.query.selection import Selection, log, usable_run
+from streamer.retries import Backoff
 from streamer.runner.backlog import Backlog, Delivery
 from streamer.runner.control_listener import Station
 from streamer.runner.execution import Execution
 from streamer.runner.handover import Handover
 from streamer.runner.intake import Intake
-from streamer.runner.jobs import CHECK_SECONDS, Interrupted, Work
+from streamer.runner.jobs import CHECK_SECONDS, Work
 from streamer.runner.membership import Membership
 from streamer.runner.options import Options
 from streamer.runner.statuses import FinishedRuns
@@ -52,7 +53,8 @@ class Dispatcher:
         self._ended: queue.SimpleQueue[tuple[str, str | BaseException | None]] = queue.SimpleQueue()
         self._unknown: list[str] = []
         self._renames = selection.renames
-        self._next_chores = self._next_reading = self._committed_at = 0.0
+        self._next_chores = self._committed_at = 0.0
+        self._backoff = Backoff()
 
     def change(self, work: Work, options: Options) -> None:
         """From any thread, for the attempts that have yet to start. The group stays."""
@@ -103,15 +105,15 @@ class Dispatcher:
 
     def _step(self, most: float) -> None:
         is_busy = bool(self._running or self._backlog.has_offers or self._intake.with_room_again())
-        self._group.poll(0 if is_busy and time.monotonic() >= self._next_reading else self._idle_seconds())
+        self._group.poll(0 if is_busy and self._backoff.is_due else self._idle_seconds())
         had_news = bool(self._group.inbox)
-        if time.monotonic() >= self._next_reading:
+        if self._backoff.is_due:
             try:
                 self._read()
                 self._do_chores()
             except StreamerError as error:
                 log.warning("%s Trying again.", error)
-                self._next_reading = time.monotonic() + 2 * _CHORE_SECONDS
+                self._backoff.fail()
         slots = min(self._options.concurrency, most - self.tally.total())
         while len(self._running) < slots and self._backlog.has_offers and not self._stopping.requested.is_set():
             self._start(self._backlog.take())

@@ -8,18 +8,20 @@ import time
 from functools import partial
 
 from streamer import times
+from streamer.errors import Interrupted
 from streamer.messages.control import new_status
 from streamer.messages.formats import EVENT, RUN_STATUS, Fields, Format
 from streamer.messages.outputs import Run, outlet_ids
 from streamer.messages.records import EventRecord, RunStatusRecord
 from streamer.publish.publisher import checked_record
 from streamer.redact import Secrets
+from streamer.retries import retry
 from streamer.runner.control_listener import Station
 from streamer.runner.handlers import failure_from
-from streamer.runner.jobs import Attempt, Cancelled, Interrupted, JobFailed, Patience, Work, subject_of
+from streamer.runner.jobs import Attempt, Cancelled, JobFailed, Patience, Work, subject_of
 from streamer.runner.options import Options
 from streamer.runner.output import Output
-from streamer.runner.stopping import Stopping, persist
+from streamer.runner.stopping import Stopping
 from streamer.wording import shortened
 
 log = logging.getLogger("streamer.runner.jobs")
@@ -43,7 +45,7 @@ class Execution:
     def execute(self, run: Run) -> str | None:
         """The final status, or None if the run was cancelled before it began. Kafka then has all there is to say."""
         if self.options.report and not self._is_cancelled(run):
-            persist(self._station.catch_up, self._stopping.requested)
+            retry(self._station.catch_up, self._stopping.requested, log)
         if self._is_cancelled(run):
             log.info("Skipped %s: %s.", label(run), self._station.cancellation(run.run_id))
             return None
@@ -102,7 +104,7 @@ class Execution:
                 raise
             failure = failure_from(error, attempt, "job")
         if options.report and not failure and run.outlets:  # Outlets cannot be taken back, so it asks first.
-            persist(self._station.catch_up, self._stopping.interrupt)
+            retry(self._station.catch_up, self._stopping.interrupt, log)
         text = output.text() if options.logs else None
         if attempt.is_cancelled():
             status = self._status(run, "cancelled", self._station.cancellation(run.run_id))
@@ -135,7 +137,7 @@ class Execution:
 
     def _send(self, topic: str, format: Format[Fields], records: list[Fields], run: Run) -> None:
         if self.options.report:
-            persist(lambda: self._station.sender.send(topic, format, records, run.trigger), self._stopping.interrupt)
+            retry(lambda: self._station.sender.send(topic, format, records, run.trigger), self._stopping.interrupt, log)
 
 
 def label(run: Run) -> str:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib
 import sys
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
@@ -27,6 +26,7 @@ from streamer.runner.jobs import CHECK_SECONDS, Work
 from streamer.runner.options import Options
 from streamer.runner.processes import Processes
 from streamer.runner.stopping import Stopping
+from streamer.supervisor import Supervisor
 
 _OPEN_FILES = 10_240
 
@@ -39,7 +39,6 @@ class Assignment(NamedTuple):
 class _Lane(NamedTuple):
     dispatcher: Dispatcher
     stopping: Stopping
-    thread: threading.Thread
 
 
 class Fleet:
@@ -60,22 +59,20 @@ class Fleet:
         self._processes = Processes()
         self._lanes: dict[str, _Lane] = {}
         self._leaving: list[_Lane] = []
-        self._errors: list[BaseException] = []
+        self._supervisor = Supervisor(on_failure=stopping.requested.set)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.assign({})
-        for lane in self._leaving:
-            while lane.thread.is_alive():
-                lane.thread.join(CHECK_SECONDS)
-                for each in self._leaving if self._stopping.interrupt.is_set() else ():
-                    each.stopping.interrupt.set()
+        while not self._supervisor.join(CHECK_SECONDS):
+            for lane in self._leaving if self._stopping.interrupt.is_set() else ():
+                lane.stopping.interrupt.set()
         for resource in (self._processes, self._applied, self._station):
             resource.close()
-        if self._errors and exception[0] is None:
-            raise self._errors[0]
+        if exception[0] is None:
+            self._supervisor.check()
 
     def prepare(self, jobs: Mapping[str, Job]) -> dict[str, Assignment]:
         """Raises DefinitionError, with a line for each job that could never run. Nothing is contacted."""
@@ -102,16 +99,8 @@ class Fleet:
                 continue
             selection, stopping = Selection(self._connection, [name], applied_topics=self._applied), Stopping()
             dispatcher = Dispatcher(self._station, selection, work, options, stopping)
-            thread = threading.Thread(target=self._dispatch, args=(dispatcher,), name=f"streamer-{name}", daemon=True)
-            self._lanes[name] = _Lane(dispatcher, stopping, thread)
-            thread.start()
-
-    def _dispatch(self, dispatcher: Dispatcher) -> None:
-        try:
-            dispatcher.run()
-        except BaseException as error:  # A process that went on would seem healthy while one job is dead.
-            self._errors.append(error)
-            self._stopping.requested.set()
+            self._lanes[name] = _Lane(dispatcher, stopping)
+            self._supervisor.start(f"streamer-{name}", dispatcher.run)
 
     def _work(self, job: Job) -> Work:
         if not job.folder.is_dir():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamer import times
+from streamer.errors import Interrupted
 from streamer.messages.outputs import Run
 from streamer.runner.output import Output
 
@@ -24,10 +25,6 @@ class JobFailed(Exception):
         super().__init__(message)
         self.final = final
         self.explained = explained
-
-
-class Interrupted(Exception):
-    """The runner is stopping. The run stays unfinished, and is delivered again."""
 
 
 class Cancelled(Exception):

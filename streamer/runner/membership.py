@@ -9,65 +9,29 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message
 
-from streamer.errors import InputError, KafkaTrouble, StreamerError
-from streamer.kafka.connection import Connection, reason
+from streamer.errors import InputError, Interrupted
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import kafka_trouble
+from streamer.kafka.groups import GroupConsumer
 from streamer.kafka.names import Partition
-from streamer.kafka.reading import LEAN, Offsets
+from streamer.kafka.reading import Offsets
 from streamer.query.bookmarks import Bookmark, Commit, read_bookmark, tags_of
 from streamer.query.landmarks import Landmark
 from streamer.query.selection import Selection, log
 from streamer.query.tailing import existing_partitions
+from streamer.retries import retry
 from streamer.runner.head_starts import HeadStart, head_starts
-from streamer.runner.jobs import Interrupted
 from streamer.runner.options import Options
-from streamer.runner.stopping import Stopping, persist
+from streamer.runner.stopping import Stopping
 
 if TYPE_CHECKING:
     from confluent_kafka.admin import AdminClient
 
 _REQUEST_SECONDS = 10
 _BATCH = 200
-GROUP_DEFAULTS = {
-    "session.timeout.ms": 10_000,  # how long a killed runner's runs wait
-    "heartbeat.interval.ms": 1_000,
-    "fetch.wait.max.ms": 100,
-    "queued.max.messages.kbytes": 16_384,
-    **LEAN,
-}
-_REQUIRED = {
-    # Every rebalance revokes everything, so there is one way to pick up work: from the committed bookmarks.
-    "group.protocol": "classic",
-    "partition.assignment.strategy": "roundrobin",
-    "auto.offset.reset": "earliest",
-    "enable.partition.eof": True,
-}
-_HOPELESS = (
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
-    KafkaError.INVALID_SESSION_TIMEOUT,
-    KafkaError.INVALID_GROUP_ID,
-    KafkaError._FATAL,
-)
-
-
-def check_group_error(error: KafkaError, group: str) -> None:
-    """Raises if waiting could not help."""
-    if error.code() in _HOPELESS or error.fatal():
-        raise StreamerError(f"Cannot take part in the group {group}: {reason(error)}.")
-    log.warning("Kafka: %s.", reason(error))
-
-
-def committed(consumer: Consumer, partitions: list[TopicPartition], group: str) -> dict[Partition, TopicPartition]:
-    try:
-        commits = consumer.committed(partitions, _REQUEST_SECONDS) if partitions else []
-        if failed := next((each.error for each in commits if each.error), None):
-            raise KafkaException(failed)
-    except KafkaException as error:
-        raise KafkaTrouble(f"Cannot read the offsets of the group {group}: {reason(error)}.") from None
-    return {(each.topic, each.partition): each for each in commits}
+_REQUIRED = {"partition.assignment.strategy": "roundrobin", "enable.partition.eof": True}
 
 
 class Mark(NamedTuple):
@@ -128,11 +92,11 @@ class Membership:
         self._founding_time = founding_time
         self._others_commits = others_commits
         self._on_revoke = on_revoke
-        self._consumer = connection.consumer(GROUP_DEFAULTS, {**_REQUIRED, "group.id": group})
+        self._consumer = GroupConsumer(connection, group, reads=True, required=_REQUIRED)
         self._first_topics: set[str] = set()
         self._topics: set[str] = set()
         self._inheritance = 0
-        self._paused = self._announced = False
+        self._announced = False
 
     def follow_topics(self) -> None:
         """Subscribing again makes the group rebalance, and so go back for the runs that a rename has given it."""
@@ -141,26 +105,16 @@ class Membership:
         if topics != self._topics or inheritance != self._inheritance:
             with closing(Offsets(self._connection)) as offsets:
                 existing = {topic for topic, _ in existing_partitions(offsets, topics)}
-            self._consumer.subscribe(sorted(existing), self._assigned, self._revoked, self._lost)
+            self._consumer.subscribe(existing, self._assigned, self._revoked, self._lost)
             self._topics, self._first_topics = topics, self._first_topics or topics
             self._inheritance = inheritance
 
     def poll(self, timeout: float) -> None:
-        for _ in range(_BATCH):
-            message = self._consumer.poll(timeout)
-            if message is None:
-                return
-            error, timeout = message.error(), 0
-            if error is None or error.code() == KafkaError._PARTITION_EOF:
-                self.inbox.append(message)
-            else:
-                check_group_error(error, self._group)
+        for message in self._consumer.messages(timeout, _BATCH):
+            self.inbox.append(message)
 
     def pause(self, paused: bool) -> None:
-        if paused != self._paused:
-            partitions = [TopicPartition(*partition) for partition in self.owned]
-            (self._consumer.pause if paused else self._consumer.resume)(partitions)
-            self._paused = paused
+        self._consumer.pause(paused)
 
     def head_for(self, landmark: Landmark) -> None:
         for partition, progress in self.owned.items():
@@ -170,28 +124,16 @@ class Membership:
     def commit(self) -> None:
         """A commit that fails is only tried again later: the statuses say what was finished."""
         wanted = {partition: progress.to_commit() for partition, progress in self.owned.items()}
-        changed = [
-            TopicPartition(*partition, offset, bookmark)
-            for partition, (offset, bookmark) in wanted.items()
-            if (offset, bookmark) != self.owned[partition].committed
-        ]
-        if not changed:
-            return
-        try:
-            outcomes = self._consumer.commit(offsets=changed, asynchronous=False)
-        except KafkaException as error:
-            log.debug("Could not commit: %s.", reason(error))
-            return
-        for each in outcomes:
-            if each.error is None and (progress := self.owned.get((each.topic, each.partition))):
-                progress.committed = wanted[each.topic, each.partition]
+        changed = {partition: each for partition, each in wanted.items() if each != self.owned[partition].committed}
+        for partition in self._consumer.commit(changed) & self.owned.keys():
+            self.owned[partition].committed = wanted[partition]
 
     def members(self, other_groups: Iterable[str]) -> set[str]:
         asked = self._admin.describe_consumer_groups([self._group, *other_groups], request_timeout=_REQUEST_SECONDS)
         try:
             return {member.member_id for answer in asked.values() for member in answer.result().members}
         except KafkaException as error:
-            raise KafkaTrouble(f"Cannot list the members of the group {self._group}: {reason(error)}.") from None
+            raise kafka_trouble(f"Cannot list the members of the group {self._group}", error) from None
 
     def close(self) -> None:
         self._consumer.close()
@@ -200,37 +142,34 @@ class Membership:
     def _admin(self) -> AdminClient:
         return self._connection.admin()
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self.member = consumer.memberid() or ""
+    def _assigned(self, partitions: list[Partition]) -> None:
+        self.member = self._consumer.member_id
         try:
-            self.owned = persist(lambda: self._look_up(partitions), self._stopping.requested)
+            self.owned = retry(lambda: self._look_up(partitions), self._stopping.requested, log)
         except Interrupted:
             self.owned = {}
-        self._paused = False
-        consumer.assign([TopicPartition(*each, progress.position) for each, progress in self.owned.items()])
+        self._consumer.read_from({partition: progress.position for partition, progress in self.owned.items()})
         self.commit()  # A new group's starting point must outlast this member.
         if not self._announced:
             self._announced = True
             log.info("Listening for runs of %s, in the group %s.", self._selection, self._group)
 
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _revoked(self, partitions: list[Partition]) -> None:
         self._on_revoke()
         self.commit()
-        self.pause(False)
         self.owned = {}
         self.inbox.clear()
 
-    def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self.pause(False)
+    def _lost(self, partitions: list[Partition]) -> None:
         self.owned = {}
-        self._revoked(consumer, partitions)
+        self._revoked(partitions)
 
-    def _look_up(self, partitions: list[TopicPartition]) -> dict[Partition, PartitionPosition]:
+    def _look_up(self, partitions: list[Partition]) -> dict[Partition, PartitionPosition]:
         if not partitions:
             return {}
         self._selection.topics(wait=True)  # Every member must know of the rename that caused this rebalance.
         self._inheritance = self._selection.inheritance(self._selection.triggers)
-        commits = committed(self._consumer, partitions, self._group)
+        commits = self._consumer.committed(partitions)
         bookmarks = {partition: read_bookmark(commit.metadata) for partition, commit in commits.items()}
         changed = self._changed_selection(bookmarks)
         report, digest = self._options.report, self._selection.digest

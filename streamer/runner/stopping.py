@@ -4,17 +4,8 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-from streamer.errors import InputError, StreamerError
-from streamer.query.selection import log
-from streamer.runner.jobs import Interrupted
-
-Result = TypeVar("Result")
-
-_RETRY_SECONDS = 2
 
 
 class Stopping:
@@ -40,16 +31,3 @@ class Stopping:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler or signal.SIG_DFL)
-
-
-def persist(call: Callable[[], Result], until: threading.Event) -> Result:
-    """Try again for as long as Kafka or the registry is in trouble. Raises Interrupted once `until` is set."""
-    while True:
-        try:
-            return call()
-        except InputError:
-            raise
-        except StreamerError as error:
-            log.warning("%s Trying again.", error)
-        if until.wait(_RETRY_SECONDS):
-            raise Interrupted

@@ -17,13 +17,13 @@ from streamer.kafka.topics import own_topics
 from streamer.messages.event import positional_id
 from streamer.messages.records import EventRecord
 from streamer.publish.publisher import checked_record
+from streamer.retries import Backoff
 from streamer.watches.keys import KeyReader
 from streamer.watches.sources import BEGUN, Sighting, event_time, new_since
 from streamer.wording import counted
 
 _WAIT_SECONDS = 0.2
 _GATHERING_SECONDS = 0.05  # A busy topic must not cost a transaction for each record.
-_RETRY_SECONDS = 2
 _REFRESH_SECONDS = 10
 _MARKS_REMEMBERED = 100_000  # Many records share a key, and to mark one again is only wasteful.
 _COMPLAINT_SECONDS = 24 * 3600
@@ -43,6 +43,7 @@ class TopicLookout:
         self._obstacle: str | None = None
         self.pause = _GATHERING_SECONDS
         self._refreshed_at = -math.inf
+        self._backoff = Backoff()
         self._passed_over = 0
         self._marked: set[str] = set()
         self._complaint, self._complained_at = "", -math.inf
@@ -81,7 +82,7 @@ class TopicLookout:
                 event = self._event(self._unread[0], is_old)
             except StreamerError as error:  # The record is not at fault, so it is kept until it can be read.
                 self._obstacle = f"It waits at offset {offset} of {topic} [{number}]. {error}"
-                self.pause = _RETRY_SECONDS
+                self.pause = self._backoff.fail()
                 return
             self._unread.popleft()
             if is_old:

@@ -1,7 +1,12 @@
-"""One watch, carried out for as long as it is this runner's turn."""
+"""One watch, carried out for as long as it is this runner's turn.
+
+The turn is with the member to whom the watch's group gives the first partition of `state.watches`. That only spares
+the others work: it is the memory's transactional id that keeps two runners from publishing one update.
+"""
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 import time
@@ -12,21 +17,21 @@ from streamer import limits, times
 from streamer.definitions.watches import AssetWatch
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.groups import GroupConsumer
 from streamer.kafka.transactions import TransactionFailed
-from streamer.query.selection import log
-from streamer.query.watch_reports import WatchReport
+from streamer.query.watch_reports import REPORTS_PARTITION, WatchReport
 from streamer.redact import Secrets
+from streamer.retries import Backoff
 from streamer.watches.memory import BATCH, Ledger, group_name
 from streamer.watches.sources import BEGUN, FIRST_TRIED, Lookout, Sighting
-from streamer.watches.turns import Turn
 from streamer.wording import counted, shortened
 
 _CHECK_SECONDS = 0.2
-_RETRY_SECONDS = 2
-_LONGEST_RETRY_SECONDS = 30
+_LONGEST_POLL_INTERVAL = {"max.poll.interval.ms": 3_600_000}  # One listing of files may take long.
 _REPORT_INTERVAL = times.MINUTE
 _REPORT_SPACING = times.SECOND  # A complaint may change with every record.
 _PATIENCE = 5 * times.MINUTE
+log = logging.getLogger("streamer.runner")
 
 
 class Watcher:
@@ -37,6 +42,7 @@ class Watcher:
         self._ledger = Ledger(connection, watch)
         self._masked = Secrets(os.environ).masked
         self._next_look = 0.0
+        self._backoff = Backoff(2, 10)
         self._failure: str | None = None
         self._reported: WatchReport | None = None
 
@@ -44,19 +50,23 @@ class Watcher:
         """Until `stop` is set. It outlasts any trouble with Kafka or with what it watches."""
         while not self.stop.is_set():
             try:
-                with Turn(self._connection, group_name(self._connection, self.watch.asset)) as turn:
-                    self._take_turns(turn)
+                group = group_name(self._connection, self.watch.asset)
+                with GroupConsumer(self._connection, group, reads=False, required=_LONGEST_POLL_INTERVAL) as member:
+                    member.require_topic(self._connection.names.watches)
+                    member.subscribe([self._connection.names.watches])
+                    self._take_turns(member)
             except StreamerError as error:
                 self._warn(f"{error} Trying again.")
-                self.stop.wait(5 * _RETRY_SECONDS)
+                self._backoff.wait(self.stop)
             finally:
                 self._let_go()
 
-    def _take_turns(self, turn: Turn) -> None:
+    def _take_turns(self, member: GroupConsumer) -> None:
+        turn = (self._connection.names.watches, REPORTS_PARTITION)
         while not self.stop.is_set():
-            until_look = self._next_look - time.monotonic() if turn.is_mine else _CHECK_SECONDS
-            turn.poll(min(max(0, until_look), _CHECK_SECONDS))
-            if not turn.is_mine:
+            until_look = self._next_look - time.monotonic() if turn in member.assigned else _CHECK_SECONDS
+            member.poll(min(max(0, until_look), _CHECK_SECONDS))
+            if turn not in member.assigned:
                 self._let_go()
                 continue
             try:
@@ -64,7 +74,7 @@ class Watcher:
             except TransactionFailed as error:  # Most likely another runner has the turn, and the group will say so.
                 self._warn(f"{error} Trying again.")
                 self._let_go()
-                self.stop.wait(_RETRY_SECONDS)
+                self._backoff.wait(self.stop)
         if self._ledger.is_open:
             with suppress(StreamerError):
                 self._ledger.report(WatchReport(times.now(), times.now()))
@@ -84,7 +94,9 @@ class Watcher:
             except StreamerError as error:
                 self._lookout.reset()
                 self._failure = f"{error} It keeps trying."
-                pause = min(self._lookout.pause if self.watch.files else _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+                pause = self._backoff.fail()
+                if self.watch.files:  # Trouble is no reason to list less often than usual.
+                    pause = min(pause, self._lookout.pause)
                 if not (self.watch.catchup or BEGUN in self._ledger.memory or FIRST_TRIED in self._ledger.memory):
                     self._ledger.commit([Sighting(FIRST_TRIED, str(began))])
             self._next_look = time.monotonic() + pause

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Mapping
 from typing import Self
 
 from streamer.definitions.watches import AssetWatch
 from streamer.errors import DefinitionError, InputError
 from streamer.kafka.connection import Connection
+from streamer.supervisor import Supervisor
 from streamer.watches.files import FileLookout
 from streamer.watches.topics import TopicLookout
 from streamer.watches.watcher import Watcher
@@ -22,21 +22,18 @@ class Watchers:
 
     def __init__(self, connection: Connection, stop: threading.Event) -> None:
         connection.wire  # noqa: B018  Made once, before threads race for it.
-        self._connection, self._stop = connection, stop
+        self._connection = connection
         self._running: dict[str, Watcher] = {}
-        self._threads: list[threading.Thread] = []
-        self._errors: list[BaseException] = []
+        self._supervisor = Supervisor(on_failure=stop.set)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.assign({})
-        deadline = time.monotonic() + _STOP_SECONDS
-        for thread in self._threads:
-            thread.join(max(0, deadline - time.monotonic()))
-        if self._errors and exception[0] is None:
-            raise self._errors[0]
+        self._supervisor.join(_STOP_SECONDS)
+        if exception[0] is None:
+            self._supervisor.check()
 
     def prepare(self, watches: Mapping[str, AssetWatch]) -> dict[str, Watcher]:
         """Raises DefinitionError, with a line for each watch that could never work. Nothing is contacted."""
@@ -58,13 +55,4 @@ class Watchers:
                 self._running.pop(asset).stop.set()
         for asset in watchers.keys() - self._running.keys():
             self._running[asset] = watchers[asset]
-            thread = threading.Thread(target=self._run, args=(watchers[asset],), name="streamer-watch", daemon=True)
-            self._threads.append(thread)
-            thread.start()
-
-    def _run(self, watcher: Watcher) -> None:
-        try:
-            watcher.run()
-        except BaseException as error:  # A process that went on would seem healthy while a watch is dead.
-            self._errors.append(error)
-            self._stop.set()
+            self._supervisor.start("streamer-watch", watchers[asset].run)

@@ -32,6 +32,7 @@ from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
 from streamer.messages.event import positional_id
 from streamer.messages.headers import headers_of
+from streamer.retries import Backoff
 from streamer.worker.backlog import BacklogReading, stretches_before
 from streamer.worker.errors import FATAL, CannotContinue, is_outage
 from streamer.worker.history import LedgerReading
@@ -39,7 +40,6 @@ from streamer.worker.inputs import Inputs
 from streamer.worker.metrics import Metrics
 from streamer.worker.tolerance import Tolerance
 
-_RETRY_SECONDS = 0.5
 _LOOK_SECONDS = 10  # for new partitions
 _ROUND_FACTS = 5_000  # A few commands can mark a million keys, which no one transaction has time for.
 _SLICE_SECONDS = 0.02  # of reading for the ledger, between two rounds
@@ -51,9 +51,8 @@ class _Stopped(Exception):
     pass
 
 
-class Routing(threading.Thread):
+class Routing:
     def __init__(self, connection: Connection, shards: int, metrics: Metrics, tolerance: Tolerance) -> None:
-        super().__init__(name="route", daemon=True)
         self._connection = connection
         self._names = connection.names
         self._shards = shards
@@ -63,27 +62,26 @@ class Routing(threading.Thread):
         self._router = Router(shards)
         self._shards_confirmed = False
         self.stopping = threading.Event()
-        self.failure: BaseException | None = None
 
     def run(self) -> None:
+        """Routes until `stopping` is set. It raises only what trying again could not mend."""
         self._metrics.pulse("route")
-        while not self.stopping.is_set():
-            try:
-                self._route()
-            except _Stopped:
-                pass
-            except StreamerError as error:
-                if isinstance(error, FATAL):
-                    self.failure = error
-                    break
-                _log.warning("%s Routing starts again from its checkpoint.", error)
-                self.stopping.wait(_RETRY_SECONDS)
-            except Exception as error:
-                self.failure = error
-                break
-            finally:
-                self._metrics.route_with(None)
-        self._metrics.retire("route")
+        backoff = Backoff(longest=0.5)
+        try:
+            while not self.stopping.is_set():
+                try:
+                    self._route()
+                except _Stopped:
+                    pass
+                except FATAL:
+                    raise
+                except StreamerError as error:
+                    _log.warning("%s Routing starts again from its checkpoint.", error)
+                    backoff.wait(self.stopping)
+                finally:
+                    self._metrics.route_with(None)
+        finally:
+            self._metrics.retire("route")
 
     def _route(self) -> None:
         with ExitStack() as stack:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import logging
-import re
 import threading
-import time
 from contextlib import closing
 
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.errors import AccessDenied
 from streamer.kafka.shards import Resharding, refuse_during_reshard
 from streamer.kafka.topics import Topics
+from streamer.retries import Backoff
+from streamer.supervisor import Supervisor
 from streamer.worker.errors import FATAL
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.metrics import Metrics
@@ -19,10 +20,7 @@ from streamer.worker.routing import Routing
 from streamer.worker.tolerance import STRICT, Tolerance
 
 _ROUTING_SHARD = 0
-_RETRY_SECONDS = 0.2
-_CREATE_SECONDS = 10  # between two attempts at a topic
 _STOP_SECONDS = 20
-_REFUSAL = re.compile("authenticat|authoriz|certificate", re.IGNORECASE)
 _log = logging.getLogger("streamer.worker")
 
 
@@ -36,7 +34,9 @@ class Worker:
         self._metrics = metrics
         self._tolerance = tolerance
         self._routing: Routing | None = None
-        self._create_at = 0.0
+        self._supervisor = Supervisor()
+        self._backoff = Backoff(longest=0.5)  # It is short, since a rebalance waits for this worker's next poll.
+        self._creation_backoff = Backoff(10)
 
     def run(self) -> None:
         """Work until `stop` is set. Trouble that may pass is logged and retried."""
@@ -46,7 +46,7 @@ class Worker:
                 break
             except Resharding:
                 _log.warning("This worker has met a reshard, and starts afresh.")
-                self._routing, self._metrics.ready = None, False
+                self._routing, self._supervisor, self._metrics.ready = None, Supervisor(), False
                 self._metrics.retire("evaluate")
 
     def _work(self, shards: int) -> None:
@@ -68,7 +68,7 @@ class Worker:
             finally:
                 if self._routing:
                     self._routing.stopping.set()
-                    self._routing.join(_STOP_SECONDS)
+                    self._supervisor.join(_STOP_SECONDS)
         _log.info("Worker %s has stopped.", self._name)
 
     def _step(self, evaluating: Evaluating) -> None:
@@ -79,20 +79,19 @@ class Worker:
                 raise
             _log.warning("%s Trying again.", error)
             self._metrics.ready = False
-            self._stop.wait(_RETRY_SECONDS)
+            self._backoff.wait(self._stop)
             evaluating.membership.poll()
 
     def _tend_routing(self, shards: int, wanted: bool) -> None:
-        routing = self._routing
-        if routing and routing.failure:
-            raise routing.failure
+        routing, has_ended = self._routing, self._supervisor.is_idle
+        self._supervisor.check()
         if routing and not wanted:
             routing.stopping.set()
-        if routing and routing.stopping.is_set() and not routing.is_alive():
+        if routing and routing.stopping.is_set() and has_ended:
             self._routing = None
         if wanted and self._routing is None:
             self._routing = Routing(self._connection, shards, self._metrics, self._tolerance)
-            self._routing.start()
+            self._supervisor.start("route", self._routing.run)
 
     def _wait_for_topics(self) -> int | None:
         """The number of shards, or None if the worker is stopped first."""
@@ -108,9 +107,9 @@ class Worker:
             except Resharding as reshard:
                 if said != (said := str(reshard)):
                     _log.warning("This worker waits. %s", reshard)
+            except AccessDenied:
+                raise
             except KafkaTrouble as trouble:
-                if _REFUSAL.search(str(trouble)):  # Kafka is up, and waiting will not change its answer.
-                    raise
                 _log.warning("%s Trying again.", trouble)
             else:
                 if not missing:
@@ -120,13 +119,13 @@ class Worker:
                         continue
                 elif said != (said := missing[0]):
                     _log.warning("There is no topic %s yet. Waiting for `streamer apply` to create it.", missing[0])
-            if self._stop.wait(0.5):
+            if not self._backoff.wait(self._stop):
                 return None
 
     def _create_ledger(self, topics: Topics) -> bool:
         """A deployment from before the ledger goes on without a new `apply`, if the worker may create topics."""
         names = self._connection.names
-        if time.monotonic() < self._create_at:
+        if not self._creation_backoff.is_due:
             return False
         try:
             topics.create_like(names.ledger, names.assets)
@@ -136,7 +135,7 @@ class Worker:
                 "principal the Read, Write and DescribeConfigs ACLs on it.",
                 trouble,
             )
-            self._create_at = time.monotonic() + _CREATE_SECONDS
+            self._creation_backoff.fail()
             return False
         _log.info("Created the topic %s.", names.ledger)
         return True

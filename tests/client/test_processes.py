@@ -11,9 +11,10 @@ from contextlib import closing, nullcontext, suppress
 import psutil
 import pytest
 
+from streamer.errors import Interrupted
 from streamer.runner import log_forwarding, processes
 from streamer.runner.commands import Launcher
-from streamer.runner.jobs import Cancelled, Interrupted, JobFailed, TimedOut
+from streamer.runner.jobs import Cancelled, JobFailed, TimedOut
 from tests.support.attempts import an_attempt
 
 # Like the dbt job, it starts a child, and has work to do after that child's.

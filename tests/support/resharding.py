@@ -7,6 +7,7 @@ import math
 import os
 import signal
 import sys
+import threading
 from collections import Counter
 from itertools import count
 
@@ -41,12 +42,13 @@ def route_without_evaluating(deployment, asset, events):
         return value and keys.ACTIVITY.decode(value)["count"] == events
 
     routing = Routing(deployment.connection, deployment.shards, Metrics(), STRICT)
-    routing.start()
+    thread = threading.Thread(target=routing.run)
+    thread.start()
     try:
         wait_for(is_routed, "the events to be routed")
     finally:
         routing.stopping.set()
-        routing.join()
+        thread.join()
 
 
 class Works:

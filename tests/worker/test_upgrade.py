@@ -12,7 +12,6 @@ from streamer.kafka.topics import Topics
 from streamer.kafka.transactions import Transactor
 from streamer.messages.control import NOTES, new_note
 from streamer.worker import backlog as backlog_reading
-from streamer.worker import routing
 from streamer.worker.batch import Batch
 from tests.formats.golden import goldens
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
@@ -94,7 +93,6 @@ def test_the_filling_goes_on_after_failures_and_overwrites_no_news(deployment, m
     monkeypatch.setattr(Transactor, "commit", failing_commit)
     monkeypatch.setattr(backlog_reading.BacklogReading, "_enter", failing_entry)
     monkeypatch.setattr(backlog_reading, "_RETRY_SECONDS", 0.1)
-    monkeypatch.setattr(routing, "_RETRY_SECONDS", 0)
     with worker_here(deployment):
         wait_for(lambda: [each["offset"] for each in backlog(deployment) or ()][:1] == [200], "it to get so far")
         assert fired(deployment, 3) == [("old", "0"), ("old", "298"), ("old", "299")]

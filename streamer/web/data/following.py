@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 from streamer import times
 from streamer.errors import StreamerError
+from streamer.retries import Backoff
 
 LOADING = "Reading the topics. A large deployment takes a minute."
 _PAUSE_SECONDS = 0.5
@@ -47,12 +48,13 @@ class Follower(Generic[Followed]):
         return self.latest
 
     def _run(self) -> None:
+        backoff = Backoff()
         while not self._stop.is_set():
             try:
                 self._follow()
             except Exception as error:
                 self._note(error)
-            self._stop.wait(2 * _PAUSE_SECONDS)
+                backoff.wait(self._stop)
 
     def _follow(self) -> None:
         with closing(self._open()) as source:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections import OrderedDict
 from typing import NamedTuple
 
 from streamer import limits, times
 from streamer.errors import KafkaTrouble
 from streamer.kafka.applied import text_key
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.kafka.reading import Reader, appended_at
 from streamer.publish.sending import Sender
+from streamer.retries import Backoff
 
 MOST_ENTRIES = 100_000
 MOST_BYTES = 64 * limits.KIB * limits.KIB
-_RETRY_SECONDS = 5
 
 log = logging.getLogger("streamer.web")
 
@@ -37,7 +37,7 @@ class Notebook:
         self._unshared: set[str] = set()
         self._reader: Reader | None = None
         self._sender = Sender(connection)
-        self._retry_at = 0.0
+        self._backoff = Backoff(5)
         self.handicap: str | None = None
 
     def close(self) -> None:
@@ -60,7 +60,7 @@ class Notebook:
 
     def sync(self) -> None:
         """Write what was put, and read all that any server has written by now."""
-        if time.monotonic() < self._retry_at:
+        if not self._backoff.is_due:
             return
         try:
             reader = self._reader or self._open()
@@ -72,9 +72,9 @@ class Notebook:
         except KafkaTrouble as trouble:
             self.close()
             # An outage is waited out. These two last until somebody acts, and an upgrade must not stop publishing.
-            if not isinstance(trouble, MissingTopic) and "authorization failed" not in str(trouble).lower():
+            if not isinstance(trouble, MissingTopic | MissingAcl):
                 raise
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._backoff.fail()
             self.handicap = f"Only this server remembers OpenLineage runs, and only until it stops. {trouble}"
             log.warning("%s", self.handicap)
 

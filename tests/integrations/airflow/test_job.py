@@ -13,11 +13,12 @@ import pytest
 
 from streamer import DefinitionError, InputError, times
 from streamer.definitions.jobs import read_job
+from streamer.errors import Interrupted
 from streamer.redact import Secrets
 from streamer.runner import log_forwarding
 from streamer.runner.airflow.api import PASSWORD, TOKEN, TOKEN_FILE, USERNAME, AirflowApi
 from streamer.runner.commands import Launcher
-from streamer.runner.jobs import Attempt, Cancelled, Interrupted, JobFailed, TimedOut
+from streamer.runner.jobs import Attempt, Cancelled, JobFailed, TimedOut
 from streamer.runner.kinds import airflow as kind
 from streamer.runner.output import Output
 from tests.cli.terminal import Terminal

@@ -13,7 +13,7 @@ from functools import partial
 from streamer import times
 from streamer.alerts.batching import Folder, Summary
 from streamer.alerts.groups import Stamp, inherited_starts, read_stamp, selection_of
-from streamer.alerts.receivers import Refused
+from streamer.alerts.receivers import AlertWebhook, NotPosted
 from streamer.alerts.stream import AlertFilter
 from streamer.errors import Interrupted
 from streamer.kafka.connection import Connection
@@ -24,13 +24,10 @@ from streamer.messages.outputs import Notice
 from streamer.messages.records import Row
 from streamer.redact import masked
 from streamer.retries import Backoff, retry
-from streamer.runner.jobs import JobFailed, Patience
-from streamer.runner.webhooks import Webhook
 from streamer.wording import counted
 
 log = logging.getLogger("streamer.alerts")
 
-_POST_SECONDS = 20
 _BATCH = 1_000
 _STAMP_INTERVAL = times.MINUTE
 
@@ -42,7 +39,7 @@ class Poster:
         self,
         connection: Connection,
         wanted: AlertFilter,
-        webhook: Webhook,
+        webhook: AlertWebhook,
         body: Callable[[Notice | Summary], Row],
         group: str,
         since: int | None,
@@ -124,9 +121,9 @@ class Poster:
             body = self._body(due)
             key = hashlib.sha256(repr(due).encode()).hexdigest()[:32]
             try:
-                self._webhook.post(body, key, Patience(timeout=_POST_SECONDS, interrupt=self._stop))
-            except JobFailed as error:  # A refusal too: somebody may mend the webhook, and no alert is dropped.
-                delay = self._backoff.fail(at_least=error.retry_after if isinstance(error, Refused) else 0)
+                self._webhook.post_alert(body, key, self._stop)
+            except NotPosted as error:  # Even a refusal is tried again, since somebody may mend the webhook.
+                delay = self._backoff.fail(at_least=error.retry_after)
                 log.error("Could not post an alert: %s. Trying again in %d s.", masked(str(error)), delay)
                 return
             self._backoff.reset()

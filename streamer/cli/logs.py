@@ -104,6 +104,7 @@ def start_logging(format: LogFormat = LogFormat.text, level: LogLevel = LogLevel
     handler.addFilter(_Unrepeated())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.getLogger("botocore").setLevel(logging.WARNING)  # Its debug log holds all that makes up an MSK token.
+    logging.getLogger("httpcore").setLevel(logging.WARNING)  # Its debug log holds the headers of each answer.
     for name in ("httpx", "httpx2"):  # The registry's client uses either, and each logs every request as news.
         logging.getLogger(name).setLevel(logging.INFO if level is LogLevel.debug else logging.WARNING)
     # Streamer reports what matters of librdkafka's retries itself.

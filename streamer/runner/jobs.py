@@ -11,6 +11,7 @@ from streamer import times
 from streamer.errors import Interrupted
 from streamer.messages.outputs import Run
 from streamer.runner.output import Output
+from streamer.supervisor import Supervisor
 
 CHECK_SECONDS = 0.05
 
@@ -56,20 +57,10 @@ class Patience:
 
     def call(self, function: Callable[[], object], name: str) -> None:
         """Call on another thread, which is left behind if the wait is given up: Python cannot end one."""
-        errors: list[BaseException] = []
-        ended = threading.Event()
-
-        def call_and_note() -> None:
-            try:
-                function()
-            except BaseException as error:
-                errors.append(error)
-            ended.set()
-
-        threading.Thread(target=call_and_note, name=f"streamer-{name}", daemon=True).start()
-        self.wait_for(ended.wait)
-        if errors:
-            raise errors[0]
+        supervisor = Supervisor()
+        supervisor.start(f"streamer-{name}", function)
+        self.wait_for(supervisor.join)
+        supervisor.check()
 
 
 @dataclass(frozen=True, kw_only=True)

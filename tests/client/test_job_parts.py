@@ -8,10 +8,10 @@ import threading
 import pytest
 
 from streamer import limits
+from streamer.http.webhooks import Webhook
 from streamer.redact import Secrets
 from streamer.runner.jobs import Patience, TimedOut
 from streamer.runner.output import Output
-from streamer.runner.webhooks import Webhook
 from tests.support.deployment import wait_for
 
 
@@ -62,6 +62,6 @@ def test_a_webhooks_time_out_closes_its_connection_and_thread_although_bytes_kee
         threading.Thread(target=drip, args=(server,), daemon=True).start()
         with pytest.raises(TimedOut):
             patience = Patience(timeout=0.5, interrupt=threading.Event())
-            Webhook(f"http://127.0.0.1:{server.getsockname()[1]}").post({}, "key", patience)
+            Webhook(f"http://127.0.0.1:{server.getsockname()[1]}").post({}, "key", 0.5, patience.wait_for)
         wait_for(hung_up.is_set, "the connection to close")
         wait_for(lambda: all(thread.name != "streamer-webhook" for thread in threading.enumerate()), "its thread")

@@ -119,8 +119,8 @@ def alerts(
     from streamer.alerts.receivers import AlertWebhook
     from streamer.alerts.stream import AlertFilter
     from streamer.definitions.jobs import URL
+    from streamer.http.webhooks import TOKEN_VARIABLE
     from streamer.messages.fields import check_text
-    from streamer.runner.webhooks import TOKEN_VARIABLE
 
     kinds = _checked_kinds([each for given in kind or () for each in given.split(",")], _ALERT_KINDS)
     if misplaced := [name for name in triggers or () if kinds and name in _ALERT_KINDS]:

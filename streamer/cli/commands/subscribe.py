@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -187,8 +188,9 @@ def _work(
             echo = log_forwarding.verbatim if logs else log_forwarding.inherited
             yield Command(command, Launcher(processes, target.variables(), echo))
     elif webhook is not None:
-        from streamer.runner.webhooks import TOKEN_VARIABLE, Webhook
+        from streamer.http.webhooks import TOKEN_VARIABLE, Webhook
+        from streamer.runner.kinds.webhook import post_run
 
-        yield Webhook(webhook, headers, os.environ.get(TOKEN_VARIABLE))
+        yield partial(post_run, Webhook(webhook, headers, os.environ.get(TOKEN_VARIABLE)))
     else:
         yield lambda attempt: _print(attempt.run, as_json)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from http.client import HTTPException
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
-from urllib.request import Request, build_opener
 
+from streamer import limits
 from streamer.errors import InputError
+from streamer.http.client import Exchange, NoAnswer, read_body
 from streamer.runner.jobs import JobFailed
-from streamer.runner.webhooks import NoRedirects
 from streamer.wording import shortened
 
 TOKEN, USERNAME, PASSWORD = "STREAMER_AIRFLOW_TOKEN", "STREAMER_AIRFLOW_USERNAME", "STREAMER_AIRFLOW_PASSWORD"
@@ -22,6 +20,7 @@ TOKEN_FILE = f"{TOKEN}_FILE"
 _HOW_TO_LOG_IN = f"set {USERNAME} and {PASSWORD}, or {TOKEN_FILE}, or {TOKEN}"
 _ONE_WORD = re.compile(r"[\x21-\x7e]+")
 _REQUEST_SECONDS = 30
+_ANSWER_BYTES = 256 * limits.KIB * limits.KIB  # A page of DAG runs holds the `conf` of each.
 _LONGEST_DETAIL = 400
 _BUSY = (408, 425, 429)
 
@@ -37,7 +36,11 @@ class AirflowAway(AirflowError):
 
 
 class AirflowRefusal(AirflowError):
-    """Airflow's own answer to this request."""
+    """Airflow's own answer to this request. `fields` are those of the request that it would not take."""
+
+    def __init__(self, message: str, status: int, fields: Collection[str], *, final: bool) -> None:
+        super().__init__(message, status, final=final)
+        self.fields = fields
 
 
 class AirflowApi:
@@ -69,7 +72,7 @@ class AirflowApi:
             try:
                 return self._send(method, path, body, self._token)
             except AirflowError as error:
-                if error.status not in (401, 403) or self._credential != USERNAME:  # Those of an expired token
+                if error.status not in (401, 403) or self._credential != USERNAME:  # An expired token gets either.
                     raise
         self._token = self._log_in()
         return self._send(method, path, body, self._token)
@@ -91,38 +94,34 @@ class AirflowApi:
         return token
 
     def _send(self, method: str, path: str, body: object, token: str | None) -> dict[str, Any]:
-        headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "streamer"}
+        headers = {"Accept": "application/json", "Content-Type": "application/json"}
         if token:
             headers["Authorization"] = f"Bearer {token}"
         data = None if body is None else json.dumps(body).encode()
         try:
-            request = Request(self.url + path, data, headers, method=method)
-            with build_opener(NoRedirects).open(request, timeout=_REQUEST_SECONDS) as response:
-                answer = {} if response.status == 204 else _json_object(response.read())
-        except HTTPError as error:
-            with error:
-                raise self._failure(error) from None
-        except (OSError, HTTPException, ValueError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            text = str(cause) if isinstance(cause, OSError) else type(cause).__name__
-            raise AirflowAway(f"Airflow at {self.url} did not answer: {text}") from None
-        if answer is None:
+            with Exchange().open(method, self.url + path, headers, data, _REQUEST_SECONDS) as response:
+                status, answer = response.status_code, _json_object(read_body(response, _ANSWER_BYTES))
+        except NoAnswer as error:
+            raise AirflowAway(f"Airflow at {self.url} did not answer: {error}") from None
+        if not response.is_success:
+            raise self._failure(status, (answer or {}).get("detail"))
+        if answer is None and status != 204:
             raise AirflowAway(f"{self.url} did not answer in JSON; is it Airflow 3's API server?")
-        return answer
+        return answer or {}
 
-    def _failure(self, error: HTTPError) -> AirflowError:
-        status = error.code
+    def _failure(self, status: int, detail: object) -> AirflowError:
         message = f"Airflow at {self.url} answered {status}"
         if status >= 500 or status in _BUSY:
             return AirflowAway(message)
         if status < 400:
             return AirflowAway(f"{message}; redirects are not followed", status, final=True)
-        try:
-            detail = (_json_object(error.read()) or {}).get("detail")
-        except (OSError, HTTPException):
-            detail = None
-        if isinstance(detail, list):  # What is wrong with each field, beside a copy of what was sent.
-            detail = "; ".join(f"{each.get('msg')}: {each.get('loc')}" for each in detail if isinstance(each, dict))
+        fields = []
+        if isinstance(detail, list):  # It says what is wrong with each field, beside a copy of what was sent.
+            problems = [each for each in detail if isinstance(each, dict)]
+            fields = [str(place[-1]) for each in problems if isinstance(place := each.get("loc"), list) and place]
+            detail = "; ".join(f"{each.get('msg')}: {each.get('loc')}" for each in problems)
+        elif "not a partitioned" in str(detail):  # Airflow gives this refusal no code, and names no field.
+            fields = ["partition_key"]
         if isinstance(detail, str):
             message += f": {shortened(detail, _LONGEST_DETAIL)}"
         if status in (401, 403):
@@ -130,8 +129,10 @@ class AirflowApi:
         # Airflow says "Forbidden" to a user whom it knows, and names what it did not find. A proxy's 404 does not.
         is_of_the_login = status == 401 or (status == 403 and detail != "Forbidden")
         is_of_a_proxy = status == 404 and detail in (None, "Not Found")
-        kind = AirflowAway if is_of_the_login or is_of_a_proxy else AirflowRefusal
-        return kind(message, status, final=status != 404)  # A DAG that was just deployed may not have been parsed yet.
+        final = status != 404  # A DAG that was just deployed may not have been parsed yet.
+        if is_of_the_login or is_of_a_proxy:
+            return AirflowAway(message, status, final=final)
+        return AirflowRefusal(message, status, fields, final=final)
 
 
 def _read_token(file: Path) -> str:

@@ -123,7 +123,7 @@ class DagRun:
                 return None
             except AirflowRefusal as refusal:
                 # The DAG is not partitioned, or this Airflow has no partitions. The key is in `conf` too.
-                if not any(words in str(refusal) for words in ("not a partitioned", "'partition_key']")):
+                if "partition_key" not in refusal.fields:
                     raise
         if is_to_come:  # Without the date, tasks that read it would fail, or work on another day.
             raise JobFailed(
@@ -208,7 +208,7 @@ class DagRun:
             if refusal.status != 422:
                 raise
             # An older Airflow names the fields that it does not know.
-            known = {name: value for name, value in newer.items() if f"'{name}']" not in str(refusal)}
+            known = {name: value for name, value in newer.items() if name not in refusal.fields}
             self._api.request("POST", f"{self._path}/clear", body | known)
             self._api.request("PATCH", self._path, note)
         self.say(f"Cleared the DAG run {self.id}, so that it runs again.")

@@ -1,0 +1,1 @@
+"""HTTP requests that Streamer makes: to webhooks, to Airflow and for downloads."""

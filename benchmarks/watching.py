@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from streamer.definitions.loading import load_definitions
-from streamer.watches.files import FileLookout
-from streamer.watches.memory import Ledger
+from streamer.watches.files import FileSource
+from streamer.watches.memory import WatchMemory
 from tests.support.deployment import Deployment
 
 FOLDERS, FILES_A_FOLDER = 100, 1_000
@@ -24,21 +24,21 @@ def watching(servers: str, events: int) -> Iterator[tuple[str, float]]:
                 (folder / f"part-{number}.csv").touch()
         settings = {"files": f"{name}/in/dt={{key}}/*.csv", "settle": 0}
         watch = load_definitions({"assets": {"a": {"watch": settings}}}).watches["a"]
-        lookout, ledger = FileLookout(watch), Ledger(deployment.connection, watch)
-        ledger.open()
+        source, memory = FileSource(watch), WatchMemory(deployment.connection, watch)
+        memory.open()
 
         started = time.monotonic()
-        ledger.commit(list(lookout.look(ledger.memory)))
+        memory.commit(list(source.look(memory.entries)))
         yield "first_seconds", time.monotonic() - started
         assert len(deployment.messages(deployment.names.events)) == FOLDERS * FILES_A_FOLDER
 
-        ledger.close()
+        memory.close()
         started = time.monotonic()
-        ledger.open()
+        memory.open()
         yield "restore_seconds", time.monotonic() - started
 
         started = time.monotonic()
-        assert list(lookout.look(ledger.memory)) == []
+        assert list(source.look(memory.entries)) == []
         yield "poll_seconds", time.monotonic() - started
 
         started = time.monotonic()
@@ -46,4 +46,4 @@ def watching(servers: str, events: int) -> Iterator[tuple[str, float]]:
             for entry in os.scandir(folder):
                 entry.stat()
         yield "bare_seconds", time.monotonic() - started
-        ledger.close()
+        memory.close()

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 
 from streamer.messages.outputs import Notice
 
-_GATHERING_SECONDS = 1  # to tell the start of a storm from a single alert
-_MOST_SINGLE = 10  # in any minute
-_QUIET_SECONDS = 30  # after a summary
+_GATHERING_SECONDS = 1  # An alert waits this long, in case it is the start of a storm.
+_MOST_SINGLE = 10  # More than this in any minute become a summary.
+_QUIET_SECONDS = 30  # Nothing is posted for this long after a summary.
 _EXAMPLES = 10
 
 
 @dataclass(frozen=True)
 class Summary:
     counts: Counter[tuple[str, str]]
-    """By trigger and kind."""
+    """The keys are a trigger and a kind."""
     examples: list[Notice]
 
 
-class Folder:
+class AlertBatcher:
     """Holds alerts until they are posted, in bounded memory. Times are seconds on any steady clock."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Folder:
         return Summary(self._counts.copy(), self._examples.copy())
 
     def posted(self, what: Notice | Summary, now: float) -> None:
-        """Before anything more is added."""
+        """Forgets what was posted. Call it before the next `add`, or that alert would be forgotten too."""
         if isinstance(what, Summary):
             self._counts, self._examples, self._due_at = Counter(), [], now + _QUIET_SECONDS
         else:

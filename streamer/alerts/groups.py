@@ -28,7 +28,7 @@ _OVERLAP = 10 * times.MINUTE  # A rolling update stops the old process after the
 
 
 class Stamp(NamedTuple):
-    """Is committed with each offset. `took_over_at` is 0 for a group that did not start from the others."""
+    """The metadata of each commit. `took_over_at` is 0 for a group that did not start from the others."""
 
     selection: str = ""
     took_over_at: int = 0
@@ -61,7 +61,7 @@ def selection_of(wanted: AlertFilter) -> str:
 
 
 def read_stamp(commits: Iterable[Committed | TopicPartition]) -> Stamp:
-    """The latest. A commit of release 0.2.0 has none, and such a group may have selected anything."""
+    """Gives the latest. A commit of release 0.2.0 has none, and such a group may have selected anything."""
     stamps = [Stamp()]
     for commit in commits:
         with suppress(ValueError, TypeError):

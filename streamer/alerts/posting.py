@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from streamer import times
-from streamer.alerts.batching import Folder, Summary
+from streamer.alerts.batching import AlertBatcher, Summary
 from streamer.alerts.groups import Stamp, inherited_starts, read_stamp, selection_of
 from streamer.alerts.receivers import AlertWebhook, NotPosted
 from streamer.alerts.stream import AlertFilter
@@ -53,7 +53,7 @@ class Poster:
         self._group = group
         self._since = since
         self._stop = stop
-        self._waiting = Folder()
+        self._batcher = AlertBatcher()
         self._inherits = inherits and since is None
         self._stamp = Stamp(selection_of(wanted))
         self._read_to: dict[Partition, int] = {}
@@ -70,7 +70,7 @@ class Poster:
                 while not self._stop.is_set():
                     self._read()
                     self._post_what_is_due()
-                    if not self._waiting:
+                    if not self._batcher:
                         self._posted_to = dict(self._read_to)
                     if self._posted_to != self._committed or times.now() - self._stamp.alive_at > _STAMP_INTERVAL:
                         self._commit()
@@ -112,12 +112,12 @@ class Poster:
     def _read(self) -> None:
         for message in self._consumer.messages(0.2, _BATCH):
             if alert := retry(partial(self._wanted.read, message), self._stop, log):
-                self._waiting.add(alert, time.monotonic())
+                self._batcher.add(alert, time.monotonic())
             topic, number, offset = origin(message)
             self._read_to[topic, number] = offset + 1
 
     def _post_what_is_due(self) -> None:
-        while self._backoff.is_due and (due := self._waiting.due(time.monotonic())):
+        while self._backoff.is_due and (due := self._batcher.due(time.monotonic())):
             body = self._body(due)
             key = hashlib.sha256(repr(due).encode()).hexdigest()[:32]
             try:
@@ -127,7 +127,7 @@ class Poster:
                 log.error("Could not post an alert: %s. Trying again in %d s.", masked(str(error)), delay)
                 return
             self._backoff.reset()
-            self._waiting.posted(due, time.monotonic())
+            self._batcher.posted(due, time.monotonic())
             if isinstance(due, Summary):
                 log.info("Posted a summary of %s.", counted(due.counts.total(), "alert"))
             else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streamer.messages.event import FIELDS, Event, record_from_fields
 
-KEY_DELIMITER = "|"  # the `product` mapper's default
+KEY_DELIMITER = "|"  # The `product` mapper splits keys at this by default.
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ def _unwritable(connection: Connection, topics: Collection[str]) -> list[str]:
 
 
 def write_advice(connection: Connection, topics: Collection[str]) -> str:
-    """After a write to these was refused. It names them all if the cluster does not say which."""
+    """What to do about a refused write. It names all these topics if the cluster does not say which is at fault."""
     with suppress(StreamerError):
         topics = _unwritable(connection, topics) or topics
     return f"Give this client's principal the Write ACL on {', '.join(sorted(topics))}."

@@ -63,7 +63,7 @@ class Connection:
     def registry(self) -> SchemaRegistry | None:
         if not self._registry_url:
             return None
-        from streamer.kafka.registry import SchemaRegistry  # an optional extra
+        from streamer.kafka.registry import SchemaRegistry  # It needs an extra that may not be installed.
 
         return SchemaRegistry(self._registry_url, gather_properties(None, "STREAMER_REGISTRY_"), self.names)
 
@@ -89,12 +89,12 @@ class Connection:
         return {"debug": ",".join(filter(None, [self._properties.get("debug"), context])), "log_level": 7}
 
     def admin(self) -> AdminClient:
-        from confluent_kafka.admin import AdminClient  # slow to import
+        from confluent_kafka.admin import AdminClient  # It is slow to import, and a publisher does not need it.
 
         return self._make(AdminClient, {"allow.auto.create.topics": False}, {})
 
     def metadata(self, client: Producer | Consumer | AdminClient, topic: str | None = None) -> ClusterMetadata:
-        """Ask for metadata, and say within seconds why there is none. Not for a consumer that is reading."""
+        """Ask for metadata, and say within seconds why there is none. It polls, so a reader would lose records."""
         deadline = time.monotonic() + REACH_SECONDS
         self._complaint = None
         while True:

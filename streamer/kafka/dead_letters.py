@@ -44,7 +44,7 @@ def dead_letter(
 
 
 def own_headers(headers: Sequence[Header]) -> list[Header]:
-    """Without those that would pass for Streamer's."""
+    """A message's headers, less those that would pass for Streamer's."""
     return [(name, value) for name, value in headers if not name.startswith(HEADER_PREFIX)]
 
 

@@ -26,7 +26,7 @@ def with_tokens(properties: Mapping[str, Any], bootstrap_servers: str) -> dict[s
     source = settings.pop("oauth_cb", settings.pop("oauth.cb", None))
     mechanism = str(settings.get("sasl.mechanism") or settings.get("sasl.mechanisms") or "").upper()
     if mechanism == _MSK_IAM and source is None:
-        from streamer.kafka.msk import iam_tokens  # an optional extra
+        from streamer.kafka.msk import iam_tokens  # It needs an extra that may not be installed.
 
         source = iam_tokens(bootstrap_servers)
     elif source is None:

@@ -150,7 +150,7 @@ class Reader(Closing):
             yield from batch
 
     def between(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[Message]:
-        """Just these stretches. Whatever the reader was reading, it leaves."""
+        """Reads just these stretches, and leaves whatever the reader was reading."""
         self.remove(list(self._reached))
         unread = {partition: ends[partition] for partition, start in starts.items() if start < ends[partition]}
         self.add({partition: starts[partition] for partition in unread})
@@ -168,7 +168,7 @@ class Reader(Closing):
         on_progress: Callable[[int], None] | None = None,
         most: int = _BATCH,
     ) -> Iterator[list[Message]]:
-        """As `catch_up`, for a caller that may stop early and read on later: nothing is lost between two batches."""
+        """Reads as `catch_up` does, but the caller may stop after any batch and read on later."""
         ends = self.offsets.ends(self._reached) if ends is None else ends
         before, moved_at = -1, time.monotonic()
         while remaining := self._remaining(ends):

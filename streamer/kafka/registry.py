@@ -91,7 +91,7 @@ class SchemaRegistry:
         return self._writers[schema_id]
 
     def foreign_schema(self, schema_id: SchemaId, topic: str) -> Registered:
-        """For a record of somebody else's topic. It has no dead letter, so InputError needs proof of its fault."""
+        """Another's record gets no dead letter, so this raises InputError only with proof that it is at fault."""
         try:
             return self._registered(schema_id)
         except Exception as error:
@@ -105,7 +105,7 @@ class SchemaRegistry:
         return self._ids[topic, format.name]
 
     def _subjects(self, topic: str, format: Format[Any]) -> list[str]:
-        """In order of preference. Commands share a topic with statuses, but under one subject they would clash."""
+        """The best comes first. Commands share a topic with statuses, but under one subject they would clash."""
         by_topic, by_record = f"{topic}-value", f"{topic}-{top_record(format.schema)['name']}"
         # Release 0.1.0 gave the topic's subject to whichever of the two came first.
         if format is COMMAND:
@@ -176,7 +176,7 @@ class SchemaRegistry:
             return Writer(found.text, found.references)
         except InputError as error:
             raise InputError(f"the schema {schema_id} is not safe to read: {error}") from None
-        except Exception as error:  # fastavro raises whatever the text leads it into
+        except Exception as error:  # fastavro raises whatever the text leads it into.
             raise InputError(f"the schema {schema_id} is not a self-contained Avro schema ({error!s:.200})") from None
 
     def _check_access(self, format: Format[Any]) -> None:

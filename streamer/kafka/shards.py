@@ -34,7 +34,7 @@ def resharded() -> Resharding:
 
 
 def mark_key(topic: str) -> str:
-    """Of a reshard's record in a shard's partition of this topic. A restore puts both topics' records together."""
+    """The key of a reshard's record. It names the topic, since a restore puts both topics' records together."""
     return f"{keys.RESHARD}/{topic}"
 
 
@@ -46,7 +46,7 @@ def count_shards(offsets: Offsets, names: Names) -> int:
 
 
 def refuse_during_reshard(connection: Connection) -> None:
-    """Quick however large the state is: no router writes after a reshard's record, so it is among the last."""
+    """Reads only the last records, however large the state is: no router writes after a reshard's record."""
     with Reader(connection, wait_ms=20) as reader:
         reader.add(reader.offsets.latest(reader.offsets.partitions(connection.names.assets), _LAST_OFFSETS))
         values = [message.value() for message in reader.catch_up() if text_key(message) == keys.RESHARD]

@@ -29,7 +29,7 @@ _MARKER_SECONDS = 0.002
 _CALL_SECONDS = 15
 _HUNG_SECONDS = _CALL_SECONDS + 1
 _DEFAULTS = {
-    # Short, since a dead writer's open transaction stalls every reader until it ends.
+    # It is short, since a dead writer's open transaction stalls every reader until it ends.
     "transaction.timeout.ms": 10_000,
     "linger.ms": 5,
     "retry.backoff.ms": 2,

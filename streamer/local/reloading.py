@@ -40,7 +40,7 @@ def reload_on_change(
     watchers: Watchers,
     stop: threading.Event,
 ) -> None:
-    """Until `stop` is set. `loaded` is as the files were before they were last read."""
+    """Runs until `stop` is set. `loaded` is as the files were before they were last read."""
     seen = loaded
     while not stop.wait(_LOOK_SECONDS):
         before, seen = seen, versions_of(paths)

@@ -25,7 +25,7 @@ from streamer.redact import without_secrets
 
 Work = TypeVar("Work", bound=Callable[..., Any])
 
-_FIRST_PLAUSIBLE_TIME = 10**14  # 1973 in microseconds. Today's time in seconds or milliseconds is far less.
+_FIRST_PLAUSIBLE_TIME = 10**14  # In microseconds this is 1973. A time in milliseconds would be far less.
 
 
 class Publisher(Closing):
@@ -58,7 +58,7 @@ class Publisher(Closing):
         topic: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> Self:
-        """For Streamer's own commands: `Connection` is not public."""
+        """Only Streamer's own commands use this, since `Connection` is not public."""
         publisher = cls.__new__(cls)
         publisher._set_up(connection, source, topic, timeout)
         return publisher
@@ -189,4 +189,4 @@ def checked_record(event: Event | Mapping[str, Any], default_source: str | None 
 
 
 def published_event(record: EventRecord) -> Event:
-    return event_from_record(record, times.to_datetime)  # pendulum is slow to import
+    return event_from_record(record, times.to_datetime)  # These are plain datetimes, as pendulum is slow to import.

@@ -15,7 +15,7 @@ from streamer.kafka.errors import CLIENT_ERRORS, kafka_trouble, reason
 from streamer.messages.formats import Fields, Format
 
 DEFAULT_TIMEOUT = 10.0
-_POLL_SECONDS = 0.005  # Short, since another thread's poll may take this thread's reports.
+_POLL_SECONDS = 0.005  # It is short, since another thread's poll may take this thread's reports.
 _SLICE = 5_000
 
 

@@ -1,18 +1,32 @@
-"""The process of a Python job. It reads the pickled run from the runner, on standard input.
+"""Calling a user's function. As a script, this is the process of a Python job.
 
-Its arguments are `--function MODULE:FUNCTION` or `--file DEFINITIONS`, and then the folders to import from.
+It reads the pickled run from standard input. Its arguments are `--function MODULE:FUNCTION` or `--file DEFINITIONS`,
+and then the folders to import from.
 """
 
+import inspect
 import pickle
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from types import ModuleType
 
 from streamer.messages.outputs import Run
-from streamer.runner.awaiting import call_to_the_end
+
+
+def call_to_the_end(function: Callable[[Run], object], run: Run) -> None:
+    """The function may be `async`."""
+    result = function(run)
+    if inspect.isawaitable(result):
+        import asyncio  # It is slow to import, and few jobs need it.
+
+        asyncio.run(_awaited(result))
+
+
+async def _awaited(result: Awaitable[object]) -> None:
+    await result
 
 
 def main(how: str, target: str, *folders: str) -> None:

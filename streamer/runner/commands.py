@@ -28,17 +28,17 @@ _LONGEST_VARIABLE = 120 * 1024  # Linux starts no process with one of 128 KiB.
 
 @dataclass(frozen=True)
 class Launcher:
-    """Starts a job's processes. `variables` go on top of the runner's own, and `echo` is one of `echoes`."""
+    """Starts a job's processes. `variables` go on top of the runner's own; `log_forwarding` has each `forwarding`."""
 
     processes: Processes
     variables: Mapping[str, str]
-    echo: Callable[[Attempt], list[PipeReader]]
+    forwarding: Callable[[Attempt], list[PipeReader]]
     folder: Path | None = None
 
     @cached_property
     def environment(self) -> dict[str, str]:
         # Into a pipe, Python would hold its output back, and lose it when it is ended.
-        buffering = {} if self.echo is inherited else {"PYTHONUNBUFFERED": "1"}
+        buffering = {} if self.forwarding is inherited else {"PYTHONUNBUFFERED": "1"}
         return {**buffering, **os.environ, **self.variables}
 
     def check(self, program: str) -> None:
@@ -75,7 +75,7 @@ class Launcher:
             with tempfile.TemporaryFile() as file:
                 file.write(input or f"{json.dumps(run)}\n".encode())
                 file.seek(0)
-                environment, readers = self.environment | variables, self.echo(attempt)
+                environment, readers = self.environment | variables, self.forwarding(attempt)
                 code = self.processes.run(arguments, environment, self.folder, file, readers, attempt, interrupt_first)
         except (OSError, ValueError) as error:
             raise JobFailed(f"{subject} could not start: {getattr(error, 'strerror', None) or error}") from None

@@ -1,4 +1,4 @@
-"""What the dispatchers of one process share: a producer, and an ear on the control topic."""
+"""What the dispatchers of one process share: a reader of the control topic, and a producer."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from streamer.query.reporters import Reporters, rivalry
 from streamer.query.selection import Selection, log
 
 _REMEMBERED_CANCELLATIONS = 250_000
-_LANDMARK_SHARE = 0.01  # of the time, at most, even if a partition is down
+_LANDMARK_SHARE = 0.01  # Landmarks take at most this share of the time, even if a partition is down.
 
 
-class Station:
-    """Thread-safe. It hears what is said after the first `enrol`; `FinishedRuns` knows what was said before."""
+class ControlListener:
+    """Threads share it. It reads what is written after the first `register`; `FinishedRuns` has what came before."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -37,15 +37,15 @@ class Station:
         self._unread: deque[Message] = deque()
         self._caught_up_at = -math.inf
         self._cancellations: OrderedDict[str, str] = OrderedDict()
-        self._groups: dict[str | None, str] = {}  # by trigger; None is for all of them
+        self._groups: dict[str | None, str] = {}  # The key is a trigger, or None for all of them.
         self._reporters = Reporters(connection)
         self._rivals: set[tuple[str, str]] = set()
         self._landmark = Landmark(0, {})
         self._landmark_partitions: set[Partition] = set()
         self._next_landmark = -math.inf
 
-    def enrol(self, selection: Selection, group: str) -> None:
-        """Before a group that reports is joined."""
+    def register(self, selection: Selection, group: str) -> None:
+        """Starts to listen, and warns of rival groups. Call it before joining, so that no cancellation is missed."""
         topics = selection.topics()
         with self._lock:
             if self._reader is None:
@@ -68,12 +68,12 @@ class Station:
             return self._reporters.live_commits()
 
     def landmark(self, partitions: Iterable[Partition]) -> Landmark:
-        """The latest, without waiting. Those that are taken from now on will have these partitions too."""
+        """Gives the latest, without waiting. Those that are taken from now on will have these partitions too."""
         self._landmark_partitions.update(partitions)
         return self._landmark
 
     def catch_up(self) -> None:
-        """Hear all that was said before this call."""
+        """Reads all that was written before this call."""
         asked_at = time.monotonic()
         with self._lock:
             if self._reader and self._caught_up_at < asked_at:  # One look serves all who were waiting for it.
@@ -84,7 +84,7 @@ class Station:
                 self._renew_landmark(self._reader)
 
     def listen(self) -> None:
-        """Hear what is at hand. It never waits, and leaves trouble for `catch_up` to raise."""
+        """Reads what is at hand. It never waits, and leaves trouble for `catch_up` to raise."""
         if self._lock.acquire(blocking=False):
             try:
                 with suppress(StreamerError):

@@ -18,7 +18,7 @@ from streamer.messages.outputs import Run
 from streamer.query.selection import Selection, log, usable_run
 from streamer.retries import Backoff
 from streamer.runner.backlog import Backlog, Delivery
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.execution import Execution
 from streamer.runner.handover import Handover
 from streamer.runner.intake import Intake
@@ -37,18 +37,18 @@ class Dispatcher:
     """Runs once, in one group. `tally` counts the runs that it began, by their final status."""
 
     def __init__(
-        self, station: Station, selection: Selection, work: Work, options: Options, stopping: Stopping
+        self, listener: ControlListener, selection: Selection, work: Work, options: Options, stopping: Stopping
     ) -> None:
         self.tally: Counter[str] = Counter()
-        self._station = station
+        self._listener = listener
         self._selection = selection
         self._options = options
         self._stopping = stopping
         self._group_name = options.group or selection.default_group(options.report)
-        self._execution = Execution(station, work, self._group_name, options, stopping)
+        self._execution = Execution(listener, work, self._group_name, options, stopping)
         self._backlog = Backlog()
         self._running: dict[str, threading.Thread] = {}
-        self._elsewhere: dict[Delivery, int] = {}  # with the time of each
+        self._elsewhere: dict[Delivery, int] = {}  # Each has its time.
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._ended: queue.SimpleQueue[tuple[str, str | BaseException | None]] = queue.SimpleQueue()
         self._unknown: list[str] = []
@@ -57,11 +57,11 @@ class Dispatcher:
         self._backoff = Backoff()
 
     def change(self, work: Work, options: Options) -> None:
-        """From any thread, for the attempts that have yet to start. The group stays."""
+        """Any thread may call this. It changes the attempts that have yet to start, and never the group."""
         self._execution.work, self._execution.options, self._options = work, options, options
 
     def run(self, count: int | None = None, timeout: float | None = None) -> None:
-        """Until it is stopped, `count` runs are finished, or `timeout` seconds have passed."""
+        """Runs until it is stopped, `count` runs are finished, or `timeout` seconds have passed."""
         if count is not None and count < 1:
             raise InputError(f"The count must be 1 or more, not {count}.")
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -74,13 +74,13 @@ class Dispatcher:
             self._drain()
 
     def _open(self, resources: ExitStack) -> None:
-        connection, selection, group = self._station.connection, self._selection, self._group_name
+        connection, selection, group = self._listener.connection, self._selection, self._group_name
         resources.enter_context(closing(selection)).topics()
         self._warn_of_unknown()
         if self._options.report:
-            self._station.enrol(selection, group)
+            self._listener.register(selection, group)
         self._finished = resources.enter_context(closing(FinishedRuns(connection, selection, group)))
-        self._handover = Handover(self._station, selection, self._finished)
+        self._handover = Handover(self._listener, selection, self._finished)
         self._group = Membership(
             connection,
             selection,
@@ -88,7 +88,7 @@ class Dispatcher:
             self._options,
             self._stopping,
             self._finished.latest_time,
-            self._station.commits,
+            self._listener.commits,
             self._drop,
         )
         resources.callback(self._group.close)
@@ -129,8 +129,8 @@ class Dispatcher:
         return CHECK_SECONDS if self._running else _IDLE_SECONDS
 
     def _read(self) -> None:
-        self._station.listen()
-        self._group.head_for(self._station.landmark(self._group.owned))
+        self._listener.listen()
+        self._group.head_for(self._listener.landmark(self._group.owned))
         self._intake.read_new()
         for trigger in self._intake.with_room_again():
             self._finished.refresh()  # Its runs may have waited for hours.
@@ -242,14 +242,14 @@ class Dispatcher:
                 self._stopping.interrupt.set()
             self._group.pause(True)
             self._group.poll(0)
-            self._station.listen()
+            self._listener.listen()
             self._group.commit()
             self._collect(CHECK_SECONDS)
-        self._group.head_for(self._station.landmark(()))
+        self._group.head_for(self._listener.landmark(()))
         self._group.commit()
 
     def _end_jobs(self) -> None:
-        """After an error too, no job is left running."""
+        """This also runs after an error, so that no job is left running."""
         self._stopping.requested.set()
         self._stopping.interrupt.set()
         for thread in self._running.values():

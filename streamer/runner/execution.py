@@ -16,7 +16,7 @@ from streamer.messages.records import EventRecord, RunStatusRecord
 from streamer.publish.publisher import checked_record
 from streamer.redact import Secrets
 from streamer.retries import retry
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.handlers import failure_from
 from streamer.runner.jobs import Attempt, Cancelled, JobFailed, Patience, Work, subject_of
 from streamer.runner.options import Options
@@ -33,11 +33,11 @@ _LONGEST_LINE = 500
 class Execution:
     """Shared by the threads of all slots. `work` and `options` may be replaced, and count from the next attempt."""
 
-    def __init__(self, station: Station, work: Work, group: str, options: Options, stopping: Stopping) -> None:
+    def __init__(self, listener: ControlListener, work: Work, group: str, options: Options, stopping: Stopping) -> None:
         self.work = work
         self.options = options
-        self._station = station
-        self._names = station.connection.names
+        self._listener = listener
+        self._names = listener.connection.names
         self._group = group
         self._stopping = stopping
         self._secrets = Secrets(os.environ)
@@ -45,9 +45,9 @@ class Execution:
     def execute(self, run: Run) -> str | None:
         """The final status, or None if the run was cancelled before it began. Kafka then has all there is to say."""
         if self.options.report and not self._is_cancelled(run):
-            retry(self._station.catch_up, self._stopping.requested, log)
+            retry(self._listener.catch_up, self._stopping.requested, log)
         if self._is_cancelled(run):
-            log.info("Skipped %s: %s.", label(run), self._station.cancellation(run.run_id))
+            log.info("Skipped %s: %s.", label(run), self._listener.cancellation(run.run_id))
             return None
         self._report(run, self._status(run, "started"))
         log.info("Started %s.", label(run))
@@ -76,7 +76,7 @@ class Execution:
             try:
                 self._wait(run, time.monotonic() + delay)
             except Cancelled:
-                return self._status(run, "cancelled", self._station.cancellation(run.run_id))
+                return self._status(run, "cancelled", self._listener.cancellation(run.run_id))
             number += 1
         return status
 
@@ -104,10 +104,10 @@ class Execution:
                 raise
             failure = failure_from(error, attempt, "job")
         if options.report and not failure and run.outlets:  # Outlets cannot be taken back, so it asks first.
-            retry(self._station.catch_up, self._stopping.interrupt, log)
+            retry(self._listener.catch_up, self._stopping.interrupt, log)
         text = output.text() if options.logs else None
         if attempt.is_cancelled():
-            status = self._status(run, "cancelled", self._station.cancellation(run.run_id))
+            status = self._status(run, "cancelled", self._listener.cancellation(run.run_id))
         elif failure:
             is_last = failure.final or number > options.retries
             message = _failure_message(failure, number, output.last_line() if options.logs else "", output.secrets)
@@ -126,7 +126,7 @@ class Execution:
         Patience(timeout=None, interrupt=self._stopping.interrupt, is_cancelled=cancelled).wait_for(is_over)
 
     def _is_cancelled(self, run: Run) -> bool:
-        return self._station.cancellation(run.run_id) is not None
+        return self._listener.cancellation(run.run_id) is not None
 
     def _status(self, run: Run, status: str, message: str | None = None) -> RunStatusRecord:
         record = new_status(run.run_id, run.trigger, status, times.now(), self._group, message)
@@ -137,7 +137,9 @@ class Execution:
 
     def _send(self, topic: str, format: Format[Fields], records: list[Fields], run: Run) -> None:
         if self.options.report:
-            retry(lambda: self._station.sender.send(topic, format, records, run.trigger), self._stopping.interrupt, log)
+            retry(
+                lambda: self._listener.sender.send(topic, format, records, run.trigger), self._stopping.interrupt, log
+            )
 
 
 def label(run: Run) -> str:

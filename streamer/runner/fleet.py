@@ -20,7 +20,7 @@ from streamer.query.applied_topics import AppliedTopics
 from streamer.query.selection import Selection
 from streamer.runner import kinds, log_forwarding
 from streamer.runner.commands import Launcher
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.dispatching import Dispatcher
 from streamer.runner.jobs import CHECK_SECONDS, Work
 from streamer.runner.options import Options
@@ -48,13 +48,13 @@ class Fleet:
     """
 
     def __init__(self, connection: Connection, variables: Mapping[str, str], grace: float, stopping: Stopping) -> None:
-        connection.wire  # noqa: B018  Made once, before threads race for it.
+        connection.wire  # noqa: B018  It is made here, before threads can race to make it.
         _allow_more_open_files()
         self._connection = connection
         self._variables = variables
         self._grace = grace
         self._stopping = stopping
-        self._station = Station(connection)
+        self._listener = ControlListener(connection)
         self._applied = AppliedTopics(connection)
         self._processes = Processes()
         self._lanes: dict[str, _Lane] = {}
@@ -69,7 +69,7 @@ class Fleet:
         while not self._supervisor.join(CHECK_SECONDS):
             for lane in self._leaving if self._stopping.interrupt.is_set() else ():
                 lane.stopping.interrupt.set()
-        for resource in (self._processes, self._applied, self._station):
+        for resource in (self._processes, self._applied, self._listener):
             resource.close()
         if exception[0] is None:
             self._supervisor.check()
@@ -98,7 +98,7 @@ class Fleet:
                 self._lanes[name].dispatcher.change(work, options)
                 continue
             selection, stopping = Selection(self._connection, [name], applied_topics=self._applied), Stopping()
-            dispatcher = Dispatcher(self._station, selection, work, options, stopping)
+            dispatcher = Dispatcher(self._listener, selection, work, options, stopping)
             self._lanes[name] = _Lane(dispatcher, stopping)
             self._supervisor.start(f"streamer-{name}", dispatcher.run)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from streamer.errors import InputError
 from streamer.messages.outputs import Run
 from streamer.query.selection import log
-from streamer.runner.awaiting import call_to_the_end
+from streamer.runner.calling import call_to_the_end
 from streamer.runner.jobs import Attempt, JobFailed, TimedOut
 
 

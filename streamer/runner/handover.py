@@ -5,16 +5,16 @@ from __future__ import annotations
 from streamer.kafka.names import Partition
 from streamer.query.selection import Selection
 from streamer.runner.backlog import Delivery
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.statuses import FinishedRuns
 
 
 class Handover:
     """`groups` are those in which such a runner was found."""
 
-    def __init__(self, station: Station, selection: Selection, finished: FinishedRuns) -> None:
+    def __init__(self, listener: ControlListener, selection: Selection, finished: FinishedRuns) -> None:
         self.groups: set[str] = set()
-        self._station = station
+        self._listener = listener
         self._selection = selection
         self._finished = finished
         self._members: dict[tuple[Partition, int], str] | None = None
@@ -25,7 +25,7 @@ class Handover:
             return None
         if self._members is None:
             members: dict[tuple[Partition, int], str] = {}
-            for group, (partition, _, bookmark) in self._station.live_commits():
+            for group, (partition, _, bookmark) in self._listener.live_commits():
                 is_former = any(map(bookmark.selects, self._selection.former_names))
                 if is_former and bookmark.running and not any(map(bookmark.selects, self._selection.triggers)):
                     members |= {(partition, offset): member for offset, member in bookmark.running.items()}

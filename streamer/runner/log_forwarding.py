@@ -33,7 +33,7 @@ def verbatim(attempt: Attempt) -> list[PipeReader]:
 
 
 def labelled(attempt: Attempt) -> list[PipeReader]:
-    """For many jobs at once: both streams go to standard output, and each line says whose it is."""
+    """Both streams go to standard output. Each line says whose it is, since many jobs write at once."""
     name, output = subject_of(attempt.run), attempt.output
 
     def copy_lines(pipe: IO[bytes]) -> None:

@@ -41,7 +41,7 @@ class Mark(NamedTuple):
 
 @dataclass
 class PartitionPosition:
-    """Of one partition. Runs before `inherited_until` were there when it was assigned, and may be finished.
+    """Runs before `inherited_until` were there when the partition was assigned, so they may be finished.
 
     `marks` says, by trigger, from where its runs were passed over for want of room.
     """
@@ -176,9 +176,11 @@ class Membership:
         # A partition that is new to an old group is judged by when that group began.
         founded = max((bookmark.founded for bookmark in bookmarks.values() if bookmark), default=0)
         ahead = dict.fromkeys(commits, HeadStart())
-        with closing(Offsets(self._connection)) as offsets:  # Not kept: a process may be in hundreds of groups.
+        with closing(
+            Offsets(self._connection)
+        ) as offsets:  # A process may be in hundreds of groups, so it is not kept.
             if report and (changed or all(commit.offset < 0 for commit in commits.values())):
-                # In this order, so that what the others have done was finished before this group began.
+                # The order matters, so that what the others have done was finished before this group began.
                 ahead = head_starts(offsets, self._selection, self._others_commits(), commits)
                 founded = self._founding_time()
             starts, ends = offsets.starts(commits), offsets.ends(commits)

@@ -45,7 +45,7 @@ class Options:
 
 
 def seconds(duration: Duration, what: str) -> float:
-    """From a number of seconds, a timedelta, or text such as `90` or `1h30m`."""
+    """Takes a number of seconds, a timedelta, or text such as `90` or `1h30m`."""
     try:
         if isinstance(duration, int | float):
             duration = timedelta(seconds=duration)

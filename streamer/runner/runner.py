@@ -13,7 +13,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.settings import ConfigSource
 from streamer.messages.outputs import Run
 from streamer.query.selection import Selection
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.dispatching import Dispatcher
 from streamer.runner.handlers import call_handler
 from streamer.runner.jobs import Attempt
@@ -99,8 +99,8 @@ class Runner:
         if not self._busy.acquire(blocking=False):
             raise InputError("This runner is running already. Use `concurrency` to do more at once.")
         try:
-            with self._stopping.on_signals(), closing(Station(self._connection)) as station:
-                Dispatcher(station, selection, self._handle, self._options, self._stopping).run(count, limit)
+            with self._stopping.on_signals(), closing(ControlListener(self._connection)) as listener:
+                Dispatcher(listener, selection, self._handle, self._options, self._stopping).run(count, limit)
         finally:
             self._stopping = Stopping()
             self._busy.release()

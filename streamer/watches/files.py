@@ -13,16 +13,16 @@ from streamer.errors import InputError
 from streamer.messages.records import EventRecord
 from streamer.publish.publisher import checked_record
 from streamer.redact import without_secrets
-from streamer.watches.sources import BEGUN, Sighting, event_time, new_since
+from streamer.watches.sources import BEGUN, Observation, event_time, new_since
 from streamer.watches.stores import Listed, Store
 from streamer.wording import counted
 
-# Not at once: a share that is not mounted looks empty, and all its files would come again.
+# A missing file is not forgotten at once: a share that is not mounted looks empty, and all its files would come again.
 FORGET_SECONDS = 24 * 3600
 _USUAL_SETTLE = 30 * times.SECOND
 
 
-class FileLookout:
+class FileSource:
     """Its memory has the size and version of each file that was published, under its path as the pattern has it."""
 
     def __init__(self, watch: AssetWatch, clock: Callable[[], float] = time.monotonic) -> None:
@@ -40,7 +40,7 @@ class FileLookout:
     def reset(self) -> None:
         pass
 
-    def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
+    def look(self, memory: Mapping[str, str]) -> Iterator[Observation]:
         began = self._clock()
         listed = self._store.list()
         prefix, files = f"file/{self._pattern.root}", listed or {}
@@ -56,24 +56,24 @@ class FileLookout:
             except InputError as error:
                 refusals.append(f"{path!r:.200}: {error}")
                 continue
-            sighting, key = Sighting(prefix + path, _state(files[path])), event["partition_key"] or ""
+            observation, key = Observation(prefix + path, _state(files[path])), event["partition_key"] or ""
             if path not in old:
-                yield sighting._replace(event=event)
+                yield observation._replace(event=event)
             else:
-                yield sighting if key in marked else sighting._replace(mark=key)
+                yield observation if key in marked else observation._replace(mark=key)
                 marked.add(key)
         if BEGUN not in memory:
-            yield Sighting(BEGUN, "yes")
+            yield Observation(BEGUN, "yes")
         if listed is None:
             self.complaint = f"The folder {self._store.location} does not exist."
             return
         self.complaint = _complaint(refusals, self._store.unfollowed)
         gone = [name for name in memory if name.startswith(prefix) and name[len(prefix) :] not in files]
         self._gone_since = {name: self._gone_since.get(name, began) for name in gone}
-        yield from (Sighting(name, None) for name in gone if began - self._gone_since[name] > FORGET_SECONDS)
+        yield from (Observation(name, None) for name in gone if began - self._gone_since[name] > FORGET_SECONDS)
 
     def _settled(self, changed: dict[str, Listed], began: float) -> list[str]:
-        """By this clock, not the file's: a store's clock may be off, and a copy may keep its original's time."""
+        """A file's own time is not used: a store's clock may be off, and a copy may keep its original's time."""
         if not self._settle:
             return list(changed)
         before, now = self._unsettled, self._clock()

@@ -70,7 +70,7 @@ class KeyReader:
             return _json(datum)
         try:
             fields = schemaless_reader(BytesIO(datum), schema.top)
-        except Exception as error:  # fastavro raises whatever the bytes lead it into
+        except Exception as error:  # fastavro raises whatever the bytes lead it into.
             raise InputError(f"the message does not fit its Avro schema ({type(error).__name__})") from None
         return fields if isinstance(fields, dict) else {}
 

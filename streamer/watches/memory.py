@@ -14,7 +14,7 @@ from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
 from streamer.messages.control import NO_TRIGGER, new_command
 from streamer.messages.formats import COMMAND, EVENT
 from streamer.query.watch_reports import REPORTS_PARTITION, WatchReport
-from streamer.watches.sources import Sighting
+from streamer.watches.sources import Observation
 
 BATCH = 2_000  # Routing waits for an open transaction, so each is kept short.
 
@@ -25,18 +25,18 @@ def watch_id(asset: str) -> str:
 
 
 def group_name(connection: Connection, asset: str) -> str:
-    """Also its transactional id."""
+    """The name of the watch's consumer group, which is also its transactional id."""
     return f"{connection.names.prefix}.watches.{watch_id(asset)}"
 
 
-class Ledger:
+class WatchMemory:
     """After any error from `open` or `commit`, call `close`: only Kafka knows what was committed."""
 
     def __init__(self, connection: Connection, watch: AssetWatch) -> None:
         self._connection, self._watch = connection, watch
         self._transactor = Transactor(connection, group_name(connection, watch.asset))
         self._prefix, self._partition = _place(watch.asset)
-        self.memory: dict[str, str] = {}
+        self.entries: dict[str, str] = {}
         self.is_open = False
 
     def open(self) -> None:
@@ -44,19 +44,19 @@ class Ledger:
         names = self._connection.names
         self._transactor.open()
         self._transactor.prepare(names.watches, names.events)
-        self.memory, self.is_open = self._read(self._watch.asset), True
+        self.entries, self.is_open = self._read(self._watch.asset), True
         if self._watch.formerly:
             inherited = self._read(self._watch.formerly).items()
-            self.commit([Sighting(name, value) for name, value in inherited if name not in self.memory])
+            self.commit([Observation(name, value) for name, value in inherited if name not in self.entries])
 
     def close(self) -> None:
         self._transactor.close()
-        self.memory, self.is_open = {}, False
+        self.entries, self.is_open = {}, False
 
-    def commit(self, sightings: Sequence[Sighting]) -> None:
+    def commit(self, observations: Sequence[Observation]) -> None:
         names, encode = self._connection.names, self._connection.wire.encode
-        for start in range(0, len(sightings), BATCH):
-            batch = sightings[start : start + BATCH]
+        for start in range(0, len(observations), BATCH):
+            batch = observations[start : start + BATCH]
             changes = {each.name: each.value for each in batch}
             events = (encode(names.events, EVENT, each.event) for each in batch if each.event)
             records: list[Outgoing] = [(names.events, event, self._watch.asset, BY_KEY) for event in events]
@@ -66,9 +66,9 @@ class Ledger:
             self._transactor.commit(records)
             for name, value in changes.items():
                 if value is None:
-                    del self.memory[name]
+                    del self.entries[name]
                 else:
-                    self.memory[name] = value
+                    self.entries[name] = value
 
     def report(self, report: WatchReport) -> None:
         topic = self._connection.names.watches

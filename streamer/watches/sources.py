@@ -10,9 +10,9 @@ from streamer import times
 from streamer.messages.records import EventRecord
 
 BEGUN = "begun"
-"""Is in a watch's memory once it has looked. Before, `catchup: false` marks all that it finds."""
+"""A watch's memory has this once it has looked. Until then, `catchup: false` marks all that it finds."""
 FIRST_TRIED = "first-tried"
-"""Is there if its first look failed, with the time. What has come since then gives events."""
+"""The memory has this, with the time, if the first look failed. What has come since then gives events."""
 
 
 def new_since(memory: Mapping[str, str]) -> int | None:
@@ -24,7 +24,7 @@ def event_time(instant: int | None) -> datetime | None:
     return times.to_datetime(instant) if instant and 0 < instant <= times.LATEST else None
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """A change to a watch's memory, and the event or mark that goes with it. A `value` of None forgets the name."""
 
     name: str
@@ -34,7 +34,9 @@ class Sighting(NamedTuple):
     """A key that was there before the watch. The empty one stands for none."""
 
 
-class Lookout(Protocol):
+class Source(Protocol):
+    """What a watch looks at: files, or a topic."""
+
     pause: float
     """Seconds until the next look."""
 
@@ -42,8 +44,8 @@ class Lookout(Protocol):
     def complaint(self) -> str | None:
         """What is amiss, although it can go on."""
 
-    def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
-        """Raises StreamerError if it cannot. `memory` takes in the sightings as they are committed."""
+    def look(self, memory: Mapping[str, str]) -> Iterator[Observation]:
+        """Raises StreamerError if it cannot. `memory` takes in the observations as they are committed."""
 
     def reset(self) -> None:
-        """Its sightings may not have been committed, so only the memory counts."""
+        """Its observations may not have been committed, so only the memory counts."""

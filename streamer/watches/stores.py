@@ -61,7 +61,7 @@ class Store:
             raise InputError(f"The library for {self._protocol}:// is not installed. {advice}.") from None
 
     def list(self) -> dict[str, Listed] | None:
-        """By path below the root. None if the root is a folder that does not exist."""
+        """The files, by their paths below the root. It gives None if the root is a folder that does not exist."""
         try:
             return self._list()
         except Exception as error:  # Each store's library raises its own.

@@ -19,7 +19,7 @@ from streamer.messages.records import EventRecord
 from streamer.publish.publisher import checked_record
 from streamer.retries import Backoff
 from streamer.watches.keys import KeyReader
-from streamer.watches.sources import BEGUN, Sighting, event_time, new_since
+from streamer.watches.sources import BEGUN, Observation, event_time, new_since
 from streamer.wording import counted
 
 _WAIT_SECONDS = 0.2
@@ -29,7 +29,7 @@ _MARKS_REMEMBERED = 100_000  # Many records share a key, and to mark one again i
 _COMPLAINT_SECONDS = 24 * 3600
 
 
-class TopicLookout:
+class TopicSource:
     """Its memory has the next offset of each partition and, without `catchup`, where its old records end."""
 
     def __init__(self, watch: AssetWatch, connection: Connection) -> None:
@@ -60,7 +60,7 @@ class TopicLookout:
         self._unread.clear()
         self._marked.clear()
 
-    def look(self, memory: Mapping[str, str]) -> Iterator[Sighting]:
+    def look(self, memory: Mapping[str, str]) -> Iterator[Observation]:
         reader = self._reader = self._reader or Reader(self._connection, strict=True)
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             has_begun = BEGUN in memory
@@ -71,7 +71,9 @@ class TopicLookout:
             self._unread = self._unread or deque(reader.poll(_WAIT_SECONDS))
         except OffsetGone as gone:
             self._complain(f"{gone} Records may have been deleted unread; it goes on from the oldest.")
-            yield Sighting(self._name(gone.partition[1]), str(reader.offsets.starts([gone.partition])[gone.partition]))
+            yield Observation(
+                self._name(gone.partition[1]), str(reader.offsets.starts([gone.partition])[gone.partition])
+            )
             self.reset()
             return
         self._obstacle, self.pause = None, _GATHERING_SECONDS
@@ -87,9 +89,9 @@ class TopicLookout:
             self._unread.popleft()
             if is_old:
                 self.pause = 0  # New records wait behind these.
-                yield Sighting(self._name(number), str(offset + 1), mark=self._unmarked(event) if event else None)
+                yield Observation(self._name(number), str(offset + 1), mark=self._unmarked(event) if event else None)
             else:
-                yield Sighting(self._name(number), str(offset + 1), event)
+                yield Observation(self._name(number), str(offset + 1), event)
 
     def _unmarked(self, event: EventRecord) -> str | None:
         if (key := event["partition_key"] or "") in self._marked:
@@ -99,7 +101,7 @@ class TopicLookout:
         self._marked.add(key)
         return key
 
-    def _add_partitions(self, reader: Reader, memory: Mapping[str, str]) -> Iterator[Sighting]:
+    def _add_partitions(self, reader: Reader, memory: Mapping[str, str]) -> Iterator[Observation]:
         new = set(reader.offsets.partitions(self._topic)) - reader.positions().keys()
         starts = first_new = reader.offsets.starts(new)
         if not (BEGUN in memory or self._watch.catchup):
@@ -109,13 +111,13 @@ class TopicLookout:
             if name in memory:
                 starts[partition] = int(memory[name])
             elif start < end and self._keys:
-                yield Sighting(self._old_end(partition[1]), str(end))
-                yield Sighting(name, str(start))
+                yield Observation(self._old_end(partition[1]), str(end))
+                yield Observation(name, str(start))
             else:  # Records that have no keys need not be read to be marked.
-                yield Sighting(name, str(end), mark="" if start < end else None)
+                yield Observation(name, str(end), mark="" if start < end else None)
                 starts[partition] = end
         if BEGUN not in memory:
-            yield Sighting(BEGUN, "yes")
+            yield Observation(BEGUN, "yes")
         reader.add(starts)
         self._refreshed_at = time.monotonic()
 

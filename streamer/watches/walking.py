@@ -13,7 +13,7 @@ Details = Mapping[str, Any]
 
 
 class Walk:
-    """Not fsspec's own, which passes in silence over links, and over a folder that it may not read."""
+    """fsspec's own walk would pass in silence over links, and over a folder that it may not read."""
 
     def __init__(self, system: Any, pattern: FilePattern, root: str, is_local: bool) -> None:
         self._system, self._pattern, self._root, self._is_local = system, pattern, root, is_local

@@ -22,8 +22,8 @@ from streamer.kafka.transactions import TransactionFailed
 from streamer.query.watch_reports import REPORTS_PARTITION, WatchReport
 from streamer.redact import Secrets
 from streamer.retries import Backoff
-from streamer.watches.memory import BATCH, Ledger, group_name
-from streamer.watches.sources import BEGUN, FIRST_TRIED, Lookout, Sighting
+from streamer.watches.memory import BATCH, WatchMemory, group_name
+from streamer.watches.sources import BEGUN, FIRST_TRIED, Observation, Source
 from streamer.wording import counted, shortened
 
 _CHECK_SECONDS = 0.2
@@ -35,11 +35,11 @@ log = logging.getLogger("streamer.runner")
 
 
 class Watcher:
-    def __init__(self, connection: Connection, watch: AssetWatch, lookout: Lookout) -> None:
+    def __init__(self, connection: Connection, watch: AssetWatch, source: Source) -> None:
         self.watch = watch
         self.stop = threading.Event()
-        self._connection, self._lookout = connection, lookout
-        self._ledger = Ledger(connection, watch)
+        self._connection, self._source = connection, source
+        self._memory = WatchMemory(connection, watch)
         self._masked = Secrets(os.environ).masked
         self._next_look = 0.0
         self._backoff = Backoff(2, 10)
@@ -47,7 +47,7 @@ class Watcher:
         self._reported: WatchReport | None = None
 
     def run(self) -> None:
-        """Until `stop` is set. It outlasts any trouble with Kafka or with what it watches."""
+        """Runs until `stop` is set. It outlasts any trouble with Kafka or with what it watches."""
         while not self.stop.is_set():
             try:
                 group = group_name(self._connection, self.watch.asset)
@@ -75,37 +75,37 @@ class Watcher:
                 self._warn(f"{error} Trying again.")
                 self._let_go()
                 self._backoff.wait(self.stop)
-        if self._ledger.is_open:
+        if self._memory.is_open:
             with suppress(StreamerError):
-                self._ledger.report(WatchReport(times.now(), times.now()))
+                self._memory.report(WatchReport(times.now(), times.now()))
 
     def _step(self) -> None:
-        if not self._ledger.is_open:
-            self._ledger.open()
+        if not self._memory.is_open:
+            self._memory.open()
             log.info("Watching %s for %s.", self._masked(self.watch.files or self.watch.topic or ""), self.watch.asset)
             self._report()
         if time.monotonic() >= self._next_look:
             began = times.now()
             try:
                 self._look()
-                self._failure, pause = None, self._lookout.pause
+                self._failure, pause = None, self._source.pause
             except TransactionFailed:
                 raise
             except StreamerError as error:
-                self._lookout.reset()
+                self._source.reset()
                 self._failure = f"{error} It keeps trying."
                 pause = self._backoff.fail()
                 if self.watch.files:  # Trouble is no reason to list less often than usual.
-                    pause = min(pause, self._lookout.pause)
-                if not (self.watch.catchup or BEGUN in self._ledger.memory or FIRST_TRIED in self._ledger.memory):
-                    self._ledger.commit([Sighting(FIRST_TRIED, str(began))])
+                    pause = min(pause, self._source.pause)
+                if not (self.watch.catchup or BEGUN in self._memory.entries or FIRST_TRIED in self._memory.entries):
+                    self._memory.commit([Observation(FIRST_TRIED, str(began))])
             self._next_look = time.monotonic() + pause
         self._report()
 
     def _look(self) -> None:
-        sightings, published, marked = self._lookout.look(self._ledger.memory), 0, 0
-        while not self.stop.is_set() and (batch := list(islice(sightings, BATCH))):
-            self._ledger.commit(batch)
+        observations, published, marked = self._source.look(self._memory.entries), 0, 0
+        while not self.stop.is_set() and (batch := list(islice(observations, BATCH))):
+            self._memory.commit(batch)
             published += sum(each.event is not None for each in batch)
             marked += sum(each.mark is not None for each in batch)
         if marked and self.watch.files:
@@ -115,7 +115,7 @@ class Watcher:
 
     def _report(self) -> None:
         now, last = times.now(), self._reported
-        trouble = self._failure or self._lookout.complaint
+        trouble = self._failure or self._source.complaint
         trouble = trouble and shortened(self._masked(trouble), limits.MESSAGE_LENGTH)
         is_news = last is None or trouble != last.trouble
         if last and now - last.at < (_REPORT_SPACING if is_news else _REPORT_INTERVAL):
@@ -126,12 +126,12 @@ class Watcher:
             log.info("The watch of %s works again.", self.watch.asset)
         since = ((last and last.since) or now) if trouble else None
         self._reported = WatchReport(now, now + _PATIENCE, trouble, since)
-        self._ledger.report(self._reported)
+        self._memory.report(self._reported)
 
     def _warn(self, text: str) -> None:
         log.warning("The watch of %s: %s", self.watch.asset, self._masked(text))
 
     def _let_go(self) -> None:
-        self._ledger.close()
-        self._lookout.reset()
+        self._memory.close()
+        self._source.reset()
         self._next_look, self._failure, self._reported = 0.0, None, None

@@ -10,8 +10,8 @@ from streamer.definitions.watches import AssetWatch
 from streamer.errors import DefinitionError, InputError
 from streamer.kafka.connection import Connection
 from streamer.supervisor import Supervisor
-from streamer.watches.files import FileLookout
-from streamer.watches.topics import TopicLookout
+from streamer.watches.files import FileSource
+from streamer.watches.topics import TopicSource
 from streamer.watches.watcher import Watcher
 
 _STOP_SECONDS = 5  # A listing cannot be interrupted, and nothing is lost by leaving it behind.
@@ -21,7 +21,7 @@ class Watchers:
     """A watcher that fails sets `stop`, and leaving the `with` block then raises its error."""
 
     def __init__(self, connection: Connection, stop: threading.Event) -> None:
-        connection.wire  # noqa: B018  Made once, before threads race for it.
+        connection.wire  # noqa: B018  It is made here, before threads can race to make it.
         self._connection = connection
         self._running: dict[str, Watcher] = {}
         self._supervisor = Supervisor(on_failure=stop.set)
@@ -40,8 +40,8 @@ class Watchers:
         watchers, problems = {}, []
         for asset, watch in watches.items():
             try:
-                lookout = FileLookout(watch) if watch.files else TopicLookout(watch, self._connection)
-                watchers[asset] = Watcher(self._connection, watch, lookout)
+                source = FileSource(watch) if watch.files else TopicSource(watch, self._connection)
+                watchers[asset] = Watcher(self._connection, watch, source)
             except InputError as error:
                 problems.append(f"The watch of {asset}: {error}")
         if problems:
@@ -49,7 +49,7 @@ class Watchers:
         return watchers
 
     def assign(self, watchers: Mapping[str, Watcher]) -> None:
-        """From now on, these and no others. One whose settings are unchanged goes on as it is."""
+        """From now on, run these and no others. One whose settings are unchanged goes on as it is."""
         for asset, running in list(self._running.items()):
             if asset not in watchers or watchers[asset].watch != running.watch:
                 self._running.pop(asset).stop.set()

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from streamer import Notice, times
-from streamer.alerts.batching import Folder, Summary
+from streamer.alerts.batching import AlertBatcher, Summary
 from streamer.alerts.groups import GroupPlace, Stamp, predecessors
 from streamer.alerts.receivers import seconds_asked
 from streamer.kafka.reading import Offsets
@@ -227,14 +227,14 @@ def test_following_prints_what_was_and_then_what_comes(stage, deployment):
 @pytest.mark.parametrize("seconds_apart", [0.01, 1, 5, 20])
 def test_however_fast_alerts_come_each_is_counted_once_and_posts_are_few(seconds_apart):
     alert = Notice(kind="failed", trigger="t", at=None, partition_key=None, missing=(), message="", run_id=None)
-    folder, posts, count = Folder(), [], 300
+    batcher, posts, count = AlertBatcher(), [], 300
     for step in range(count + round(60 / seconds_apart)):
         now = step * seconds_apart
-        while due := folder.due(now):
-            folder.posted(due, now)
+        while due := batcher.due(now):
+            batcher.posted(due, now)
             posts.append((now, due.counts.total() if isinstance(due, Summary) else 1))
         if step < count:
-            folder.add(alert, now)
+            batcher.add(alert, now)
 
     assert sum(size for _, size in posts) == count
     assert max(sum(start <= at < start + 60 for at, _ in posts) for start, _ in posts) <= 12

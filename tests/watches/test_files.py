@@ -11,7 +11,7 @@ from streamer import Asset, Trigger
 from streamer.definitions.loading import load_definitions
 from streamer.engine.revisions import records_of
 from streamer.errors import DefinitionError, InputError, StreamerError
-from streamer.watches.files import FORGET_SECONDS, FileLookout
+from streamer.watches.files import FORGET_SECONDS, FileSource
 from streamer.watches.sources import FIRST_TRIED
 from tests.cli.terminal import streamer
 
@@ -20,7 +20,7 @@ class Watched:
     def __init__(self, folder, files, **settings):
         self.folder, self.memory, self.now = folder, {}, 0
         watch = {"files": f"{folder}/{files}", "settle": 0} | settings
-        self.lookout = FileLookout(load_definitions({"assets": {"a": {"watch": watch}}}).watches["a"], lambda: self.now)
+        self.source = FileSource(load_definitions({"assets": {"a": {"watch": watch}}}).watches["a"], lambda: self.now)
 
     def write(self, *names, text=""):
         for name in names:
@@ -29,11 +29,11 @@ class Watched:
 
     def events(self, after=30):
         self.now += after
-        sightings = list(self.lookout.look(self.memory))
-        changed = self.memory | {each.name: each.value for each in sightings}
-        self.marks = [each.mark for each in sightings if each.mark is not None]
+        observations = list(self.source.look(self.memory))
+        changed = self.memory | {each.name: each.value for each in observations}
+        self.marks = [each.mark for each in observations if each.mark is not None]
         self.memory = {name: value for name, value in changed.items() if value}
-        return [each.event | {"extra": json.loads(each.event["extra"])} for each in sightings if each.event]
+        return [each.event | {"extra": json.loads(each.event["extra"])} for each in observations if each.event]
 
     def paths(self, after=30):
         return sorted(each["extra"]["path"].removeprefix(f"{self.folder}/") for each in self.events(after))
@@ -74,7 +74,7 @@ def test_links_are_followed_and_what_they_lead_to_is_the_version(tmp_path, patte
     (tmp_path / "in/real/a.csv").symlink_to("../../store/a.csv")
     assert (watched.paths(), watched.paths()) == (["in/linked/a.csv", "in/real/a.csv"], [])
     os.utime(tmp_path / "store/a.csv", (1000, 1000))
-    assert (watched.paths(), watched.lookout.complaint) == (["in/linked/a.csv", "in/real/a.csv"], None)
+    assert (watched.paths(), watched.source.complaint) == (["in/linked/a.csv", "in/real/a.csv"], None)
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,9 @@ def test_a_link_that_is_not_followed_is_reported_and_stops_no_other(tmp_path, pa
     (tmp_path / "in/bad").mkdir()
     (tmp_path / "in/bad/link").symlink_to(target)
     assert watched.paths() == ["in/good/link"]
-    assert watched.lookout.complaint == f"It does not follow 1 link, such as 'bad/link': {why}."
+    assert watched.source.complaint == f"It does not follow 1 link, such as 'bad/link': {why}."
     (tmp_path / "in/bad/link").unlink()
-    assert (watched.paths(), watched.lookout.complaint) == ([], None)
+    assert (watched.paths(), watched.source.complaint) == ([], None)
 
 
 def test_folders_that_all_link_to_each_other_are_listed_in_good_time(tmp_path):
@@ -115,7 +115,7 @@ def test_a_store_without_its_library_names_the_extra(monkeypatch, store, extra):
         monkeypatch.setitem(sys.modules, library, None)
     watch = load_definitions({"assets": {"a": {"watch": {"files": f"{store}://lake/in/*"}}}}).watches["a"]
     with pytest.raises(InputError, match=f"with its `{extra}` extra"):
-        FileLookout(watch)
+        FileSource(watch)
 
 
 def test_a_file_gives_one_event_for_each_version_the_oldest_first(tmp_path):
@@ -138,18 +138,18 @@ def test_a_file_that_is_still_growing_gives_none(tmp_path):
         watched.write("a", text="x" * size)
         os.utime(tmp_path / "a", (1000, 1000))  # as a copy that keeps the time does
         assert watched.events() == []
-    assert (watched.events(after=29), watched.lookout.pause) == ([], 30)
+    assert (watched.events(after=29), watched.source.pause) == ([], 30)
     assert [each["extra"]["size"] for each in watched.events(after=1)] == [2]
-    assert watched.lookout.pause == 3600
+    assert watched.source.pause == 3600
 
 
 def test_without_catchup_only_later_files_count_even_if_the_folder_comes_with_them(tmp_path):
     present, absent = (Watched(tmp_path, f"{name}/*", catchup=False) for name in ("in", "later"))
     present.write("in/old")
     assert present.paths() == absent.paths() == []
-    assert f"{tmp_path}/later/ does not exist" in absent.lookout.complaint
+    assert f"{tmp_path}/later/ does not exist" in absent.source.complaint
     present.write("in/new", "later/first")
-    assert (present.paths(), absent.paths(), absent.lookout.complaint) == (["in/new"], ["later/first"], None)
+    assert (present.paths(), absent.paths(), absent.source.complaint) == (["in/new"], ["later/first"], None)
 
 
 def test_without_catchup_the_keys_of_the_first_look_are_marked_once_each(tmp_path):
@@ -184,7 +184,7 @@ def test_a_file_that_cannot_be_an_event_is_reported_and_stops_no_other(tmp_path)
     watched = Watched(tmp_path, "{key}")
     watched.write("x" * 251, "good")
     assert watched.paths() == ["good"]
-    assert "cannot publish 1 file, such as 'xxx" in watched.lookout.complaint
+    assert "cannot publish 1 file, such as 'xxx" in watched.source.complaint
 
 
 def test_a_folder_that_cannot_be_read_is_an_error_without_its_secrets(tmp_path, monkeypatch):

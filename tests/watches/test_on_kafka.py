@@ -15,8 +15,8 @@ from streamer.definitions.loading import load_definitions
 from streamer.kafka.connection import Connection
 from streamer.kafka.transactions import TransactionFailed
 from streamer.query.watch_reports import WatchReport
-from streamer.watches.memory import Ledger
-from streamer.watches.sources import Sighting
+from streamer.watches.memory import WatchMemory
+from streamer.watches.sources import Observation
 from streamer.watches.watchers import Watchers
 from streamer.web.data.state import State
 from tests.cli.terminal import Terminal
@@ -100,14 +100,14 @@ def test_two_runners_a_restart_and_a_rename_repeat_nothing_and_miss_nothing(depl
 def test_a_runner_that_wakes_after_it_has_lost_the_watch_cannot_publish(deployment):
     deployment.create_topics()
     watch = load_definitions(definitions(watch={"files": "*"})).watches["a"]
-    former, next_one = (Ledger(deployment.connection, watch) for _ in range(2))
+    former, next_one = (WatchMemory(deployment.connection, watch) for _ in range(2))
     former.open()
-    former.commit([Sighting("x", "1"), Sighting("y", "1")])
-    former.commit([Sighting("y", None)])
+    former.commit([Observation("x", "1"), Observation("y", "1")])
+    former.commit([Observation("y", None)])
     next_one.open()
     with pytest.raises(TransactionFailed):
-        former.commit([Sighting("z", "1", {"asset": "a"})])
-    assert (next_one.memory, published(deployment)) == ({"x": "1"}, [])
+        former.commit([Observation("z", "1", {"asset": "a"})])
+    assert (next_one.entries, published(deployment)) == ({"x": "1"}, [])
     next_one.close()
 
 

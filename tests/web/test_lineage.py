@@ -11,7 +11,7 @@ from streamer.integrations.openlineage.reports import read_report
 from streamer.kafka.connection import Connection
 from streamer.kafka.topics import Topics
 from streamer.local.ports import free_ports
-from streamer.web.lineage import notebook, runs
+from streamer.web.lineage import runs, shared_cache
 from streamer.web.lineage.runs import RunMemory
 from tests.support.deployment import wait_for
 from tests.web.server import TOKEN, Server
@@ -108,7 +108,7 @@ def test_a_failure_that_came_during_an_outage_still_counts(deployment, memory, m
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_ENTRIES", 2), ("MOST_BYTES", 200)])
 def test_only_the_latest_runs_are_held(memory, monkeypatch, limit, value):
-    monkeypatch.setattr(notebook, limit, value)
+    monkeypatch.setattr(shared_cache, limit, value)
     for name in "abc":
         judge(memory, "START", name, name)
     assert [assets(judge(memory, "COMPLETE", name)) for name in "abc"] == [[], ["s3://lake/b"], ["s3://lake/c"]]

@@ -185,8 +185,8 @@ def _work(
         from streamer.runner.processes import Processes
 
         with closing(Processes()) as processes:
-            echo = log_forwarding.verbatim if logs else log_forwarding.inherited
-            yield Command(command, Launcher(processes, target.variables(), echo))
+            forwarding = log_forwarding.verbatim if logs else log_forwarding.inherited
+            yield Command(command, Launcher(processes, target.variables(), forwarding))
     elif webhook is not None:
         from streamer.http.webhooks import TOKEN_VARIABLE, Webhook
         from streamer.runner.kinds.webhook import post_run

@@ -31,7 +31,7 @@ class DagAssets:
                     self._refused[encoded["name"], encoded["uri"]] = str(problem)
 
     def name_of(self, encoded: Encoded) -> str:
-        """Of an asset, a reference or an alias. Raises NotCarried or Invalid."""
+        """The name of an asset, a reference or an alias. Raises NotCarried or Invalid."""
         if reason := self._refused.get((encoded.get("name", ""), encoded.get("uri", ""))):
             raise NotCarried(reason)
         asset = Asset(encoded.get("name"), None if "name" in encoded else encoded["uri"])

@@ -46,13 +46,13 @@ def _describe(dag: Any) -> dict[str, Any]:
             "reads_run_type": _mentions(dag.fileloc, b".run_type"),
             "latest_only_tasks": sorted(task.task_id for task in dag.tasks if _is_latest_only(task)),
         }
-    except Exception as error:  # such as a timetable whose plugin is not installed here
+    except Exception as error:  # A timetable's plugin may not be installed here.
         described["error"] = f"{type(error).__name__}: {error}"
     return described
 
 
 def _is_latest_only(task: Any) -> bool:
-    """By name, since its provider may not be installed."""
+    """The operator is known by its name, since its provider may not be installed."""
     return any(each.__name__ == "LatestOnlyOperator" for each in type(task).__mro__)
 
 
@@ -68,7 +68,7 @@ def _read(folder: Path) -> dict[str, Any]:
         version = metadata.version("apache-airflow-core")
     if version is None or int(version.partition(".")[0]) < 3:
         return {"version": version}
-    sys.path.append(str(folder if folder.is_dir() else folder.parent))  # as Airflow does, for shared modules
+    sys.path.append(str(folder if folder.is_dir() else folder.parent))  # Airflow lets DAGs import from here.
     settings = import_module("airflow.configuration").conf
     bag = _either("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")(str(folder))
     return {

@@ -12,7 +12,7 @@ _AIRFLOWS_INPUT_FORMAT = "%Y-%m-%dT%H:%M:%S"  # Without one, Streamer reads this
 
 
 def mapper_of(encoded: Encoded) -> object:
-    """As it is written in YAML, without defaults. Raises NotCarried or Invalid."""
+    """The mapper as it is written in YAML, without defaults. Raises NotCarried or Invalid."""
     return _shortest(MAPPERS.build(_written(encoded)).document)
 
 

@@ -57,7 +57,7 @@ def _airflows_python() -> str:
 
 
 def _import_error(file: str, traceback: str) -> str:
-    """With the last line of the file that the traceback passes through."""
+    """The message names the last line of the file that the traceback passes through."""
     _, is_named, rest = traceback.rpartition(f'File "{file}", line ')
     line = f":{rest.split()[0].rstrip(',')}" if is_named else ""
     # An exception's own text follows the last indented line, and may have several lines.

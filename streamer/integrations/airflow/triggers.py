@@ -96,7 +96,7 @@ class DagTrigger:
         return settings
 
     def _job(self, url: str) -> dict[str, Any]:
-        """Also sets the outlets. Where tasks choose keys or assets as they run, only Airflow knows the events."""
+        """This also sets the outlets. Where tasks choose keys or assets as they run, only Airflow knows the events."""
         dag = self._dag
         has_own_keys = bool(dag["outlets"]) and unpack(dag["timetable"])[0] in _KEYS_AT_RUNTIME
         names = dict.fromkeys(self._assets.name_of(each) for each in dag["outlets"] if each["__type"] != ALIAS)

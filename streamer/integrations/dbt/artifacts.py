@@ -230,7 +230,7 @@ def _time(value: object, what: str) -> datetime:
 
 def read_object(path: Path) -> dict[str, Any]:
     try:
-        # Not `parse_json`: dbt writes NaN if a project's YAML holds one.
+        # `parse_json` would refuse NaN, which dbt writes if a project's YAML holds one.
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(

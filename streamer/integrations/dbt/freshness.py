@@ -28,7 +28,7 @@ def read_freshness(target_dir: Path) -> Findings:
                 found.notes.append(f"Skipped {node_id}: {MANIFEST} does not name its table.")
             elif (loaded := text_at(result, "max_loaded_at")) is None:
                 found.notes.append(f"Skipped {asset}: dbt could not check it.")
-            elif loaded.startswith("0001-"):  # dbt's stand-in for no time at all
+            elif loaded.startswith("0001-"):  # This is dbt's stand-in for no time at all.
                 found.notes.append(f"Skipped {asset}: it has no rows.")
             elif times.iso(at := times.parse_instant(loaded, "max_loaded_at")) == published.get(asset):
                 found.notes.append(f"Skipped {asset}: it has no rows after {times.iso(at)}.")

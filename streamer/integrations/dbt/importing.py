@@ -22,7 +22,7 @@ from streamer.wording import shortened
 
 _PERIODS = {"minute": times.MINUTE, "hour": times.HOUR, "day": times.DAY}
 _DESCRIPTION_LENGTH = 2_000
-_NAME_LENGTH = 190  # room for a number
+_NAME_LENGTH = 190  # This leaves room for a number that tells two names apart.
 
 Document = dict[str, Any]
 
@@ -107,7 +107,7 @@ class _Writing:
         return name
 
     def _project_folder(self, target_dir: Path) -> str | None:
-        """From the current folder, where the definitions are taken to be saved."""
+        """The path starts at the current folder, where the definitions are taken to be saved."""
         folders = (*Path(os.path.normpath(target_dir.absolute())).parents, Path.cwd())
         if found := next((folder for folder in folders if (folder / PROJECT_FILE).exists()), None):
             return None if found == Path.cwd() else Path(os.path.relpath(found)).as_posix()

@@ -54,7 +54,7 @@ class Invocation:
             if (state_dir / RESULTS).exists():
                 keep_results(state_dir, self.target_dir)
         before = self._results()
-        # As variables, since dbt 1.8 would refuse the options.
+        # They are given as variables, since dbt 1.8 would refuse the options.
         code = supervisor.run(["dbt", *self._arguments], dict(zip(_EVENT_TIMES, self._event_times, strict=False)))
         # dbt exits with 1 if it came to the end and something failed.
         self._was_interrupted = code > 1 or (code == 1 and supervisor.was_asked_to_stop)
@@ -77,7 +77,7 @@ class Invocation:
         return [node_id for node_id, each in run.results.items() if each.is_built and manifest.is_microbatch(node_id)]
 
     def failure(self) -> str | None:
-        """On one line, what its results say went wrong."""
+        """Says on one line what went wrong, according to its results."""
         results = list_at(read_object(self.results), "results") if self.wrote_results else []
         if not (failed := [each for each in results if text_at(each, "status") in _FAILURES]):
             return None

@@ -36,7 +36,7 @@ def recorded_options(args: object) -> BuildOptions:
 
 
 def keep_options(options: BuildOptions, invocation_id: str, target_dir: Path) -> None:
-    # Not the command line itself, whose --vars may hold secrets.
+    # The command line itself is not used, since its --vars may hold secrets.
     write_json(target_dir / KEPT_OPTIONS, {invocation_id: asdict(options)})
 
 

@@ -18,7 +18,7 @@ DataFrame = Any
 
 METRICS_SECONDS = 60
 
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # where Spark puts null and empty values
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # Spark puts null and empty values here.
 _COUNTED_PARTITIONS = 100_000
 _NO_REPORT = 'nothing was published, because Spark reported no write, as when mode("ignore") skips it'
 

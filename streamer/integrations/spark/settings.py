@@ -14,7 +14,7 @@ class WriteSettings:
         self._session = session
         self._key_columns = {name.lower() for name in partition_by}
         self._key = partition_key
-        self._given: dict[str, Any] = {}  # by lower-case name, as Spark ignores the case of options
+        self._given: dict[str, Any] = {}  # Names are in lower case, since Spark ignores an option's case.
 
     def note(self, method: str, arguments: Mapping[str, Any]) -> None:
         """Takes in a call on the writer. Most settings have a method, and are also arguments of the write."""

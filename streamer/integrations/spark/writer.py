@@ -30,7 +30,7 @@ class WatchedWriter:
                 raise InputError(ONLY_ONCE)
             try:
                 self._settings.note(name, inspect.signature(method).bind(*arguments, **keywords).arguments)
-                # Before the write, so that a job which makes this warning an error keeps its data.
+                # This comes before the write, so that a job which makes this warning an error keeps its data.
                 if warning := self._settings.overwrite_warning(name):
                     warnings.warn(warning, stacklevel=2)
                 writer = method(*arguments, **keywords)

@@ -42,7 +42,7 @@ def build(job: Job, launcher: Launcher) -> Work:
             except (JobFailed, *_UNEXPECTED_ANSWER) as error:
                 dag_run.say(f"The DAG run could not be ended, and may go on: {error}", logging.WARNING)
             raise
-        # Also after a failure: in Airflow, each task that succeeded has updated its assets.
+        # This follows a failure too: in Airflow, each task that succeeded has updated its assets.
         if lines := "".join(f"{json.dumps(event)}\n" for event in progress.events):
             command = [sys.executable, "-P", "-m", "streamer", "publish", "--file", "-"]
             launcher.run(command, replace(attempt, timeout=None), "publishing the DAG run's events", lines.encode())

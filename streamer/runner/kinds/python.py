@@ -28,7 +28,7 @@ def build(job: Job, launcher: Launcher) -> Work:
 
 
 def _check_module(function: str, folders: list[str]) -> None:
-    """Without importing it, which may be slow or need the job's variables."""
+    """Looks for the module without importing it, which may be slow or need the job's variables."""
     package = function.partition(":")[0].partition(".")[0]
     finders = (finder for finder in sys.meta_path if finder is not PathFinder)
     if not PathFinder.find_spec(package, [*folders, *sys.path]) and not any(

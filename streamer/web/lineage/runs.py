@@ -15,7 +15,7 @@ from streamer.integrations.openlineage.outputs import OutputDataset
 from streamer.integrations.openlineage.reports import Report
 from streamer.kafka.connection import Connection
 from streamer.web.data.following import Unavailable
-from streamer.web.lineage.shared_cache import Notebook
+from streamer.web.lineage.shared_cache import SharedCache
 
 RUN_BYTES = 512 * limits.KIB
 _REWRITE_AFTER = times.HOUR  # A stream's run outlasts the topic's retention.
@@ -32,16 +32,16 @@ def _key(kind: str, run_id: str) -> str:
 
 class RunMemory:
     def __init__(self, connection: Connection) -> None:
-        self._notebook = Notebook(connection)
+        self._cache = SharedCache(connection)
         self._lock = threading.Lock()
 
     def close(self) -> None:
         with self._lock:
-            self._notebook.close()
+            self._cache.close()
 
     def judge(self, reports: Sequence[Report], include_running: bool, most: int) -> Findings:
         """When it returns, every server knows what these reports said, unless a note says otherwise."""
-        if not self._lock.acquire(timeout=_WAIT_SECONDS):  # Or an outage would take up every thread of the server.
+        if not self._lock.acquire(timeout=_WAIT_SECONDS):  # An outage must not take up every thread of the server.
             raise Unavailable("Earlier OpenLineage events are still waiting for Kafka. Send this one again.")
         try:
             return self._judge(reports, include_running, most)
@@ -49,12 +49,12 @@ class RunMemory:
             self._lock.release()
 
     def _judge(self, reports: Sequence[Report], include_running: bool, most: int) -> Findings:
-        notebook = self._notebook
-        # Before Kafka is asked, so that a FAIL counts even if it is answered with an error and not sent again.
+        cache = self._cache
+        # This comes before Kafka is asked, so that a FAIL counts even if it gets an error and is not sent again.
         for report in reports:
             for run_id, veto in report.vetoes.items():
-                notebook.put(_key("veto", run_id), veto.encode())
-        notebook.sync()
+                cache.put(_key("veto", run_id), veto.encode())
+        cache.sync()
         jobs = {report.run_id: report.job for report in reports}
         history = History()
         for run_id in jobs:
@@ -65,16 +65,16 @@ class RunMemory:
                 warning = f"The outputs of the job {jobs[run_id]} are too many to remember: list them on COMPLETE."
                 log.warning("%s", warning)
                 found.notes.append(f"Warning: {warning}")
-        if not notebook.is_shared:
-            notebook.sync()
-        if notebook.handicap:
-            found.notes.append(f"Warning: {notebook.handicap}")
+        if not cache.is_shared:
+            cache.sync()
+        if cache.warning:
+            found.notes.append(f"Warning: {cache.warning}")
         return found
 
     def _recall(self, run_id: str, history: History) -> None:
-        if veto := self._notebook.get(_key("veto", run_id)):
+        if veto := self._cache.get(_key("veto", run_id)):
             history.vetoes[run_id] = veto.value.decode(errors="replace")
-        elif outputs := self._notebook.get(_key("outputs", run_id)):
+        elif outputs := self._cache.get(_key("outputs", run_id)):
             try:
                 history.outputs[run_id] = {each.name: each for each in _OUTPUTS.validate_json(outputs.value)}
             except ValidationError:
@@ -84,7 +84,7 @@ class RunMemory:
         key, value = _key("outputs", run_id), _OUTPUTS.dump_json(outputs, exclude_defaults=True)
         if len(value) > RUN_BYTES:
             return False
-        former = self._notebook.get(key)
+        former = self._cache.get(key)
         if outputs and (former is None or former.value != value or times.now() - former.written_at > _REWRITE_AFTER):
-            self._notebook.put(key, value)
+            self._cache.put(key, value)
         return True

@@ -26,8 +26,8 @@ class Entry(NamedTuple):
     written_at: int
 
 
-class Notebook:
-    """Not thread-safe. Without its topic, or the right to use it, it works alone, and `handicap` says why."""
+class SharedCache:
+    """It is not thread-safe. Without its topic, or the right to use it, it works alone, and `warning` says why."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -38,7 +38,7 @@ class Notebook:
         self._reader: Reader | None = None
         self._sender = Sender(connection)
         self._backoff = Backoff(5)
-        self.handicap: str | None = None
+        self.warning: str | None = None
 
     def close(self) -> None:
         self._sender.close()
@@ -68,15 +68,15 @@ class Notebook:
             self._unshared.clear()
             for message in reader.catch_up():
                 self._keep(text_key(message) or "", Entry(message.value() or b"", appended_at(message)))
-            self.handicap = None
+            self.warning = None
         except KafkaTrouble as trouble:
             self.close()
             # An outage is waited out. These two last until somebody acts, and an upgrade must not stop publishing.
             if not isinstance(trouble, MissingTopic | MissingAcl):
                 raise
             self._backoff.fail()
-            self.handicap = f"Only this server remembers OpenLineage runs, and only until it stops. {trouble}"
-            log.warning("%s", self.handicap)
+            self.warning = f"Only this server remembers OpenLineage runs, and only until it stops. {trouble}"
+            log.warning("%s", self.warning)
 
     def _open(self) -> Reader:
         self._reader = reader = Reader(self._connection)

@@ -22,7 +22,7 @@ class Backoff:
 
     def __init__(self, first: float = 0.2, longest: float = 2) -> None:
         self._first, self._longest = first, max(first, longest)
-        self.reset()
+        self._delay, self._due_at = first, -math.inf
 
     @property
     def is_due(self) -> bool:

@@ -97,7 +97,7 @@ def subscribe(
       streamer subscribe full_report --webhook http://127.0.0.1:8000/runs
     """
     from streamer.query.selection import Selection
-    from streamer.runner.control_listener import Station
+    from streamer.runner.control_listener import ControlListener
     from streamer.runner.dispatching import Dispatcher
     from streamer.runner.options import Options, optional_seconds, seconds
     from streamer.runner.stopping import Stopping
@@ -137,8 +137,8 @@ def subscribe(
             tally = _print_runs(connection, selection, from_beginning, count, deadline, stopping, as_json)
         else:
             work = _work(command, webhook, header or [], context.obj, as_json, options.logs)
-            with work as job, closing(Station(connection)) as station:
-                dispatcher = Dispatcher(station, selection, job, options, stopping)
+            with work as job, closing(ControlListener(connection)) as listener:
+                dispatcher = Dispatcher(listener, selection, job, options, stopping)
                 dispatcher.run(count, limit)
             tally = dispatcher.tally
 

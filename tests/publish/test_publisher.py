@@ -158,7 +158,7 @@ if os.fork() == 0:
     publisher.publish("child")
     os._exit(0)
 os.wait()
-print([name for name in ("pendulum", "jinja2", "rich", "typer") if name in sys.modules])
+print([name for name in ("pendulum", "jinja2", "rich", "typer", "httpx") if name in sys.modules])
 """
     done = subprocess.run([sys.executable, "-c", script], env=deployment.env, capture_output=True, text=True)
 

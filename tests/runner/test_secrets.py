@@ -18,7 +18,7 @@ from streamer.kafka.topics import own_topics
 from streamer.messages.formats import EVENT
 from streamer.publish.publisher import Publisher
 from streamer.query.selection import Selection
-from streamer.runner.control_listener import Station
+from streamer.runner.control_listener import ControlListener
 from streamer.runner.dispatching import Dispatcher
 from streamer.runner.options import Options
 from streamer.runner.stopping import Stopping
@@ -165,9 +165,9 @@ def test_the_log_is_masked(format, capsys, monkeypatch):
 
 
 def dispatch(deployment, work, count, **options):
-    with closing(Station(deployment.connection)) as station:
+    with closing(ControlListener(deployment.connection)) as listener:
         selection = Selection(deployment.connection, ["t"])
-        dispatcher = Dispatcher(station, selection, work, Options(**options), Stopping())
+        dispatcher = Dispatcher(listener, selection, work, Options(**options), Stopping())
         dispatcher.run(count, PATIENCE_SECONDS)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -153,9 +153,8 @@ class _Simulation:
         return asset_commands.marking_commands(action, asset, keys)
 
     def _retraction(self, step: Mapping[str, Any]) -> list[asset_commands.Arguments]:
-        def unfinished(trigger: str, keys: Collection[str] | None) -> Iterator[RunRecord]:
-            runs = (*self._active[self._id(trigger)].values(), *self._failed[self._id(trigger)].values())
-            return (run for run in runs if keys is None or any(key in keys for key in keys_of(run) or [""]))
+        def unfinished(trigger: str) -> list[RunRecord]:
+            return [*self._active[self._id(trigger)].values(), *self._failed[self._id(trigger)].values()]
 
         catalogue, key = self._router.catalogue, _text(step.get("partition_key"))
         asset, downstream = str(step["retract"]), step.get("downstream", False)

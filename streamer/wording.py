@@ -7,3 +7,8 @@ def counted(number: int, noun: str) -> str:
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def named(name: str, key: str | None) -> str:
+    """A trigger or an asset, with a partition key if there is one."""
+    return f"{name} [{key}]" if key else name

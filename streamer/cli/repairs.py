@@ -23,6 +23,18 @@ def print_outcomes(answer: Repair, as_json: bool) -> Repair:
     return answer
 
 
+def print_cancellations(answer: Repair, as_json: bool) -> None:
+    """It exits with 2 if an id is unknown, and with 1 if a run had finished."""
+    for outcome in answer["outcomes"]:
+        is_done = outcome["status"] != "refused"
+        if as_json:
+            print_json({**outcome, "done": is_done})
+        else:
+            (say if is_done else warn)(outcome["message"])
+    if not answer["ok"]:
+        raise typer.Exit(2 if any(outcome["was"] is None for outcome in answer["outcomes"]) else 1)
+
+
 def print_downstream(following: list[Downstream], as_json: bool) -> None:
     from streamer.definitions.mappers.base import some_of
 

@@ -1,17 +1,16 @@
 """What a change answers with, as plain JSON data."""
 
-from collections.abc import Iterable
-
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
-from streamer.messages.records import Row
+from streamer.query.triggers import PartitionSummary
 from streamer.times import Time
 
 
 class Outcome(TypedDict):
     """`status` is done; queued, if no worker has answered yet; refused, with nothing changed; or in a dry run, planned.
 
-    `run_id` is the run that was fired or cancelled. The runs that a request fires carry its `request_id`.
+    `run_id` is the run that was fired or cancelled. The runs that a request fires carry its `request_id`. `was` is
+    the status that a run had when it was to be cancelled, and None if there is no such run.
     """
 
     trigger: str | None
@@ -23,6 +22,7 @@ class Outcome(TypedDict):
     partition_key: str | None
     rerun_of: str | None
     request_id: str | None
+    was: str | None
 
 
 class Downstream(TypedDict):
@@ -32,13 +32,43 @@ class Downstream(TypedDict):
     partition_keys: list[str]
 
 
+class UsedRun(TypedDict):
+    """A run that had used what is retracted."""
+
+    run_id: str
+    trigger: str
+    partition_key: str | None
+    partition_keys: list[str]
+    fired_at: Time
+    outlets: list[str]
+
+
+class BackfillRun(TypedDict):
+    """A partition or a tick that a backfill would fire."""
+
+    trigger: str
+    logical_date: Time | None
+    partition_key: str | None
+
+
+class ReplayedLetter(TypedDict):
+    """`message` says where the dead letter is sent, or why it is not."""
+
+    id: int
+    sent: bool
+    message: str
+
+
+Affected = UsedRun | BackfillRun | PartitionSummary | ReplayedLetter
+
+
 class Repair(TypedDict):
-    """`ok` says that nothing was refused. `affected` has the runs that had used what is retracted; or, in a dry run,
-    the partitions of a backfill or a clear."""
+    """`ok` says that nothing was refused. `affected` has the runs that had used what is retracted, or the dead
+    letters of a replay; or, in a dry run, the partitions of a backfill or a clear."""
 
     ok: bool
     outcomes: list[Outcome]
-    affected: list[Row]
+    affected: list[Affected]
     downstream: list[Downstream]
     warnings: list[str]
 
@@ -76,15 +106,6 @@ def outcome(action: str, trigger: str | None, status: str, message: str, **detai
         "run_id": details.get("run_id"),
         "partition_key": details.get("partition_key"),
         "rerun_of": details.get("rerun_of"),
-        "request_id": details.get("request_id"),
-    }
-
-
-def repair(outcomes: list[Outcome], affected: Iterable[Row] = (), warnings: Iterable[str | None] = ()) -> Repair:
-    return {
-        "ok": all(each["status"] != "refused" for each in outcomes),
-        "outcomes": outcomes,
-        "affected": list(affected),
-        "downstream": [],
-        "warnings": list(filter(None, warnings)),
+        "request_id": None,
+        "was": details.get("was"),
     }

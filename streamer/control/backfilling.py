@@ -1,17 +1,20 @@
-"""Starting a backfill, and cancelling one."""
+"""Planning a backfill, and the cancellation of one."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from streamer import limits, times
-from streamer.control import consequences, runs
-from streamer.control.answers import BackfillProgress, Repair, outcome, repair
+from streamer.control import consequences
+from streamer.control.answers import BackfillProgress, BackfillRun, Outcome, outcome
 from streamer.control.backfills import read_backfills
+from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.plans import ChangePlan, Step, step_of
 from streamer.control.requests import ChangeRequest
 from streamer.definitions.plan import Plan
 from streamer.definitions.schedules import CronPartitionTimetable
@@ -31,7 +34,7 @@ _NEITHER = (None, None)
 _LOOK_SECONDS = 0.1
 
 
-def backfill(
+def plan_backfill(
     request: ChangeRequest,
     trigger: str,
     keys: Sequence[str],
@@ -41,7 +44,7 @@ def backfill(
     missing: bool,
     newest_first: bool,
     downstream: bool,
-) -> Repair:
+) -> ChangePlan:
     catalogue = read_catalogue(request.connection)
     plan = catalogue.plan(trigger)
     is_whole = missing and not keys and span == ticks == _NEITHER
@@ -57,10 +60,11 @@ def backfill(
             for each in (reversed(selections) if newest_first else selections)
         ]
         warnings.append(warning)
+    steps = []
     for number, (selection, some) in enumerate(parts):
         command = request.command("backfill", trigger, number, newest_first=newest_first, total=len(some), **selection)
         how_many = counted(len(some), "partition" if plan.partitioned else "tick")
-        request.add(command, f"Would backfill {how_many} of {trigger}.")
+        steps.append(step_of(command, f"Would backfill {how_many} of {trigger}."))
     drafts = [draft for _, some in parts for draft in some]
     schedule = plan.schedule
     if ticks != _NEITHER and drafts and isinstance(schedule, CronPartitionTimetable) and schedule.run_offset:
@@ -68,16 +72,16 @@ def backfill(
             f"--from and --to select ticks, and {trigger} has a run_offset, so these are the partitions "
             f"{drafts[0].key} to {drafts[-1].key}. To select by partition: --from-partition and --to-partition."
         )
-    rows = (
-        {"trigger": trigger, "logical_date": times.iso_or_none(each.logical_date), "partition_key": each.key or None}
-        for each in drafts
-    )
+
+    def partitions() -> Iterator[BackfillRun]:
+        for each in drafts:
+            logical_date = times.iso_or_none(each.logical_date)
+            yield {"trigger": trigger, "logical_date": logical_date, "partition_key": each.key or None}
+
     nothing = f"Nothing to backfill: {trigger} has no partition that has all its inputs and is still to be built."
-    outcomes = request.send(len(drafts)) or [outcome("backfill", trigger, "done", nothing)]
-    answer = repair(outcomes, rows if request.dry_run else (), warnings)
-    if downstream:
-        answer["downstream"] = consequences.what_follows(catalogue, trigger, [each.key or "" for each in drafts])
-    return answer
+    steps = steps or [Step(outcome("backfill", trigger, "done", nothing))]
+    following = consequences.what_follows(catalogue, trigger, [each.key or "" for each in drafts]) if downstream else ()
+    return ChangePlan(request, steps, warnings, following, partitions)
 
 
 def _selection(
@@ -98,7 +102,7 @@ def _selection(
     for option, value in zip(("--from", "--to"), ticks, strict=True):
         if value is None:
             raise InputError("A range needs both --from and --to.")
-        read_time(plan, value, option)  # So that the error names the option.
+        read_time(plan, value, option)  # Reading it here lets the error name the option.
     return dict(zip(("start", "end"), backfill_range(plan, *ticks), strict=True))
 
 
@@ -128,24 +132,47 @@ def _missing(
     return selections, set(keys), warning
 
 
-def cancel_backfill(request: ChangeRequest, id: str) -> Repair:
+def plan_cancel_backfill(request: ChangeRequest, id: str) -> ChangePlan:
     progress, fired = _find(request.connection, id)
-    name, outcomes = progress["trigger"], []
+    name, steps = progress["trigger"], []
     if progress["state"] in ("queued", "firing"):
-        left = progress["total"] - progress["fired"]
-        command = request.command("cancel_backfill", name, id, target=id)
-        request.add(command, f"Would stop the backfill of {name}, with {left:,} still to fire.")
-        # It is refused only if it has fired its last run meanwhile.
-        outcomes = [each for each in request.send() if each["status"] != "refused"]
-        progress, fired = (progress, fired) if request.dry_run else _find(request.connection, id)
-    if waiting := [run["run_id"] for run in fired if run["status"] == "pending"]:
-        answers = runs.cancel(request, waiting)["outcomes"]
-        how_many = counted(sum(each["status"] != "refused" for each in answers), "pending run")
-        status, verb = ("planned", "Would cancel") if request.dry_run else ("done", "Cancelled")
-        outcomes.append(outcome("cancel_backfill", name, status, f"{verb} {how_many} of the backfill."))
-    nothing = outcome("cancel_backfill", name, "refused", "The backfill has nothing left to fire or to start.")
-    going_on = [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == "started"]
-    return repair(outcomes or [nothing], warnings=going_on)
+        command, left = request.command("cancel_backfill", name, id, target=id), progress["total"] - progress["fired"]
+        steps.append(step_of(command, f"Would stop the backfill of {name}, with {left:,} still to fire."))
+    if pending := _pending(fired):
+        would = f"Would cancel {counted(len(pending), 'pending run')} of the backfill."
+        steps.append(Step(outcome("cancel_backfill", name, "planned", would)))
+    steps = steps or [Step(_nothing_left(name))]
+    return _BackfillCancellation(request, steps, _going_on(fired), id=id, trigger=name)
+
+
+@dataclass(kw_only=True)
+class _BackfillCancellation(ChangePlan):
+    id: str
+    trigger: str
+
+    def _send(self) -> list[Outcome]:
+        # The stop is refused only if the backfill has fired its last run meanwhile, which is no failure.
+        outcomes = [each for each in super()._send() if each["status"] in ("done", "queued")]
+        # Runs go on being fired and started until the stop arrives, so they are looked up once more after it.
+        _, fired = _find(self.request.connection, self.id)
+        self.warnings = _going_on(fired)
+        if pending := _pending(fired):
+            answers = plan_cancel(self.request, pending).carry_out()["outcomes"]
+            how_many = counted(sum(each["status"] == "done" for each in answers), "pending run")
+            outcomes.append(outcome("cancel_backfill", self.trigger, "done", f"Cancelled {how_many} of the backfill."))
+        return outcomes or [_nothing_left(self.trigger)]
+
+
+def _pending(fired: Sequence[Row]) -> list[str]:
+    return [run["run_id"] for run in fired if run["status"] == "pending"]
+
+
+def _going_on(fired: Sequence[Row]) -> list[str]:
+    return [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == "started"]
+
+
+def _nothing_left(trigger: str) -> Outcome:
+    return outcome("cancel_backfill", trigger, "refused", "The backfill has nothing left to fire or to start.")
 
 
 def _find(connection: Connection, id: str) -> tuple[BackfillProgress, list[Row]]:

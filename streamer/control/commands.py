@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 from operator import itemgetter
 
+from streamer import limits
 from streamer.engine.catalogue import shard_of
+from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue, text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
@@ -69,8 +71,24 @@ def send_commands(
     return receipts
 
 
+def sent_before(connection: Connection, commands: Sequence[CommandRecord]) -> dict[str, Receipt]:
+    """Receipts for those that are repeats, if there are too many for the workers to remember them all."""
+    if len(commands) <= limits.REMEMBERED_COMMANDS:
+        return {}
+    ids, actions, sent = {each["id"] for each in commands}, {each["action"].encode() for each in commands}, set()
+    with Reader(connection) as reader:
+        reader.add_topics(connection.names.control)
+        for message in reader.catch_up():
+            if any(map((message.value() or b"").__contains__, actions)):  # Most are statuses, which need no decoding.
+                with suppress(InputError):
+                    record = connection.wire.read_control(message.value(), message)
+                    if "action" in record and record["id"] in ids:
+                        sent.add(record["id"])
+    return {id: {"id": id, "done": True, "message": "This command was sent before.", "run_id": None} for id in sent}
+
+
 def _progress(status: TriggerStatus, command_id: str) -> tuple[int, object] | None:
-    """How much is done, and the cursor."""
+    """How much is done, and a cursor that also moves while a clear finds nothing to discard."""
     for backfill in status["backfills"]:
         if backfill["id"] == command_id:
             return backfill["done"], None

@@ -7,7 +7,7 @@ from contextlib import closing
 from os.path import commonprefix
 
 from streamer import times
-from streamer.control.answers import Downstream
+from streamer.control.answers import Downstream, UsedRun
 from streamer.definitions.mappers.base import some_of
 from streamer.definitions.plan import Plan
 from streamer.definitions.timelines import ANY_SEGMENT, declared_keys
@@ -17,7 +17,7 @@ from streamer.engine.lineage import Lineage
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.messages.outputs import keys_of
-from streamer.messages.records import RoutedEvent, Row
+from streamer.messages.records import RoutedEvent
 from streamer.query.selection import Selection, firing_order
 from streamer.query.tailing import existing_partitions
 
@@ -25,17 +25,17 @@ _MOST_WARNINGS = 10
 
 
 def key_warnings(plan: Plan, keys: Sequence[str]) -> list[str]:
-    """For keys that the trigger could never make itself."""
+    """Warns of keys that the trigger could never make itself."""
     if not plan.partitioned:
         return [f"{plan.name} is not partitioned, so no run of its own would have a key."] if keys else []
     if not keys:
         return [f"{plan.name} is partitioned, but this run has no key, so no partition follows it. See --partition."]
-    warnings = [f"{plan.name} would never make the key {shown(key)}: {why}." for key, why in _doubts(plan, keys)]
+    warnings = [f"{plan.name} would never make the key {shown(key)}: {why}." for key, why in _foreign_keys(plan, keys)]
     more = len(warnings) - _MOST_WARNINGS
     return warnings[:_MOST_WARNINGS] + ([f"The same goes for {more:,} more."] if more > 0 else [])
 
 
-def _doubts(plan: Plan, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _foreign_keys(plan: Plan, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
     mappers = [each.mapper for each in plan.operands.values() if each.mapper] or filter(None, [plan.partition_by])
     listed = list(map(declared_keys, mappers))
     declared = {key for each in listed for key in each or ()} if all(listed) else set()
@@ -56,7 +56,7 @@ def what_follows(catalogue: Catalogue, name: str, keys: Collection[str]) -> list
     return [{"trigger": each, "partition_keys": sorted(filter(None, found or ()))} for each, found in reached.items()]
 
 
-def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[str, Collection[str]]) -> list[Row]:
+def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[str, Collection[str]]) -> list[UsedRun]:
     """Those that list an event for one of these assets' keys, oldest first, as far as Kafka holds them."""
     lineage, keys = Lineage(catalogue), {asset: set(each) for asset, each in used.items()}
     readers = {reader for asset in used for reader, _ in lineage.readers_of(asset)}

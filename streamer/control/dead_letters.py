@@ -1,100 +1,95 @@
-"""Listing dead letters, and sending them again."""
+"""Planning the replay of dead letters."""
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import closing
+from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from streamer import times
+from streamer.control.answers import Outcome, Repair, ReplayedLetter, outcome
+from streamer.control.plans import ChangePlan, Step
+from streamer.control.requests import ChangeRequest
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import HEADER_PREFIX, facts_of, own_headers
-from streamer.kafka.reading import Reader, appended_at
+from streamer.kafka.reading import Reader
 from streamer.kafka.restoring import wait_until_stable
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
 from streamer.messages.formats import COMMAND
 from streamer.messages.headers import headers_of
 from streamer.messages.records import Row
+from streamer.query.dead_letters import REPLAYED, letters_among
 from streamer.query.retained import retained_messages
-from streamer.redact import masked, masked_bytes
+from streamer.redact import masked_bytes
 
-_PREVIEW_LENGTH = 200
-_REPLAYED = "replayed"
-
-
-def note_letter(rows: dict[int, Row], message: Message) -> Row | None:
-    """Returns the row that it adds. A replay leaves a mark on the topic, which only changes its letter's row."""
-    mark = facts_of(message).get(_REPLAYED, "")
-    if not mark.isdecimal():
-        row = rows[message.offset() or 0] = _row(message)
-        return row
-    rows.get(int(mark), {})["replayed"] = True
-    return None
+_REPLAYED_ALREADY = "it was replayed already"
 
 
-def _row(message: Message) -> Row:
-    facts, value = facts_of(message), masked_bytes(message.value() or b"")  # An earlier release kept the secrets.
-    return {
-        "id": message.offset(),
-        "at": times.iso(appended_at(message)),
-        "reason": masked(facts.get("reason", "")) or None,
-        "topic": facts.get("topic"),
-        **{name: int(facts[name]) if facts.get(name, "").isdecimal() else None for name in ("partition", "offset")},
-        "trigger": facts.get("trigger"),
-        "truncated": "truncated_from" in facts,
-        "replayed": False,
-        "preview": value[: 4 * _PREVIEW_LENGTH].decode(errors="backslashreplace")[:_PREVIEW_LENGTH],
-        "value_base64": base64.b64encode(value).decode(),
-    }
-
-
-def list_dead_letters(connection: Connection, since: int | None = None) -> list[Row]:
-    return list(_rows(retained_messages(connection, [connection.names.dead_letters], since)).values())
-
-
-def _rows(messages: Iterable[Message]) -> dict[int, Row]:
-    rows: dict[int, Row] = {}
-    for message in messages:
-        note_letter(rows, message)
-    return rows
-
-
-def replay_dead_letters(connection: Connection, ids: Collection[int] | None, dry_run: bool) -> list[Row]:
-    """Send these again, or with None all that can be. Each result has the `id`, `sent`, and a `message`."""
-    names = connection.names
+def plan_replay(request: ChangeRequest, ids: Collection[int]) -> ChangePlan:
+    """With no ids, it takes all that have not been replayed."""
+    connection, names = request.connection, request.connection.names
     inputs = {names.events, names.control, *read_catalogue(connection).event_topics}
-    with closing(Transactor(connection, f"{names.prefix}.replay")) as transactor:
-        if not dry_run:
-            transactor.open()  # Before the read, so that two replays cannot both find a letter unsent.
-            wait_until_stable(connection, (names.dead_letters, 0))
-        messages = {each.offset(): each for each in retained_messages(connection, [names.dead_letters])}
-        letters = _rows(messages.values())
-        if unknown := sorted(set(ids or ()) - letters.keys()):
-            raise InputError(f"There is no dead letter {unknown[0]}. `streamer dead-letters list` shows their ids.")
-        results: list[Row] = []
-        records: list[Outgoing] = []
-        for number in [each for each in letters if not letters[each]["replayed"]] if ids is None else sorted(set(ids)):
-            letter, message = letters[number], messages[number]
-            value = message.value() or b""
-            topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)
-            obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}, not from an input"
-            if obstacle is None and "masked" in facts_of(message):
-                if (original := _original(connection, letter, value)) is None:
-                    obstacle = f"its secrets were masked, and {topic} no longer holds the message"
-                else:
-                    message = original
-            results.append({"id": number, "sent": obstacle is None, "message": obstacle or f"to {topic}"})
-            if obstacle is None:
-                mark = [(HEADER_PREFIX + _REPLAYED, str(number).encode())]
-                headers = own_headers(headers_of(message))
-                records += [(topic, message.value(), None, BY_KEY, headers), (names.dead_letters, None, None, 0, mark)]
-        if records and not dry_run:
-            transactor.commit(records)
-    return results
+    messages = {each.offset(): each for each in retained_messages(connection, [names.dead_letters])}
+    letters = letters_among(messages.values())
+    if unknown := [id for id in ids if id not in letters]:
+        raise InputError(f"There is no dead letter {unknown[0]!r:.80}. `streamer dead-letters list` shows their ids.")
+    rows: list[ReplayedLetter] = []
+    records: dict[int, Outgoing] = {}
+    for id in sorted(set(ids)) or [each for each in letters if not letters[each]["replayed"]]:
+        letter, message = letters[id], messages[id]
+        value = message.value() or b""
+        topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)
+        obstacle = _obstacle(letter, value) if topic in inputs else f"it came from {topic}, not from an input"
+        if obstacle is None and "masked" in facts_of(message):
+            if (original := _original(connection, letter, value)) is None:
+                obstacle = f"its secrets were masked, and {topic} no longer holds the message"
+            else:
+                message = original
+        rows.append({"id": id, "sent": obstacle is None, "message": obstacle or f"to {topic}"})
+        if obstacle is None:
+            records[id] = (topic, message.value(), None, BY_KEY, own_headers(headers_of(message)))
+    return _Replay(request, [Step(_outcome(row, "planned", "Would send")) for row in rows], rows=rows, records=records)
+
+
+@dataclass(kw_only=True)
+class _Replay(ChangePlan):
+    rows: list[ReplayedLetter]
+    records: dict[int, Outgoing]
+
+    def preview(self) -> Repair:
+        return self._answer([step.expected for step in self.steps], self.rows)
+
+    def carry_out(self) -> Repair:
+        overtaken = self._commit() if self.records else ()
+        rows = [
+            row | {"sent": False, "message": _REPLAYED_ALREADY} if row["id"] in overtaken else row for row in self.rows
+        ]
+        return self._answer([_outcome(row, "done", "Sent") for row in rows], rows)
+
+    def _commit(self) -> set[int]:
+        """Sends each message with a mark that says so. Returns the ids that somebody has replayed since the plan."""
+        connection, topic = self.request.connection, self.request.connection.names.dead_letters
+        with closing(Transactor(connection, f"{connection.names.prefix}.replay")) as transactor:
+            transactor.open()  # This fences any other replay, so that two cannot both find a letter unsent.
+            wait_until_stable(connection, (topic, 0))
+            marks = {facts_of(message).get(REPLAYED) for message in retained_messages(connection, [topic])}
+            overtaken = {id for id in self.records if str(id) in marks}
+            outgoing: list[Outgoing] = []
+            for id, record in self.records.items():
+                if id not in overtaken:
+                    outgoing += [record, (topic, None, None, 0, [(HEADER_PREFIX + REPLAYED, str(id).encode())])]
+            if outgoing:
+                transactor.commit(outgoing)
+        return overtaken
+
+
+def _outcome(row: ReplayedLetter, status: str, verb: str) -> Outcome:
+    if row["sent"]:
+        return outcome("replay", None, status, f"{verb} the dead letter {row['id']} {row['message']}.")
+    return outcome("replay", None, "refused", f"Cannot replay the dead letter {row['id']}: {row['message']}.")
 
 
 def _original(connection: Connection, letter: Row, value: bytes) -> Message | None:
@@ -112,7 +107,7 @@ def _original(connection: Connection, letter: Row, value: bytes) -> Message | No
 
 def _obstacle(letter: Row, value: bytes) -> str | None:
     if letter["replayed"]:
-        return "it was replayed already"
+        return _REPLAYED_ALREADY
     if letter["truncated"]:
         return "the message was not kept whole"
     return None if value else "the message is empty"

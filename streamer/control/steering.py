@@ -1,4 +1,4 @@
-"""The public client for steering and repairing. Each kind of change is planned in a module of its own."""
+"""The public client for steering and repairing. Each change is planned once, and then previewed or carried out."""
 
 from __future__ import annotations
 
@@ -7,12 +7,18 @@ from datetime import date, timedelta
 from typing import Self
 
 from streamer import limits
-from streamer.control import backfilling, marking, retracting, runs
-from streamer.control import triggers as trigger_changes
 from streamer.control.answers import BackfillProgress, Repair
+from streamer.control.backfilling import plan_backfill, plan_cancel_backfill
 from streamer.control.backfills import read_backfills
+from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.dead_letters import plan_replay
+from streamer.control.marking import plan_mark, plan_skip
+from streamer.control.plans import ChangePlan
 from streamer.control.requests import ChangeRequest, distinct, whoami
+from streamer.control.rerunning import plan_rerun, plan_rerun_failed
+from streamer.control.retracting import plan_retract
+from streamer.control.triggers import plan_clear, plan_fire, plan_mark_done, plan_pause, plan_resume
 from streamer.definitions.assets import Asset
 from streamer.engine.asset_commands import declared_asset
 from streamer.engine.explanation import Explanation, PartitionedExplanation
@@ -114,7 +120,7 @@ class Steering:
         self, trigger: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It goes on counting events, but fires nothing."""
-        return trigger_changes.pause(self._request(reason, dry_run, request_id), trigger)
+        return _answer(plan_pause(self._request(reason, request_id), trigger), dry_run)
 
     def resume(
         self,
@@ -126,7 +132,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Fires what is ready or, with `drop`, discards all that waits."""
-        return trigger_changes.resume(self._request(reason, dry_run, request_id), trigger, drop)
+        return _answer(plan_resume(self._request(reason, request_id), trigger, drop), dry_run)
 
     def fire(
         self,
@@ -138,7 +144,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """A run for each key, whatever the condition and the holds. It has no events: to keep those, use `rerun`."""
-        return trigger_changes.fire(self._request(reason, dry_run, request_id), trigger, partition_keys, logical_date)
+        return _answer(plan_fire(self._request(reason, request_id), trigger, partition_keys, logical_date), dry_run)
 
     def mark_done(
         self,
@@ -150,7 +156,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Each was done by hand: it has succeeded with no run, and its outlets are published, or `skipped`."""
-        return trigger_changes.mark_done(self._request(reason, dry_run, request_id), trigger, partition_keys, skipped)
+        return _answer(plan_mark_done(self._request(reason, request_id), trigger, partition_keys, skipped), dry_run)
 
     def clear(
         self,
@@ -162,7 +168,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Discards what waits, and what is remembered as fired."""
-        return trigger_changes.clear(self._request(reason, dry_run, request_id), trigger, partition_key)
+        return _answer(plan_clear(self._request(reason, request_id), trigger, partition_key), dry_run)
 
     def backfill(
         self,
@@ -183,8 +189,8 @@ class Steering:
 
         `missing` selects those whose condition holds and that have no successful run, among any that are given.
         """
-        return backfilling.backfill(
-            self._request(reason, dry_run, request_id),
+        plan = plan_backfill(
+            self._request(reason, request_id),
             trigger,
             distinct(partition_keys, "the partition key"),
             (from_partition, to_partition),
@@ -193,6 +199,7 @@ class Steering:
             newest_first=newest_first,
             downstream=downstream,
         )
+        return _answer(plan, dry_run)
 
     def backfills(self, *triggers: str) -> list[BackfillProgress]:
         """Newest first: those under way, and those that Kafka still holds the request of."""
@@ -204,13 +211,13 @@ class Steering:
         self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It fires no more, and its runs that no runner has taken are cancelled. Those that have started go on."""
-        return backfilling.cancel_backfill(self._request(reason, dry_run, request_id), backfill_id)
+        return _answer(plan_cancel_backfill(self._request(reason, request_id), backfill_id), dry_run)
 
     def rerun(
         self, *run_ids: str, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """A new run for each, with the first one's key, dates, events and params."""
-        return runs.rerun(self._request(reason, dry_run, request_id), run_ids)
+        return _answer(plan_rerun(self._request(reason, request_id), run_ids), dry_run)
 
     def rerun_failed(
         self,
@@ -221,11 +228,11 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Reruns each partition whose latest run failed or timed out, and was fired `since` a time or so long ago."""
-        return runs.rerun_failed(self._request(reason, dry_run, request_id), triggers, since)
+        return _answer(plan_rerun_failed(self._request(reason, request_id), triggers, since), dry_run)
 
     def cancel(self, *run_ids: str, reason: str | None = None, dry_run: bool = False) -> Repair:
         """A pending run is never started, and a running one is ended."""
-        return runs.cancel(self._request(reason, dry_run, None), run_ids)
+        return _answer(plan_cancel(self._request(reason), run_ids), dry_run)
 
     def mark(
         self,
@@ -238,8 +245,10 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""
-        request = self._request(reason, dry_run, request_id)
-        return marking.mark(request, list(map(_name_of, assets)), partition_keys, from_partition, to_partition)
+        request = self._request(reason, request_id)
+        return _answer(
+            plan_mark(request, list(map(_name_of, assets)), partition_keys, from_partition, to_partition), dry_run
+        )
 
     def skip(
         self,
@@ -253,8 +262,8 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """There is nothing new for these keys, which are selected as for `mark`. One that is present stays so."""
-        request = self._request(reason, dry_run, request_id)
-        return marking.skip(request, _name_of(asset), partition_keys, from_partition, to_partition)
+        request = self._request(reason, request_id)
+        return _answer(plan_skip(request, _name_of(asset), partition_keys, from_partition, to_partition), dry_run)
 
     def retract(
         self,
@@ -270,17 +279,25 @@ class Steering:
 
         `downstream` also takes back what was built from it.
         """
-        return retracting.retract(
-            self._request(reason, dry_run, request_id), _name_of(asset), partition_key, downstream
+        return _answer(
+            plan_retract(self._request(reason, request_id), _name_of(asset), partition_key, downstream), dry_run
         )
 
-    def _request(self, reason: str | None, dry_run: bool, request_id: str | None) -> ChangeRequest:
-        return ChangeRequest(self._connection, self._by, self._wait, self._on_progress, reason, dry_run, request_id)
+    def replay(self, *dead_letter_ids: int, dry_run: bool = False) -> Repair:
+        """Sends these dead letters again, or with no ids, all that have not been replayed. None is sent twice."""
+        return _answer(plan_replay(self._request(None), dead_letter_ids), dry_run)
+
+    def _request(self, reason: str | None, request_id: str | None = None) -> ChangeRequest:
+        return ChangeRequest(self._connection, self._by, reason, request_id, self._wait, self._on_progress)
 
     def _watch_notes(self, view: View, triggers: Iterable[str]) -> list[str]:
         with WatchReports(self._connection) as reports:
             reports.refresh()
             return reports.notes(view.catalogue, triggers)
+
+
+def _answer(plan: ChangePlan, dry_run: bool) -> Repair:
+    return plan.preview() if dry_run else plan.carry_out()
 
 
 def _name_of(asset: Asset | str) -> str:

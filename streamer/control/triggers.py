@@ -1,68 +1,84 @@
-"""Changes to one trigger: pausing, resuming, firing, clearing, and marking its work as done."""
+"""Planning changes to one trigger: pausing, resuming, firing, clearing, and marking its work as done."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 from streamer.control import consequences
-from streamer.control.answers import Repair, repair
-from streamer.control.requests import ChangeRequest, distinct, named
+from streamer.control.plans import ChangePlan, step_of
+from streamer.control.rehearsal import expect_refusals
+from streamer.control.requests import ChangeRequest, distinct
 from streamer.engine.selecting import read_time, select_keys
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
-from streamer.query.triggers import check_partition, partition_rows
+from streamer.messages import keys as state_keys
+from streamer.query.triggers import PartitionSummary, check_partition, partition_rows
 from streamer.query.view import View
-from streamer.wording import counted
+from streamer.wording import counted, named
 
 
-def pause(request: ChangeRequest, trigger: str) -> Repair:
+def plan_pause(request: ChangeRequest, trigger: str) -> ChangePlan:
     read_catalogue(request.connection).trigger(trigger)
-    request.add(request.command("pause", trigger), f"Would pause {trigger}.")
-    return repair(request.send())
+    return ChangePlan(request, [step_of(request.command("pause", trigger), f"Would pause {trigger}.")])
 
 
-def resume(request: ChangeRequest, trigger: str, drop: bool) -> Repair:
+def plan_resume(request: ChangeRequest, trigger: str, drop: bool) -> ChangePlan:
     with View(request.connection) as view:
         view.catalogue.trigger(trigger)
     waiting = counted(status["waiting"] if (status := view.status(trigger)) else 0, "waiting partition")
     effect = f"discard its {waiting}" if drop else f"fire what is ready of its {waiting}"
-    request.add(request.command("resume", trigger, drop=drop), f"Would resume {trigger}, and {effect}.")
-    return repair(request.send())
+    step = step_of(request.command("resume", trigger, drop=drop), f"Would resume {trigger}, and {effect}.")
+    return ChangePlan(request, [step], list(_lost_requests(view, trigger)) if drop else ())
 
 
-def fire(request: ChangeRequest, trigger: str, keys: Sequence[str], logical_date: date | str | None) -> Repair:
+def plan_fire(request: ChangeRequest, trigger: str, keys: Sequence[str], logical_date: date | str | None) -> ChangePlan:
     plan = read_catalogue(request.connection).plan(trigger)
     when = None if logical_date is None else read_time(plan, logical_date, "--logical-date")
+    steps = []
     for key in distinct(keys, "the partition key") or [""]:
         command = request.command("fire", trigger, partition_key=key or None, logical_date=when)
-        request.add(command, f"Would fire {named(trigger, key)}.")
-    return repair(request.send(), warnings=consequences.key_warnings(plan, keys))
+        steps.append(step_of(command, f"Would fire {named(trigger, key)}."))
+    return ChangePlan(request, steps, consequences.key_warnings(plan, keys))
 
 
-def mark_done(request: ChangeRequest, trigger: str, keys: Sequence[str], skipped: bool) -> Repair:
+def plan_mark_done(request: ChangeRequest, trigger: str, keys: Sequence[str], skipped: bool) -> ChangePlan:
     plan, keys = read_catalogue(request.connection).plan(trigger), distinct(keys, "the partition key")
     if keys:
         check_partition(plan, keys[0])
-        keys = select_keys(plan, keys)["partition_keys"]  # A chain's go oldest first.
+        keys = select_keys(plan, keys)["partition_keys"]  # This puts a chain's oldest partition first.
     elif plan.partitioned:
         raise InputError(f"{trigger} is partitioned, so say which partition to mark, with --partition.")
-    effect = f", and {'skip' if skipped else 'publish'} {', '.join(plan.outlets)}" if plan.outlets else ""
+    effect = "skipped" if skipped else "done"
+    if plan.outlets:
+        effect += f", and {'skip' if skipped else 'publish'} {', '.join(plan.outlets)}"
+    steps = []
     for key in keys or [""]:
         command = request.command("done", trigger, partition_key=key or None, skipped=skipped)
-        request.add(command, f"Would mark {named(trigger, key)} as {'skipped' if skipped else 'done'}{effect}.")
-    return repair(request.send(), warnings=consequences.key_warnings(plan, keys))
+        steps.append(step_of(command, f"Would mark {named(trigger, key)} as {effect}."))
+    return ChangePlan(request, steps, consequences.key_warnings(plan, keys))
 
 
-def clear(request: ChangeRequest, trigger: str, key: str | None) -> Repair:
-    check_partition(read_catalogue(request.connection).plan(trigger), key)
-    request.add(request.command("clear", trigger, partition_key=key), f"Would clear {named(trigger, key)}.")
-    if not request.dry_run:
-        return repair(request.send())
+def plan_clear(request: ChangeRequest, trigger: str, key: str | None) -> ChangePlan:
     with View(request.connection, partitions_of=[trigger]) as view:
-        known, status = view.stored[trigger].readiness, view.status(trigger)
+        check_partition(view.catalogue.plan(trigger), key)
+    step = step_of(request.command("clear", trigger, partition_key=key), f"Would clear {named(trigger, key)}.")
     warnings = [view.warning(view.as_of(trigger))]
-    if key is None and status and status["backfills"]:
-        warnings.append(f"Clearing would also cancel the backfills that {trigger} has queued.")
-    chosen = sorted(known) if key is None else [key] if key in known else []
-    return repair(request.send(), partition_rows(view, trigger, chosen), warnings)
+    if key is None:
+        warnings += _lost_requests(view, trigger)
+    else:
+        expect_refusals(view, [step], {trigger: [key]})
+
+    def partitions() -> list[PartitionSummary]:
+        return partition_rows(view, trigger, sorted(view.stored[trigger].readiness) if key is None else [key])
+
+    return ChangePlan(request, [step], warnings, partitions=partitions)
+
+
+def _lost_requests(view: View, trigger: str) -> Iterator[str]:
+    """Discarding all that waits also discards the runs that people have asked for."""
+    if (status := view.status(trigger)) and status["backfills"]:
+        yield f"This will also cancel the backfills that {trigger} has queued."
+    shelves = (f"{state_keys.RERUN}/", f"{state_keys.FIRE}/")
+    if queued := sum(key.startswith(shelves) for key in view.stored[trigger].own):
+        yield f"This will also cancel {counted(queued, 'queued run')} of {trigger} that somebody had asked for."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -23,8 +23,8 @@ from streamer.messages.records import RunRecord
 
 Arguments = dict[str, Any]
 """Those of `new_command`."""
-UnfinishedRuns = Callable[[str, Collection[str] | None], Iterable[RunRecord]]
-"""A trigger's unfinished runs for these partitions, or with None for any."""
+UnfinishedRuns = Callable[[str], Iterable[RunRecord]]
+"""Gives a trigger's unfinished runs."""
 
 _RUNS_BYTES = limits.RERUN_BYTES // 2  # The command's keys share its record.
 
@@ -124,7 +124,7 @@ def retraction_commands(
             size = min(
                 (keys_a_step(lineage.plan(trigger).operands[each]) for each in operands), default=limits.BACKFILL_KEYS
             )
-            runs = list(unfinished(trigger, None)) if operands else []
+            runs = list(unfinished(trigger)) if operands else []
             runs = [_less(run, {each: keys for each, keys in taken.items() if each != asset}) for run in runs]
             for asked, some in _pieces(known, size, key, is_named=position == 0):
                 partitions = _partitions(lineage, trigger, operands, [asked, *some]) if operands else set()

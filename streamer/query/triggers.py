@@ -9,12 +9,21 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
+
 from streamer import times
 from streamer.definitions.mappers.targets import KeyRefused
 from streamer.definitions.plan import Plan
 from streamer.engine.explain import explain_partition, explain_trigger
 from streamer.engine.explain_status import latest_run, state_of, status_of
-from streamer.engine.explanation import Explanation, PartitionedExplanation, Readiness, TriggerReport, Troubles
+from streamer.engine.explanation import (
+    Explanation,
+    LatestRun,
+    PartitionedExplanation,
+    Readiness,
+    TriggerReport,
+    Troubles,
+)
 from streamer.engine.ignoring import with_ignoring
 from streamer.engine.state import UNPARTITIONED
 from streamer.engine.sweeps import awaits_sweep
@@ -26,10 +35,26 @@ from streamer.query import partition_queries
 from streamer.query.assets import Assets
 from streamer.query.pools import pool_report
 from streamer.query.view import View
-from streamer.times import iso_or_none
+from streamer.times import Time, iso_or_none
 from streamer.wording import counted
 
 _NOT_TAKEN_UP: Row = {"paused_at": None, "next_tick": None, "last_run": None, "runs": 0, "waiting": 0, "overdue": 0}
+
+
+class PartitionSummary(TypedDict):
+    """`state` is about its condition alone: overdue, waiting, held, fired or idle.
+
+    `status` is its whole state, with what became of its latest run.
+    """
+
+    partition_key: str | None
+    state: str
+    status: str
+    latest_run: LatestRun | None
+    waiting_events: int
+    waiting_since: Time | None
+    revision: int | None
+    fired_at: Time | None
 
 
 def trigger_row(view: View, name: str) -> Row:
@@ -91,7 +116,7 @@ def longest_waiting(view: View, name: str, limit: int) -> list[str]:
     return [key for _, key in heapq.nsmallest(limit, zip(map(min, arrivals.values()), arrivals, strict=True))]
 
 
-def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list[Row]:
+def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list[PartitionSummary]:
     """A brief row for each of these partitions that the trigger remembers."""
     trigger = view.trigger_state(name, partition_keys)
     return [

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from streamer.control import applying
-from streamer.control.cancelling import cancel_runs
+from streamer.control.steering import Steering
 from streamer.definitions.loading import load_definitions
 from streamer.errors import InputError, StreamerError
 from streamer.local.broker import LocalKafka
@@ -153,7 +153,7 @@ def test_a_cancelled_handler_keeps_its_slot_and_publishes_nothing(stage, gate):
     runner = stage.runner(lambda run: gate.wait())
     with running(runner):
         wait_for(stage.statuses)
-        assert cancel_runs(stage.deployment.connection, [first], by="ann")[0]["done"]
+        assert Steering.over(stage.deployment.connection, by="ann").cancel(first)["ok"]
         gate.open()
         stage.finished(1)
 

@@ -9,7 +9,7 @@ import pytest
 from streamer import redact
 from streamer.cli.logs import LogFormat, start_logging
 from streamer.control import applying
-from streamer.control.dead_letters import list_dead_letters, replay_dead_letters
+from streamer.control.steering import Steering
 from streamer.definitions.loading import load_definitions
 from streamer.errors import DefinitionError
 from streamer.kafka.applied import read_catalogue
@@ -17,6 +17,7 @@ from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.topics import own_topics
 from streamer.messages.formats import EVENT
 from streamer.publish.publisher import Publisher
+from streamer.query.dead_letters import list_dead_letters
 from streamer.query.selection import Selection
 from streamer.runner.control_listener import ControlListener
 from streamer.runner.dispatching import Dispatcher
@@ -98,7 +99,7 @@ def test_a_masked_dead_letter_is_replayed_from_its_original(deployment):
         producer.produce(topic, kept, headers=headers)
     assert producer.flush(PATIENCE_SECONDS) == 0
 
-    sent, *others = replay_dead_letters(deployment.connection, None, False)
+    sent, *others = Steering.over(deployment.connection).replay()["affected"]
 
     assert sent["sent"]
     assert [(each["sent"], "no longer holds" in each["message"]) for each in others] == [(False, True)] * 2

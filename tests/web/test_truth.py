@@ -5,8 +5,7 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from streamer import times
-from streamer.control.dead_letters import replay_dead_letters
+from streamer import Steering, times
 from tests.support.deployment import Deployment, wait_for
 from tests.web.server import TOKEN
 from tests.web.shop import DAYS
@@ -134,7 +133,7 @@ def test_events_that_did_not_count_are_marked_with_the_reason(works):
 def test_a_replay_that_fails_again_leads_to_the_new_letter_and_all_its_bytes(works):
     works.deployment.produce(works.deployment.names.events, b"junk " * 100 + b"the end")
     [first] = wait_for(lambda: works.server.column("/dead-letters", "id", q="junk"))
-    replay_dead_letters(works.deployment.connection, [first], False)
+    Steering.over(works.deployment.connection).replay(first)
     page = works.shows("/dead-letters", "Failed again")
     [second] = works.server.column("/dead-letters", "id", q="junk", replayed=False)
     assert f"Failed again as {second}" in page.text

@@ -7,13 +7,13 @@ import pytest
 
 from streamer import limits, times
 from streamer.control.commands import send_command
-from streamer.control.dead_letters import list_dead_letters
 from streamer.engine.inputs.events import EventInput
 from streamer.kafka.applied import read_catalogue
 from streamer.messages import keys
 from streamer.messages.control import new_command
 from streamer.messages.encoder import long
 from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
+from streamer.query.dead_letters import list_dead_letters
 from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.workers import worker_here

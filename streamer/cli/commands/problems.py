@@ -2,15 +2,16 @@
 
 import os
 from collections import deque
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamer.cli.context import AsJson, DryRun, Since, connect, read_since, stop_on_signals
+from streamer.cli.context import AsJson, DryRun, Since, connect, read_since, steering, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
-from streamer.cli.output import describe, print_rows, report, say, warn
+from streamer.cli.output import AnyRow, describe, print_rows, report, say, warn
 from streamer.errors import InputError
 from streamer.messages.records import NOTICE_KINDS
 
@@ -165,7 +166,7 @@ def list_letters(context: typer.Context, since: Since = None, limit: Limit = Non
     Example:
       streamer dead-letters list --json
     """
-    from streamer.control.dead_letters import list_dead_letters
+    from streamer.query.dead_letters import list_dead_letters
 
     rows = list_dead_letters(connect(context), read_since(since))[-(limit or 0) :]
     for row in () if as_json else rows:
@@ -189,15 +190,14 @@ def replay(
       streamer dead-letters replay 4 7
       streamer dead-letters replay --all --dry-run
     """
-    from streamer.control.dead_letters import replay_dead_letters
-
     if bool(ids) == everything:
         raise InputError("Give the ids of the dead letters to replay, or --all.")
-    results = replay_dead_letters(connect(context), ids or None, dry_run)
-    for result in results:
-        verb = "not sent:" if not result["sent"] else "would be sent" if dry_run else "sent"
-        report(result, f"{result['id']}: {verb} {result['message']}", as_json)
-    if not results and not as_json:
+    answer = steering(context).replay(*ids or (), dry_run=dry_run)
+    letters: Sequence[AnyRow] = answer["affected"]
+    for letter in letters:
+        verb = "not sent:" if not letter["sent"] else "would be sent" if dry_run else "sent"
+        report(letter, f"{letter['id']}: {verb} {letter['message']}", as_json)
+    if not letters and not as_json:
         say("There is nothing to replay.")
-    if ids and not all(result["sent"] for result in results):
+    if ids and not answer["ok"]:
         raise typer.Exit(1)

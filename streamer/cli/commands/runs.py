@@ -10,7 +10,7 @@ import typer
 from streamer import limits
 from streamer.cli.context import DEFAULT_WAIT, AsJson, DryRun, Reason, Since, Wait, connect, steering
 from streamer.cli.output import print_json, print_rows, progress_bar, say, short_time, warn
-from streamer.cli.repairs import finish, print_outcomes
+from streamer.cli.repairs import finish, print_cancellations, print_outcomes
 from streamer.errors import InputError
 from streamer.wording import shortened
 
@@ -161,14 +161,4 @@ def cancel(
       streamer runs cancel enrich-3f9a61c2d0-17 --reason "bad input"
       streamer runs cancel $(streamer runs list enrich --status pending --json | jq -r .run_id)
     """
-    from streamer.control.cancelling import cancel_runs
-    from streamer.control.requests import whoami
-
-    answers = cancel_runs(connect(context), run_ids, by=whoami(), reason=reason, dry_run=dry_run)
-    for answer in answers:
-        if as_json:
-            print_json(answer)
-        else:
-            (say if answer["done"] else warn)(answer["message"])
-    if not all(answer["done"] for answer in answers):
-        raise typer.Exit(2 if any(answer["was"] is None for answer in answers) else 1)
+    print_cancellations(steering(context).cancel(*run_ids, reason=reason, dry_run=dry_run), as_json)

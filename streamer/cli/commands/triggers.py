@@ -239,7 +239,7 @@ def clear(
       streamer triggers clear daily_report --partition 2026-04-23 --dry-run
     """
     answer = steering(context, wait).clear(trigger, partition, reason=reason, dry_run=dry_run)
-    if dry_run:
+    if dry_run and answer["ok"]:
         columns = ("partition_key", "state", "waiting_events", "revision")
         print_rows(answer["affected"], columns, as_json, "There is nothing to clear.")
     else:

@@ -9,13 +9,13 @@ from functools import lru_cache
 from confluent_kafka import Message
 
 from streamer import times
-from streamer.control.dead_letters import note_letter
 from streamer.definitions.suggestions import closest
 from streamer.errors import NotFound
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.messages.records import Row
 from streamer.query.applied_topics import AppliedTopics
+from streamer.query.dead_letters import note_letter
 from streamer.query.retained import read_notice
 from streamer.web.data.fetching import fetch
 from streamer.web.data.paging import PageRange, having, matching

@@ -46,7 +46,7 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
         options = {"dry_run": is_dry, **{each: given.get(each) or None for each in ("reason", "request_id")}}
         try:
             client = Steering.over(data.connection, by=given.get("by") or "the web UI", wait=_WAIT_SECONDS)
-            answer = action.perform(Submission(data.connection, client, values, options))
+            answer = action.perform(Submission(client, values, options))
         except InputError as error:
             mistake = str(error)
     return render(

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from streamer.control.answers import Repair, outcome, repair
-from streamer.control.dead_letters import replay_dead_letters
+from streamer.control.answers import Repair
 from streamer.control.steering import Steering
 from streamer.errors import InputError
-from streamer.kafka.connection import Connection
 
 
 class FormField(NamedTuple):
@@ -20,7 +18,6 @@ class FormField(NamedTuple):
 
 
 class Submission(NamedTuple):
-    connection: Connection
     client: Steering
     values: Mapping[str, str]
     """Without the fields that were left empty."""
@@ -65,12 +62,7 @@ def _cancel(form: Submission) -> Repair:
 def _replay(form: Submission) -> Repair:
     if not (id := form.required("id")).isdecimal() or len(id) > 18:
         raise InputError("A dead letter's id is a number.")
-    is_dry = form.options["dry_run"]
-    [result] = replay_dead_letters(form.connection, [int(id)], is_dry)
-    if not result["sent"]:
-        return repair([outcome("replay", None, "refused", f"Cannot replay the dead letter {id}: {result['message']}.")])
-    status, verb = ("planned", "Would send") if is_dry else ("done", "Sent")
-    return repair([outcome("replay", None, status, f"{verb} the dead letter {id} {result['message']}.")])
+    return form.client.replay(int(id), dry_run=form.options["dry_run"])
 
 
 _TRIGGER, _RUN = FormField("trigger", "Trigger", "fixed"), FormField("run_id", "Run", "fixed")

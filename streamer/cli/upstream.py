@@ -10,7 +10,7 @@ from rich.tree import Tree
 
 from streamer.cli.output import STATUS_STYLES, cell, short_time
 from streamer.definitions.mappers.base import some_of
-from streamer.query.upstream import RootCause, Upstream
+from streamer.query.upstream import RootCause, Upstream, children_of
 
 _SIBLINGS = 3
 _DEEPEST = 12
@@ -19,21 +19,13 @@ _UNANNOUNCED = ("source", "unannounced")
 
 
 def draw_upstream(console: Console, upstream: Upstream) -> None:
-    steps, causes, children = upstream["steps"], upstream["causes"], defaultdict[int | None, list[int]](list)
-    # The gravest cause that each step leads to, so that what is left out of the drawing matters least.
-    gravity = dict.fromkeys(range(len(steps)), len(causes))
-    for rank, cause in reversed(list(enumerate(causes))):
-        gravity |= dict.fromkeys(cause["steps"], rank)
-    for at, step in reversed(list(enumerate(steps))):
-        children[step["parent"]].append(at)
-        if (parent := step["parent"]) is not None:
-            gravity[parent] = min(gravity[parent], gravity[at])
+    steps, causes, children = upstream["steps"], upstream["causes"], children_of(upstream)
 
     def grow(at: int) -> Tree:
         step, by_trigger = steps[at], defaultdict[str, list[int]](list)
         name = _named(step["trigger"], [key] if (key := step["partition_key"]) else [])
         tree = Tree(Text.assemble((name, "bold"), ": ", (_words(step["summary"]), STATUS_STYLES[step["status"]])))
-        for child in sorted(children[at], key=lambda each: (gravity[each], each)):
+        for child in children[at]:
             by_trigger[steps[child]["trigger"]].append(child)
         for trigger, siblings in by_trigger.items():
             drawn = siblings[: _SIBLINGS if step["depth"] < _DEEPEST else 0]
@@ -42,7 +34,7 @@ def draw_upstream(console: Console, upstream: Upstream) -> None:
                 tree.add(Text(f"... and {more:,} more of {trigger}", "dim"))
         return tree
 
-    for root in reversed(children[None]):
+    for root in sorted(children[None]):
         console.print(grow(root))
     console.print(Text("\nRoot causes:" if causes else "\nNothing is missing.", "bold"))
     for cause in causes[:_CAUSES]:

@@ -51,7 +51,8 @@ class Step:
         elif action == "backfill":
             why = f"No worker is running, or the trigger holds it back; `streamer explain {command['trigger']}` "
             why += f"says which. Its id is {command['id']}."
-        subject = named(self.expected["trigger"] or self.expected["asset"] or "", self.expected["partition_key"])
+        trigger = self.expected["trigger"]
+        subject = named(trigger, self.expected["partition_key"]) if trigger else command["asset"]
         what = f"The {'mark' if action == 'done' else action.replace('_', '-')} of {subject}"
         return f"{what} is queued, and will be carried out: do not send it again. {why}"
 

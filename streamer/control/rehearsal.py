@@ -9,6 +9,7 @@ from typing import cast
 from streamer.control.plans import Step
 from streamer.engine.steering import obey
 from streamer.messages.records import Instruction
+from streamer.query.partition_queries import with_partitions
 from streamer.query.view import View
 
 
@@ -30,10 +31,9 @@ def refusals(view: View, steps: Iterable[Step], partitions: Mapping[str, Iterabl
         if name not in view.catalogue.triggers:
             yield from ((step, f"The trigger {name} has been removed.") for step in own)
             continue
-        bare = view.trigger_state(name)
-        if bare.sweep or bare.faults.set_aside:
+        trigger = with_partitions(view, name, partitions.get(name, ()))
+        if trigger.sweep or trigger.faults.set_aside:
             continue  # Its partitions may not fit its definition, so only the worker can tell.
-        trigger = view.trigger_state(name, partitions.get(name, ()))
         for command in (command for step in own for command in step.commands):
             obey(trigger, cast(Instruction, {**command, "definition": None, "arrived_at": trigger.context.now}))
         refused = {each["id"]: each["message"] for each in trigger.context.journal.receipts if not each["done"]}

@@ -16,6 +16,7 @@ from streamer.control.plans import ChangePlan, Step, planned
 from streamer.control.rehearsal import refusals
 from streamer.control.requests import ChangeRequest, distinct
 from streamer.definitions.mappers.base import some_of
+from streamer.definitions.time_keys import finer_keys
 from streamer.engine.asset_commands import Arguments, declared_asset, retracted_keys, retraction_commands
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.lineage import Lineage
@@ -25,6 +26,7 @@ from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.records import Receipt, RunRecord
+from streamer.messages.statuses import UNFINISHED
 from streamer.query import partition_queries
 from streamer.query.ledger import backlog_warning, read_entries
 from streamer.query.view import View
@@ -105,14 +107,15 @@ def _any_reader_knows(view: View, steps: Sequence[Step], asset: str, key: str | 
     """A reader may know of a key that the ledger does not."""
     lineage, partitions = Lineage(view.catalogue), defaultdict[str, list[str]](list)
     for reader, operand in lineage.readers_of(asset):
-        partitions[reader] += (target.key for target in targets_for(lineage.plan(reader), operand, key))
+        for each in (key, *finer_keys(key)):
+            partitions[reader] += (target.key for target in targets_for(lineage.plan(reader), operand, each))
     of_readers = [step for step in steps if step.expected["trigger"]]
     return len(list(refusals(view, of_readers, partitions))) < len(of_readers)
 
 
 def _unfinished_runs(connection: Connection, view: View, trigger: str) -> list[RunRecord]:
     """A trigger keeps only their numbers, so the runs themselves have to be looked up."""
-    unfinished = partition_queries.with_status(view, trigger, ("pending", "started", "timed_out"))
+    unfinished = partition_queries.with_status(view, trigger, UNFINISHED)
     state, sought = view.trigger_state(trigger, {UNPARTITIONED, *(key for key, _ in unfinished)}), []
     for number, (key, *_) in state.runs.unfinished.items():
         history = partition.history if (partition := state.find(key)) else None

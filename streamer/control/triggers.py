@@ -13,7 +13,7 @@ from streamer.engine.selecting import read_time, select_keys
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
 from streamer.messages import keys as state_keys
-from streamer.query.triggers import PartitionSummary, check_partition, partition_rows
+from streamer.query.triggers import PartitionSummary, check_partition, partition_summaries
 from streamer.query.view import View
 from streamer.wording import counted, named
 
@@ -70,7 +70,7 @@ def plan_clear(request: ChangeRequest, trigger: str, key: str | None) -> ChangeP
         expect_refusals(view, [step], {trigger: [key]})
 
     def partitions() -> list[PartitionSummary]:
-        return partition_rows(view, trigger, sorted(view.stored[trigger].readiness) if key is None else [key])
+        return partition_summaries(view, trigger, sorted(view.stored[trigger].readiness) if key is None else [key])
 
     return ChangePlan(request, [step], warnings, partitions=partitions)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from streamer.engine.backfills import next_key, stopped_by
 from streamer.engine.sweeps import awaits_sweep
+from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.messages.statuses import FAILURES
@@ -23,6 +24,14 @@ def _as_stored(word: str) -> bytes:
 
 
 _SUCCEEDED = _as_stored("succeeded")
+
+
+def with_partitions(view: View, name: str, partition_keys: Iterable[str]) -> TriggerState:
+    """The trigger with these partitions, but for those that may not fit a new definition yet."""
+    if (status := view.status(name)) and status["sweep"]:
+        bare = view.trigger_state(name)
+        partition_keys = [key for key in partition_keys if not awaits_sweep(bare, key)]
+    return view.trigger_state(name, partition_keys)
 
 
 def with_status(view: View, name: str, statuses: Iterable[str]) -> Iterator[tuple[str, Row]]:

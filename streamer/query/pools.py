@@ -1,4 +1,4 @@
-"""Pools as plain JSON data: who holds their slots, and who waits."""
+"""Who holds a pool's slots, and who waits for one. Triggers are shown under their present names."""
 
 from __future__ import annotations
 

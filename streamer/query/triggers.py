@@ -1,4 +1,4 @@
-"""Triggers as plain JSON data: their list, and why each has or has not fired."""
+"""Triggers and their partitions: how each stands, and why it has or has not fired."""
 
 from __future__ import annotations
 
@@ -26,26 +26,42 @@ from streamer.engine.explanation import (
 )
 from streamer.engine.ignoring import with_ignoring
 from streamer.engine.state import UNPARTITIONED
-from streamer.engine.sweeps import awaits_sweep
 from streamer.errors import InputError
 from streamer.messages import keys
-from streamer.messages.records import Row
 from streamer.messages.stored import TriggerStatus
 from streamer.query import partition_queries
 from streamer.query.assets import Assets
+from streamer.query.health import TriggerHealth, TriggerState
 from streamer.query.pools import pool_report
 from streamer.query.view import View
-from streamer.times import Time, iso_or_none
+from streamer.times import Time, iso, iso_or_none
 from streamer.wording import counted
 
-_NOT_TAKEN_UP: Row = {"paused_at": None, "next_tick": None, "last_run": None, "runs": 0, "waiting": 0, "overdue": 0}
+
+class TriggerSummary(Troubles):
+    """A row of `triggers list`. `state` and `status` are those of `TriggerHealth`."""
+
+    name: str
+    project: str
+    description: str | None
+    tags: list[str]
+    when: str
+    partitioned: bool
+    schedule: str | None
+    outlets: list[str]
+    produces: list[str]
+    state: TriggerState
+    status: str
+    paused: bool
+    waiting: int
+    overdue: int
+    runs: int
+    last_run_at: Time | None
+    next_tick: Time | None
 
 
 class PartitionSummary(TypedDict):
-    """`state` is about its condition alone: overdue, waiting, held, fired or idle.
-
-    `status` is its whole state, with what became of its latest run.
-    """
+    """`state` is about its condition alone, and `status` also about its latest run."""
 
     partition_key: str | None
     state: str
@@ -57,18 +73,20 @@ class PartitionSummary(TypedDict):
     fired_at: Time | None
 
 
-def trigger_row(view: View, name: str) -> Row:
-    plan, status = view.catalogue.plan(name), view.status(name)
-    known = status or _NOT_TAKEN_UP
-    states = {"new": status is None, "paused": known["paused_at"] is not None, "overdue": known["overdue"]}
-    state = next((state for state, holds in states.items() if holds), "waiting" if known["waiting"] else "idle")
-    troubles = _troubles(status)
-    # A pause hides none of these.
-    news = {
-        "failed": troubles["failing"],
-        "late": troubles["sla_missed"] or known["overdue"],
-        "pending": troubles["pending"],
-    }
+class FailingPartition(TypedDict):
+    """A partition whose latest run has the `status` failed or timed_out."""
+
+    trigger: str
+    partition_key: str | None
+    run_id: str
+    status: str
+    fired_at: Time
+    message: str | None
+
+
+def trigger_summary(view: View, name: str) -> TriggerSummary:
+    plan, stored = view.catalogue.plan(name), view.status(name)
+    health, last_run = TriggerHealth(stored), stored["last_run"] if stored else None
     return {
         "name": name,
         "project": plan.project,
@@ -79,15 +97,15 @@ def trigger_row(view: View, name: str) -> Row:
         "schedule": plan.schedule.summary if plan.schedule else None,
         "outlets": list(plan.outlets),
         "produces": list(plan.produces),
-        "state": state,
-        "status": next((word for word, holds in news.items() if holds), state),
-        **troubles,
-        "paused": states["paused"],
-        "waiting": known["waiting"],
-        "overdue": known["overdue"],
-        "runs": known["runs"],
-        "last_run_at": iso_or_none(known["last_run"] and known["last_run"]["fired_at"]),
-        "next_tick": iso_or_none(known["next_tick"]),
+        "state": health.state,
+        "status": health.status,
+        **_troubles(stored),
+        "paused": health.state == "paused",
+        "waiting": stored["waiting"] if stored else 0,
+        "overdue": stored["overdue"] if stored else 0,
+        "runs": stored["runs"] if stored else 0,
+        "last_run_at": iso(last_run["fired_at"]) if last_run else None,
+        "next_tick": iso_or_none(stored["next_tick"]) if stored else None,
     }
 
 
@@ -103,7 +121,7 @@ def _troubles(status: TriggerStatus | None) -> Troubles:
 
 
 def troubled_keys(view: View, name: str, limit: int) -> list[str]:
-    """Up to `limit` each of those that failed, are late and have a pending run."""
+    """The keys of partitions that failed, are late or have a pending run: up to `limit` of each kind."""
     kinds = (
         islice(find(view, name), limit)
         for find in (partition_queries.failing, partition_queries.late, partition_queries.pending)
@@ -116,9 +134,9 @@ def longest_waiting(view: View, name: str, limit: int) -> list[str]:
     return [key for _, key in heapq.nsmallest(limit, zip(map(min, arrivals.values()), arrivals, strict=True))]
 
 
-def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list[PartitionSummary]:
-    """A brief row for each of these partitions that the trigger remembers."""
-    trigger = view.trigger_state(name, partition_keys)
+def partition_summaries(view: View, name: str, partition_keys: Sequence[str]) -> list[PartitionSummary]:
+    """One for each of these partitions that the trigger remembers."""
+    trigger = partition_queries.with_partitions(view, name, partition_keys)
     return [
         {
             "partition_key": partition.key or None,
@@ -134,6 +152,15 @@ def partition_rows(view: View, name: str, partition_keys: Sequence[str]) -> list
     ]
 
 
+def failing_partition(view: View, name: str, key: str) -> FailingPartition | None:
+    trigger = partition_queries.with_partitions(view, name, [key])
+    if not ((partition := trigger.find(key)) and partition.history and (run := latest_run(trigger, partition))):
+        return None
+    # A run that failed after its partition had settled is dated by that report.
+    fired_at = run["fired_at"] or iso(partition.history.reported_at)
+    return {"trigger": name, "partition_key": key or None, **run, "fired_at": fired_at}
+
+
 def explain(
     view: View, assets: Assets, name: str, partition_key: str | None = None, limit: int = 10
 ) -> Explanation | PartitionedExplanation:
@@ -147,7 +174,7 @@ def explain(
     shown = longest_waiting(view, name, limit) if is_listing else [partition_key or UNPARTITIONED]
     troubled = troubled_keys(view, name, limit) if is_listing else []
     needed = (*shown, *troubled, *partition_queries.backfill_keys(view, name))
-    trigger = view.trigger_state(name, [key for key in needed if not awaits_sweep(trigger, key)])
+    trigger = partition_queries.with_partitions(view, name, needed)
     explained = [explain_partition(trigger, key) for key in shown]
 
     status, as_of = view.status(name), view.as_of(name)
@@ -177,7 +204,7 @@ def explain(
     explanation: Explanation | PartitionedExplanation
     if is_listing:
         in_trouble = [explain_partition(trigger, key) for key in troubled]
-        explanation = _listing(report, trigger_row(view, name)["status"], explained, in_trouble)
+        explanation = _listing(report, TriggerHealth(status).status, explained, in_trouble)
     else:
         explanation = {**report, **explained[0]}
     explanation["summary"] = with_ignoring(explanation["summary"], trigger, explained, is_listing)
@@ -199,7 +226,7 @@ def keys_mapped_from(plan: Plan, upstream_key: str) -> list[str]:
 
 
 def partition_meant(plan: Plan, key: str, known: Collection[str]) -> tuple[str, list[str]]:
-    """For a key that is no known partition's, perhaps because it is an event's. Also the notes that say so."""
+    """Guesses the partition for an unknown key, which may be an event's. It also returns notes that say so."""
     mapped, notes = keys_mapped_from(plan, key), []
     if mapped and key not in mapped:
         several = f"{len(mapped):,} partitions, {mapped[0]} to {mapped[-1]}"

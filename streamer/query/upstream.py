@@ -19,7 +19,6 @@ from streamer.engine.explanation import Branch, LatestRun, Operand, Readiness
 from streamer.engine.lineage import Lineage
 from streamer.engine.origins import awaited_keys, lacking_keys
 from streamer.engine.state import UNPARTITIONED, Partition
-from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.messages.statuses import FAILURES
 from streamer.query import partition_queries
@@ -107,6 +106,25 @@ def explain_upstream(view: View, name: str, partition_key: str | None = None, li
     }
 
 
+def children_of(upstream: Upstream) -> dict[int | None, list[int]]:
+    """The positions of each step's children, with the roots under None.
+
+    Those that lead to the gravest causes come first, so that what a drawing leaves out matters least.
+    """
+    steps, causes = upstream["steps"], upstream["causes"]
+    gravity = [len(causes)] * len(steps)
+    for rank, cause in enumerate(causes):
+        for step in cause["steps"]:
+            gravity[step] = min(gravity[step], rank)
+    for at in reversed(range(len(steps))):
+        if (parent := steps[at]["parent"]) is not None:
+            gravity[parent] = min(gravity[parent], gravity[at])
+    children = defaultdict(list)
+    for at in sorted(range(len(steps)), key=gravity.__getitem__):
+        children[steps[at]["parent"]].append(at)
+    return children
+
+
 class _Reason(NamedTuple):
     """Steps that are stopped by the same thing share a cause."""
 
@@ -134,7 +152,7 @@ class _Trace:
         return sorted(self._causes.values(), key=lambda cause: _ORDER.index(cause["kind"]))
 
     def telling_keys(self, name: str, limit: int) -> list[str]:
-        """With none to tell of, the trigger as a whole."""
+        """The partitions that are most worth following. If there are none, it is the trigger as a whole."""
         view = self._view
         if not self._lineage.plan(name).partitioned:
             return [UNPARTITIONED]
@@ -147,8 +165,7 @@ class _Trace:
         self.is_cut |= len(new) > room
         if not (new := new[:room]):
             return
-        bare = self._view.trigger_state(name)
-        trigger = self._view.trigger_state(name, [key for key in new if not awaits_sweep(bare, key)])
+        trigger = partition_queries.with_partitions(self._view, name, new)
         for key in new:
             self._seen.add((name, key))
             readiness = explain_partition(trigger, key)

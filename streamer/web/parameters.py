@@ -9,7 +9,6 @@ from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
 from streamer.web.drawing.charts import Viewpoint
 
-TriggerState = Literal["overdue", "paused", "waiting", "new", "idle"]
 PartitionState = Literal["overdue", "waiting", "held", "settled"]
 RunStatus = Literal["pending", "started", "succeeded", "failed", "timed_out", "cancelled"]
 

@@ -13,11 +13,15 @@ DAYS = [f"2026-04-0{day}" for day in range(1, 5)]
 NAMES = ("paused", "dropped", "fired", "cleared", "filled", "rerun", "failed", "kept", "cancelled", "read")
 DAILY = {"partition_by": "start_of_day"}
 DEFINITIONS = {
-    "assets": [*(f"for_{name}" for name in NAMES), "never", "marked", "made"],
+    "assets": {
+        **dict.fromkeys([*(f"for_{name}" for name in NAMES), "never", "marked", "made"]),
+        "hours": {"remember": False},
+    },
     "triggers": {
         **{name: {"when": f"for_{name}", **DAILY} for name in NAMES},
         "cleared": {"when": "for_cleared & never", **DAILY},
         "also_read": {"when": "for_read & never", **DAILY},
+        "hourly": {"when": "hours & never", "partition_by": "start_of_hour"},
         "stopped": {"manual": True, **DAILY, "max_active_runs": 1},
         "done": {"manual": True, **DAILY, "outlets": ["made"]},
     },
@@ -206,6 +210,13 @@ def test_retract(place, client, change):
     assert standings(client, "for_read") == [("retracted", DAYS[0], 1), ("present", DAYS[1], 1)]
     assert not change("retract", "for_read", DAYS[0])["ok"]
     assert not change("retract", "made", "2001-01-01")["ok"]
+
+
+def test_a_retraction_of_finer_keys_that_only_a_reader_knows(place, change):
+    place.publish("hours", partition_key=f"{DAYS[0]}T05")
+
+    assert change("retract", "hours", DAYS[0])["ok"]
+    assert not change("retract", "hours", DAYS[1])["ok"]
 
 
 def test_a_dead_letter_is_replayed_once_even_by_a_plan_made_before(place, change):

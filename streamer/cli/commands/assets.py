@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamer.cli.context import DEFAULT_WAIT, AsJson, DryRun, Reason, Since, Wait, connect, read_since, steering
-from streamer.cli.output import cell, print_json, print_rows, progress_bar, say, warn
+from streamer.cli.output import AnyRow, cell, print_json, print_rows, progress_bar, say, warn
 from streamer.cli.repairs import finish, print_outcomes
 
 if TYPE_CHECKING:
+    from streamer.query.assets import ListedAsset
     from streamer.query.view import View
 
 app = typer.Typer(name="assets", help="Look at assets, say what exists, and take bad data back.", no_args_is_help=True)
@@ -32,7 +33,7 @@ def _read(context: typer.Context) -> View:
         return view
 
 
-def _remark(row: dict[str, object]) -> str | None:
+def _remark(row: ListedAsset) -> str | None:
     if row["declared"]:
         return None
     return f"undeclared; did you mean {row['did_you_mean']}?" if row["did_you_mean"] else "undeclared"
@@ -49,10 +50,11 @@ def list_assets(context: typer.Context, as_json: AsJson = False) -> None:
     from streamer.query.assets import Assets
 
     assets = Assets(_read(context))
-    rows = assets.rows(assets.names())
+    listed = assets.rows(assets.names())
+    rows: Sequence[AnyRow] = listed
     columns = ["name", "uri", "updated_at", "event_count", "producers", "consumers"]
-    if not as_json and not all(row["declared"] for row in rows):
-        rows, columns = [row | {"note": _remark(row)} for row in rows], [*columns, "note"]
+    if not as_json and not all(row["declared"] for row in listed):
+        rows, columns = [{**row, "note": _remark(row)} for row in listed], [*columns, "note"]
     print_rows(rows, columns, as_json, "No assets yet. Declare some, then run `streamer apply`.")
 
 
@@ -70,22 +72,12 @@ def details(context: typer.Context, name: AssetName, as_json: AsJson = False) ->
     name = assets.find(name)
     (row,), events = assets.rows([name]), assets.recent_events(name)
     if as_json:
-        print_json(row | {"recent_events": events})
+        print_json({**row, "recent_events": events})
         return
-    for field in (
-        "name",
-        "aliases",
-        "uri",
-        "group",
-        "description",
-        "projects",
-        "event_count",
-        "producers",
-        "consumers",
-    ):
-        if row[field] or field in ("uri", "event_count", "producers", "consumers"):
-            say(f"{field:<13}{cell(row[field])}")
-    say(f"{'updated_at':<13}{cell(row['updated_at'])}")
+    always = ("uri", "event_count", "producers", "consumers", "updated_at")
+    for field in ("name", "aliases", "uri", "group", "description", "projects", *always[1:]):
+        if (value := row.get(field)) or field in always:
+            say(f"{field:<13}{cell(value)}")
     if remark := _remark(row):
         say(f"{'note':<13}{remark}")
     say("")
@@ -109,24 +101,11 @@ def events(
       streamer assets events sales
       streamer assets events sales --since 2d --json
     """
-    from streamer.messages.event import event_dict
     from streamer.query.assets import Assets
-    from streamer.query.retained import retained_events
 
-    start, view = read_since(since), _read(context)
-    assets, catalogue = Assets(view), view.catalogue
+    start, assets = read_since(since), Assets(_read(context))
     name = assets.find(name)
-    rows = assets.recent_events(name)
-    if start is not None or (limit and limit > len(rows)):
-        retained = (
-            event | {"asset": name}
-            for event in retained_events(connect(context), catalogue.event_topics, start)
-            if catalogue.listed_as(event["asset"]) == name
-        )
-        found = list(map(event_dict, deque(retained, maxlen=limit)))
-        if start is not None or len(found) > len(rows):  # The latest few are remembered after the topic lets them go.
-            rows = found
-    print_rows(rows[-limit:] if limit else rows, _EVENT_COLUMNS, as_json, f"No events for {name}.")
+    print_rows(assets.events(connect(context), name, start, limit), _EVENT_COLUMNS, as_json, f"No events for {name}.")
 
 
 @app.command()

@@ -21,11 +21,11 @@ def list_triggers(context: typer.Context, as_json: AsJson = False) -> None:
     Example:
       streamer triggers list --json
     """
-    from streamer.query.triggers import trigger_row
+    from streamer.query.triggers import trigger_summary
     from streamer.query.view import View
 
     with View(connect(context)) as view:
-        rows = [trigger_row(view, name) for name in sorted(view.catalogue.triggers)]
+        rows = [trigger_summary(view, name) for name in sorted(view.catalogue.triggers)]
     if warning := view.warning(view.as_of()):
         warn(warning)
     for row in () if as_json else rows:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from streamer.engine.explanation import LatestRun, NearMiss
+from streamer.engine.explanation import NearMiss
 from streamer.messages.records import Row
+from streamer.query.assets import ListedAsset
+from streamer.query.health import Health
 from streamer.query.key_ranges import KeyRange
+from streamer.query.triggers import FailingPartition, PartitionSummary
 from streamer.times import Time
+from streamer.web.data.triggers import TriggerWithHealth
 
 Item = TypeVar("Item")
 
@@ -58,28 +62,19 @@ class JudgedEvent(Event):
     ignored: list[Verdict]
 
 
-class Asset(BaseModel):
-    name: str
-    uri: str | None
-    group: str | None
-    description: str | None
-    extra: dict[str, Any]
-    declared: bool
-    aliases: list[str]
-    projects: list[str]
-    updated_at: Time | None
-    event_count: int
-    producers: list[str]
-    consumers: list[str]
-    health: str | None = Field(description="failing, late or untaken, if a trigger that updates it is.")
-    did_you_mean: str | None
+class Asset(ListedAsset):
+    """`health` is failing, late or untaken, if a trigger that updates it is."""
+
+    health: Health | None
 
 
 class AssetDetails(Asset):
+    """`events` has the latest few, newest first."""
+
     match: str | None
     formerly: list[str]
     near_misses: list[NearMiss]
-    events: list[Event] = Field(description="The latest few, newest first.")
+    events: list[Event]
 
 
 class KeyRanges(Page[KeyRange]):
@@ -87,42 +82,16 @@ class KeyRanges(Page[KeyRange]):
     warnings: list[str] = Field(description="Why the ledger may not have all of the asset's keys.")
 
 
-class Trigger(BaseModel):
-    name: str
-    project: str
-    description: str | None
-    tags: list[str]
-    when: str
-    partitioned: bool
-    schedule: str | None
-    outlets: list[str]
-    produces: list[str]
-    state: str = Field(description="overdue, paused, waiting, new or idle.")
-    health: list[str] = Field(
-        description="All that hold of failing, late, untaken, paused and waiting; or new or idle."
-    )
-    paused: bool
-    waiting: int
-    overdue: int
-    runs: int
-    last_run_at: Time | None
-    next_tick: Time | None
-    status: str = Field(description="The worst news: failed, late or pending; or else as `state`.")
-    failing: int = Field(description="Partitions whose latest run failed or timed out.")
-    sla_missed: int = Field(description="Partitions that missed the sla, and have had no success since.")
-    pending: int = Field(description="Runs that no runner has taken.")
-    pending_since: Time | None
+class Trigger(TriggerWithHealth):
+    """`health` has all that holds. `status` is the worst news: failed, late or pending; or else as `state`.
+
+    `failing` counts the partitions whose latest run failed or timed out, `sla_missed` those that missed the sla and
+    have had no success since, and `pending` the runs that no runner has taken.
+    """
 
 
-class Partition(BaseModel):
-    partition_key: str | None
-    state: str = Field(description="overdue, waiting, held, fired or idle.")
-    status: str = Field(description="Its whole state, with what became of its latest run.")
-    latest_run: LatestRun | None
-    waiting_events: int
-    waiting_since: Time | None
-    revision: int | None
-    fired_at: Time | None
+class Partition(PartitionSummary):
+    """`state` is overdue, waiting, held, fired or idle. `status` also tells what became of its latest run."""
 
 
 class Run(BaseModel):
@@ -168,15 +137,6 @@ class RunDetails(Run):
     reruns: list[Run]
 
 
-class FailingPartition(BaseModel):
-    trigger: str
-    partition_key: str | None
-    run_id: str
-    status: str = Field(description="failed or timed_out.")
-    fired_at: Time
-    message: str | None
-
-
 class Notice(BaseModel):
     kind: str
     trigger: str
@@ -208,7 +168,9 @@ class DeadLetterDetails(DeadLetter):
 
 
 class WaitingTrigger(Trigger):
-    partition_key: str | None = Field(description="The partition that `summary` is about.")
+    """`summary` is about the partition that has `partition_key`."""
+
+    partition_key: str | None
     summary: str
     waiting_since: Time | None
 

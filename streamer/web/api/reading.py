@@ -6,12 +6,13 @@ from fastapi import APIRouter, Query
 
 from streamer.engine.explanation import Explanation, PartitionedExplanation, PoolReport
 from streamer.messages.records import NoticeKind, Row
+from streamer.query.health import Health, PartitionStatus, TriggerState
 from streamer.query.pools import pool_report
+from streamer.query.triggers import FailingPartition
 from streamer.web.api import models
 from streamer.web.api.models import Page
 from streamer.web.data.asset_events import AssetEvents
-from streamer.web.data.health import Health, PartitionStatus
-from streamer.web.data.lineage import asset_health, lineage
+from streamer.web.data.lineage import health_of, lineage
 from streamer.web.data.overview import overview
 from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import (
@@ -22,7 +23,6 @@ from streamer.web.parameters import (
     PartitionState,
     RunStatus,
     Search,
-    TriggerState,
 )
 
 router = APIRouter(default_response_class=MaskedResponse)
@@ -40,7 +40,7 @@ def get_overview(data: Data) -> Row:
     return overview(data)
 
 
-@router.get("/failing", response_model=Page[models.FailingPartition])
+@router.get("/failing", response_model=Page[FailingPartition])
 def list_failing(data: Data, window: Paging, q: Search = "") -> Row:
     """The partitions, of all triggers, whose latest run failed or timed out. The latest first."""
     with data.state.get().held() as now:
@@ -52,7 +52,7 @@ def list_assets(data: Data, window: Paging, q: Search = "", declared: bool | Non
     """The declared ones by name, then the others."""
     with data.state.get().held() as now:
         page = now.assets.page(q, declared, window)
-        return page | {"items": [row | {"health": asset_health(now, row)} for row in page["items"]]}
+        return page | {"items": [row | {"health": health_of(now, row)} for row in page["items"]]}
 
 
 @router.get("/asset", response_model=models.AssetDetails)
@@ -60,7 +60,7 @@ def get_asset(data: Data, name: AssetName) -> Row:
     """The name is in the query, since proxies and browsers rewrite slashes and dots in a path."""
     with data.state.get().held() as now:
         asset = now.assets.details(name)
-        return asset | {"health": asset_health(now, asset)}
+        return {**asset, "health": health_of(now, asset)}
 
 
 @router.get("/asset/events", response_model=Page[models.JudgedEvent])
@@ -83,10 +83,12 @@ def list_triggers(
     """The most urgent first, then by name."""
     with data.state.get().held() as now:
         rows = now.triggers.rows(order)
-        for asset, side in ((awaits, "consumers"), (updates, "producers")):
-            if asset:
-                names = set(now.assets.row(now.assets.find(asset))[side])
-                rows = [row for row in rows if row["name"] in names]
+        if awaits:
+            readers = set(now.assets.summary(now.assets.find(awaits))["consumers"])
+            rows = [row for row in rows if row["name"] in readers]
+        if updates:
+            makers = set(now.assets.summary(now.assets.find(updates))["producers"])
+            rows = [row for row in rows if row["name"] in makers]
         return now.triggers.page(rows, q, state, health, window)
 
 

@@ -61,7 +61,7 @@ _Awaiting = tuple[Plan, Operand, list[Row]]
 
 def _readers(now: Indexes, asset: str) -> list[_Awaiting]:
     catalogue, readers = now.view.catalogue, list[_Awaiting]()
-    for name in now.assets.row(asset)["consumers"][:_JUDGED_READERS]:
+    for name in now.assets.summary(asset)["consumers"][:_JUDGED_READERS]:
         plan, status = catalogue.plan(name), now.view.status(name)
         for operand, source in catalogue.sources(catalogue.trigger(name)).items():
             if source in now.assets.counted_for(asset):

@@ -5,13 +5,11 @@ from __future__ import annotations
 from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.messages.records import Row
+from streamer.query.assets import AssetSummary
+from streamer.query.health import Health, asset_health
 from streamer.web.data.graph import Vertex
-from streamer.web.data.health import worst
 from streamer.web.data.paging import PageRange, matching
 from streamer.web.data.state import Indexes
-
-_INHERITED = ("failing", "late", "untaken")
-"""An asset is not well if a trigger that makes it is any of these."""
 
 
 def lineage(now: Indexes, asset: str | None, trigger: str | None) -> Row:
@@ -31,13 +29,13 @@ def lineage(now: Indexes, asset: str | None, trigger: str | None) -> Row:
             row = now.triggers.row(node["name"])
             node |= {"state": row["state"], "health": row["health"][0], "at": row["last_run_at"]}
         else:
-            row = now.assets.row(node["name"])
-            node |= {"state": None, "health": asset_health(now, row), "at": row["updated_at"]}
+            summary = now.assets.summary(node["name"])
+            node |= {"state": None, "health": health_of(now, summary), "at": summary["updated_at"]}
     return graph
 
 
-def asset_health(now: Indexes, asset: Row) -> str | None:
-    return worst(each for name in asset["producers"] for each in now.triggers.row(name)["health"] if each in _INHERITED)
+def health_of(now: Indexes, asset: AssetSummary) -> Health | None:
+    return asset_health(each for name in asset["producers"] for each in now.triggers.row(name)["health"])
 
 
 def find_nodes(now: Indexes, search: str, window: PageRange) -> Row:

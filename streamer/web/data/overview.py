@@ -10,6 +10,7 @@ from streamer.messages.statuses import FAILURES
 from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
 from streamer.web.data.state import Indexes
+from streamer.web.data.triggers import TriggerWithHealth
 
 _LISTED = 6
 
@@ -44,9 +45,9 @@ def overview(mirror: Mirror) -> Row:
         }
 
 
-def _with_reasons(now: Indexes, rows: list[Row], *statuses: str) -> list[Row]:
+def _with_reasons(now: Indexes, rows: list[TriggerWithHealth], *statuses: str) -> list[Row]:
     explained = []
     for row in rows[:_LISTED]:
         reason = now.triggers.reason(row["name"], *statuses)
-        explained.append(row | {name: reason.get(name) for name in ("partition_key", "summary", "waiting_since")})
+        explained.append(dict(row) | {name: reason.get(name) for name in ("partition_key", "summary", "waiting_since")})
     return explained

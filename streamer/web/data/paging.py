@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from streamer.messages.records import Row
+
+_Item = TypeVar("_Item", bound=Mapping[str, Any])
 
 
 class PageRange(NamedTuple):
@@ -26,14 +28,14 @@ class PageRange(NamedTuple):
         }
 
 
-def matching(rows: Sequence[Row], search: str, *fields: str) -> Sequence[Row]:
+def matching(rows: Sequence[_Item], search: str, *fields: str) -> Sequence[_Item]:
     """The rows with this text, in either case, in one of these fields."""
     if not (wanted := search.strip().casefold()):
         return rows
     return [row for row in rows if any(wanted in (row[field] or "").casefold() for field in fields)]
 
 
-def having(rows: Sequence[Row], **values: object) -> Sequence[Row]:
+def having(rows: Sequence[_Item], **values: object) -> Sequence[_Item]:
     """None stands for any value."""
     for field, value in values.items():
         if value is not None:

@@ -12,8 +12,8 @@ from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
 from streamer.messages import keys
 from streamer.messages.records import Row
+from streamer.query.health import STATUSES
 from streamer.query.view import View
-from streamer.web.data.health import STATUSES
 from streamer.web.data.paging import PageRange
 from streamer.web.data.settled import SettledIndex
 

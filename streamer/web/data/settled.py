@@ -8,13 +8,13 @@ from functools import lru_cache
 
 from streamer.engine.explain_status import whole_status
 from streamer.engine.partition_records import partition_from
-from streamer.engine.settled import keys_in
+from streamer.engine.settled import shapes_in
 from streamer.messages import keys
 from streamer.messages.stored import SettledBlock
 from streamer.query.stored_triggers import ReadinessRecords
 
 _Sorted = dict[str, tuple[int, str]]
-"""By status, how many keys have it, and those joined by NULs."""
+"""For each status, how many keys have it, and those keys joined by NULs."""
 
 
 class SettledIndex:
@@ -41,8 +41,8 @@ class SettledIndex:
 
 def _sort(block: SettledBlock) -> _Sorted:
     groups = defaultdict[str, list[str]](list)
-    for key, row in zip(keys_in(block), block["rows"].splitlines(), strict=True):
-        groups[_status_of(block["shapes"][int(row.partition(" ")[0], 16)])].append(key)
+    for key, shape in shapes_in(block):
+        groups[_status_of(shape)].append(key)
     return {status: (len(group), "\0".join(group)) for status, group in groups.items()}
 
 

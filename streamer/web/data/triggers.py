@@ -8,24 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from streamer.definitions.suggestions import closest
 from streamer.engine.explain import explain_partition
-from streamer.engine.explain_status import latest_run
 from streamer.engine.explanation import Readiness
 from streamer.engine.state import UNPARTITIONED
-from streamer.engine.sweeps import awaits_sweep
-from streamer.engine.trigger import TriggerState
 from streamer.errors import InputError
 from streamer.messages.records import Row
 from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
+from streamer.query.health import HEALTHS, STATES, Health, TriggerHealth
+from streamer.query.partition_queries import with_partitions
 from streamer.query.view import View
-from streamer.times import iso
-from streamer.web.data.health import HEALTHS, health_of
 from streamer.web.data.paging import PageRange, having, matching
 from streamer.web.data.partitions import PartitionIndex
 
-_URGENCY = {"overdue": 0, "paused": 1, "waiting": 2, "new": 3, "idle": 4}
-_RANK = {health: rank for rank, health in enumerate(HEALTHS)}
+
+class TriggerWithHealth(triggers.TriggerSummary):
+    health: list[Health]
 
 
 class TriggerIndex:
@@ -33,7 +31,7 @@ class TriggerIndex:
         self._view = view
         self.applied: dict[str, AppliedTrigger] = {}
         self._names: dict[str, str] = {}
-        self._rows: dict[str, Row] = {}
+        self._rows: dict[str, TriggerWithHealth] = {}
         self._statuses: dict[str, TriggerStatus | None] = {}
         self._partitions: dict[str, PartitionIndex] = {}
 
@@ -43,11 +41,11 @@ class TriggerIndex:
         # A name may have passed to another trigger.
         kept = {name: self._partitions[name] for id, name in names.items() if self._names.get(id) == name}
         self._names, self._partitions = names, {name: kept.get(name) or PartitionIndex(view, name) for name in applied}
-        self._rows = {name: self._rows.get(name, {}) for name in sorted(applied)}
-        self._statuses = {name: self._statuses.get(name) for name in self._rows}
         for name, record in applied.items():
             if name not in kept or self.applied.get(name) is not record:
                 self._read(name)
+        self._rows = {name: self._rows[name] for name in sorted(applied)}
+        self._statuses = {name: self._statuses[name] for name in self._rows}
         self.applied = applied
 
     def update(self, changed: Mapping[str, Iterable[str]]) -> None:
@@ -58,20 +56,22 @@ class TriggerIndex:
                 self._read(name)
         for name, status in self._statuses.items():
             if status and status["pending"]:  # Time alone makes a run untaken.
-                self._judge(name)
+                self._rows[name] = self._rows[name] | {"health": self._health(name)}
 
-    def row(self, name: str) -> Row:
+    def row(self, name: str) -> TriggerWithHealth:
         return self._rows[self._view.catalogue.trigger(name)["name"]]
 
-    def rows(self, order: str = "state") -> list[Row]:
+    def rows(self, order: str = "state") -> list[TriggerWithHealth]:
         """The most urgent first, then by name."""
         if order == "state":
-            return sorted(self._rows.values(), key=lambda row: _URGENCY[row["state"]])
-        return sorted(self._rows.values(), key=lambda row: _RANK[row["health"][0]])
+            return sorted(self._rows.values(), key=lambda row: STATES.index(row["state"]))
+        return sorted(self._rows.values(), key=lambda row: HEALTHS.index(row["health"][0]))
 
-    def page(self, rows: Sequence[Row], search: str, state: str | None, health: str | None, window: PageRange) -> Row:
+    def page(
+        self, rows: Sequence[TriggerWithHealth], search: str, state: str | None, health: str | None, window: PageRange
+    ) -> Row:
         found = matching(rows, search, "name", "when", "project", "description")
-        if asset := self._view.catalogue.resolve(search.strip()):  # by its URI, or its name in another project
+        if asset := self._view.catalogue.resolve(search.strip()):  # It may be a URI, or a name in another project.
             names = {row["name"] for row in found} | {
                 name for name, each in self.applied.items() if asset in self._view.catalogue.sources(each).values()
             }
@@ -90,12 +90,12 @@ class TriggerIndex:
             raise InputError(f"{name} is not partitioned.")
         mapped = triggers.keys_mapped_from(self._view.catalogue.plan(name), search.strip()) if search.strip() else ()
         page = self._partitions[name].page(state, status, search, mapped, window)
-        return page | {"items": triggers.partition_rows(self._view, name, self._swept(name, page["items"]))}
+        return page | {"items": triggers.partition_summaries(self._view, name, page["items"])}
 
     def reason(self, name: str, *statuses: str) -> Readiness:
-        """Briefly, what the most telling of its partitions with one of these statuses waits for."""
+        """Says what the most telling of its partitions with one of these statuses waits for."""
         key = self.partitions_of(name).most_telling(*statuses) or UNPARTITIONED
-        return explain_partition(self._trigger(name, key), key)
+        return explain_partition(with_partitions(self._view, name, [key]), key)
 
     def failing(self, search: str, window: PageRange) -> Row:
         """The partitions whose latest run failed or timed out, the latest first."""
@@ -108,14 +108,8 @@ class TriggerIndex:
             if wanted in name.casefold() or wanted in key.casefold()
         ]
         page = window.of(heapq.nlargest(window.end, found), len(found))
-        rows = []
-        for _, name, key in page["items"]:
-            trigger = self._trigger(name, key)
-            if (partition := trigger.find(key)) and (run := latest_run(trigger, partition)):
-                # A run that failed after its partition had settled is dated by that report.
-                fired_at = run["fired_at"] or iso(partition.history.reported_at if partition.history else 0)
-                rows.append({"trigger": name, "partition_key": key or None, **run, "fired_at": fired_at})
-        return page | {"items": rows}
+        rows = (triggers.failing_partition(self._view, name, key) for _, name, key in page["items"])
+        return page | {"items": list(filter(None, rows))}
 
     def backfilling(self) -> list[str]:
         return [name for name, status in self._statuses.items() if status and status["backfills"]]
@@ -125,20 +119,9 @@ class TriggerIndex:
         status = self._statuses[name]
         return status["forgotten"] if status and self._view.catalogue.plan(name).retention is not None else None
 
-    def _trigger(self, name: str, key: str) -> TriggerState:
-        return self._view.trigger_state(name, self._swept(name, [key]))
-
-    def _swept(self, name: str, partition_keys: Sequence[str]) -> Sequence[str]:
-        """Leaves out those that may not fit a new definition yet."""
-        if not ((status := self._statuses[name]) and status["sweep"]):
-            return partition_keys
-        bare = self._view.trigger_state(name)
-        return [key for key in partition_keys if not awaits_sweep(bare, key)]
-
     def _read(self, name: str) -> None:
-        self._statuses[name], self._rows[name] = self._view.status(name), triggers.trigger_row(self._view, name)
-        self._judge(name)
+        self._statuses[name] = self._view.status(name)
+        self._rows[name] = {**triggers.trigger_summary(self._view, name), "health": self._health(name)}
 
-    def _judge(self, name: str) -> None:
-        row, is_at_work = self._rows[name], bool(self._partitions[name].having("started"))
-        self._rows[name] = row | {"health": health_of(row, self._statuses[name], is_at_work)}
+    def _health(self, name: str) -> list[Health]:
+        return TriggerHealth(self._statuses[name], is_at_work=bool(self._partitions[name].having("started"))).health

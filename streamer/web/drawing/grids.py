@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamer.web.data.health import STATUSES
+from streamer.query.health import STATUSES
 
 GAP, PARTIAL, FORGOTTEN, UPDATED = "gap", "partial", "forgotten", "updated"
 _GOOD = STATUSES.index("succeeded")

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
+from streamer.query.health import PartitionStatus
 from streamer.web.api import reading
 from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.backfills import backfills
-from streamer.web.data.health import PartitionStatus
 from streamer.web.data.lineage import find_nodes
 from streamer.web.data.paging import PageRange
 from streamer.web.drawing import statuses

@@ -1,6 +1,8 @@
 import compileall
+import gc
 import os
 import socket
+from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -103,10 +105,26 @@ def pytest_addoption(parser):
     parser.addoption("--with-registry", action="store_true", help="run the tests that use Kafka with a Schema Registry")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--with-registry"):
         config.hook.pytest_deselected(items=[item for item in items if "kafka_installed" not in item.fixturenames])
         items[:] = [item for item in items if "kafka_installed" in item.fixturenames]
+    if hasattr(config, "workerinput"):
+        _put_slow_files_first(items)
+
+
+def _put_slow_files_first(items):
+    """So that all processes finish together. Files that need no Kafka go last, the longest of them first."""
+    slow = {
+        item.path for item in items if "kafka_installed" in item.fixturenames or item.get_closest_marker("extended")
+    }
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (False, 0) if item.path in slow else (True, -sizes[item.path]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through every module and test again.
 
 
 @pytest.hookimpl(wrapper=True)

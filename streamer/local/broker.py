@@ -37,6 +37,9 @@ _JAVA_OPTIONS = (
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:TieredStopAtLevel=1",  # The optimising compiler costs a short-lived broker more than it saves.
     "-XX:-UsePerfData",  # A killed JVM would leave its counters in the temporary folder.
+    "-XX:+IgnoreUnrecognizedVMOptions",  # The options that tune a JVM differ between releases and systems.
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",  # It takes a third of the start, and the jars' checksums are pinned.
     "-Djava.awt.headless=true",
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",

@@ -26,6 +26,9 @@ _SMALL_AND_QUICK = {
     "broker.heartbeat.interval.ms": "500",
     # After a crash, the controller turns the broker away until its old session has run out.
     "broker.session.timeout.ms": "4000",
+    # Nothing can reach JMX, and each new partition would register its metrics there.
+    "metric.reporters": "",
+    "metrics.jmx.exclude": ".*",
     # The default takes 128 MB of the heap.
     "log.cleaner.dedupe.buffer.size": str(16 * 1024 * 1024),
 }

@@ -9,8 +9,17 @@ import pytest
 from streamer.local.broker import LocalKafka
 from streamer.local.errors import KafkaUnavailable
 
-# The tests make thousands of partitions, which hold a few records each and are soon deleted.
-SETTINGS = {"log.segment.delete.delay.ms": "1000"}
+_SETTINGS = {
+    # The tests make thousands of partitions, which hold a few records each and are soon deleted.
+    "log.segment.delete.delay.ms": "1000",
+    # Requests are many and small, so handing them from thread to thread would cost more than serving them.
+    "num.network.threads": "1",
+    "num.io.threads": "3",
+    "background.threads": "2",
+    "group.coordinator.threads": "1",
+    "group.coordinator.append.linger.ms": "0",
+}
+_JAVA_OPTIONS = ("-Xms1g", "-Xmx1g", "-XX:CompileThresholdScaling=0.2", "-XX:+UseTransparentHugePages")
 
 
 class SharedKafka(NamedTuple):
@@ -22,7 +31,7 @@ class SharedKafka(NamedTuple):
 
 
 def shared_kafka(folder):
-    return LocalKafka(folder, settings=SETTINGS)
+    return LocalKafka(folder, settings=_SETTINGS, java_options=_JAVA_OPTIONS)
 
 
 def describe(broker):

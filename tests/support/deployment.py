@@ -150,7 +150,7 @@ class Deployment:
         """Many commands list all the topics, so a shared broker that kept them would grow ever slower."""
         admin = self.connection.admin()
         if own := [name for name in admin.list_topics(timeout=PATIENCE_SECONDS).topics if name.startswith(self.prefix)]:
-            for outcome in admin.delete_topics(own, operation_timeout=0).values():
+            for outcome in admin.delete_topics(own).values():
                 outcome.exception()  # A test may have just deleted one itself.
 
     def _records(self, topic, format, count):

@@ -8,7 +8,8 @@ PYTHON ?= $(shell for name in $(CANDIDATES); do $$name $(IS_NEW_ENOUGH) 2>/dev/n
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The tests mostly wait for brokers and other processes, so they share even two cores well.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# tests/conftest.py orders the files, so xdist must not.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-extended test-thorough test-registry test-airflow lint chaos chaos-campaign bench bench-airflow
 
@@ -29,11 +30,11 @@ demo: $(INSTALLED)
 	$(BIN)/streamer demo
 
 test: $(INSTALLED)
-	$(PYTEST) --numprocesses 3
+	$(PYTEST) --numprocesses 4
 
 test-extended: $(INSTALLED)-extended
 	.ci/install-tools
-	$(PYTEST) --no-loadscope-reorder -m extended
+	$(PYTEST) -m extended
 
 test-thorough: $(INSTALLED)-extended
 	.ci/install-tools

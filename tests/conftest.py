@@ -2,6 +2,7 @@ import compileall
 import gc
 import os
 import socket
+import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -93,9 +94,10 @@ def index_folder(tmp_path_factory):
 
 
 def pytest_configure(config):
+    # Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile everything again.
+    sys.dont_write_bytecode = False
     if hasattr(config, "workerinput"):
         return
-    # Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile Streamer again.
     compileall.compile_dir(config.rootpath / "streamer", quiet=2)
     if config.pluginmanager.has_plugin("xdist"):
         config.pluginmanager.register(OneForAllProcesses())
@@ -123,8 +125,16 @@ def _put_slow_files_first(items):
     items.sort(key=lambda item: (False, 0) if item.path in slow else (True, -sizes[item.path]))
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Or each full collection would go through every module and test again.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and tests are kept to the end, so looking for garbage among them would only cost time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000)
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

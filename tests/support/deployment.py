@@ -5,11 +5,10 @@ import os
 import sys
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from streamer import times
-from streamer.control.commands import send_command
+from streamer.control.commands import send_commands
 from streamer.engine.catalogue import shard_of
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Offsets, Reader
@@ -128,9 +127,8 @@ class Deployment:
     def settle(self):
         """Return once every shard has processed all that was published before, and readers can see the outcome."""
         by_shard = {shard_of(name, self.shards): name for name in (f"nobody-{number}" for number in range(200))}
-        with ThreadPoolExecutor(self.shards) as threads:
-            commands = [new_command("pause", name) for name in by_shard.values()]
-            assert all(threads.map(lambda command: send_command(self.connection, command, PATIENCE_SECONDS), commands))
+        commands = [new_command("pause", name) for name in by_shard.values()]
+        assert len(send_commands(self.connection, commands, PATIENCE_SECONDS)) == len(commands)
         with closing(Offsets(self.connection)) as offsets:
             outputs = offsets.partitions(self.names.triggers, self.names.notices)
             ends = high_watermarks(self.connection, outputs)

@@ -10,9 +10,11 @@ import streamer
 _OTHERS = ("pytest", "tests.support.forks", "confluent_kafka.admin", "rich.console", "rich.table", "croniter")
 _NOT_FOR_COMMANDS = ("streamer.__main__", "streamer.integrations.")
 
+gc.disable()
 for module in pkgutil.walk_packages(streamer.__path__, "streamer."):
     if not module.name.startswith(_NOT_FOR_COMMANDS):
         importlib.import_module(module.name)
 for name in _OTHERS:
     importlib.import_module(name)
 gc.freeze()  # Or each fork would copy all this memory at its first full collection.
+gc.enable()

@@ -54,7 +54,7 @@ TopicConfig = Annotated[
 
 
 class GlobalOptions(NamedTuple):
-    """The global options."""
+    """The options that come before any command."""
 
     bootstrap_servers: str | None
     prefix: str | None
@@ -62,7 +62,7 @@ class GlobalOptions(NamedTuple):
     schema_registry: str | None
 
     def variables(self) -> dict[str, str]:
-        """For a job, so that a `streamer publish` inside it reaches the same deployment."""
+        """A job gets these, so that a `streamer publish` inside it reaches the same deployment."""
         given = self._replace(kafka_config=self.kafka_config and str(Path(self.kafka_config).absolute()))
         return {f"STREAMER_{name.upper()}": value for name, value in given._asdict().items() if value}
 
@@ -95,7 +95,7 @@ def stop_on_signals() -> threading.Event:
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
-        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # as under nohup
+        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup ignores it.
             signal.signal(number, request_stop)
     return stop
 

@@ -19,7 +19,7 @@ from streamer.engine.explanation import (
     Readiness,
     TriggerReport,
 )
-from streamer.messages.statuses import FAILURES
+from streamer.messages.statuses import CANCELLED, FAILURES
 from streamer.wording import counted
 
 _Marks = dict[bool, tuple[str, str]]
@@ -84,7 +84,7 @@ def _headline(name: str, readiness: Readiness, tells_of_run: bool) -> Text:
 
 
 def _tree(explanation: TriggerReport, readiness: Readiness, marks: _Marks) -> Tree:
-    run, has_failed = readiness["latest_run"], readiness["status"] in (*FAILURES, "cancelled")
+    run, has_failed = readiness["latest_run"], readiness["status"] in (*FAILURES, CANCELLED)
     tree = Tree(_headline(explanation["trigger"], readiness, tells_of_run=has_failed))
     if has_failed:
         tree.add(Text(_words(readiness["summary"])))

@@ -1,9 +1,13 @@
 """What a change answers with, as plain JSON data."""
 
+from typing import Literal
+
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer.query.triggers import PartitionSummary
 from streamer.times import Time
+
+OutcomeStatus = Literal["planned", "done", "queued", "refused"]
 
 
 class Outcome(TypedDict):
@@ -16,7 +20,7 @@ class Outcome(TypedDict):
     trigger: str | None
     asset: str | None
     action: str
-    status: str
+    status: OutcomeStatus
     message: str
     run_id: str | None
     partition_key: str | None
@@ -96,7 +100,7 @@ class BackfillProgress(TypedDict):
     request_reason: str | None
 
 
-def outcome(action: str, trigger: str | None, status: str, message: str, **details: str | None) -> Outcome:
+def outcome(action: str, trigger: str | None, status: OutcomeStatus, message: str, **details: str | None) -> Outcome:
     return {
         "trigger": trigger,
         "asset": details.get("asset"),

@@ -27,6 +27,7 @@ from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.messages.control import new_command
 from streamer.messages.records import Row
+from streamer.messages.statuses import PENDING, STARTED
 from streamer.query.view import View
 from streamer.wording import counted
 
@@ -164,11 +165,11 @@ class _BackfillCancellation(ChangePlan):
 
 
 def _pending(fired: Sequence[Row]) -> list[str]:
-    return [run["run_id"] for run in fired if run["status"] == "pending"]
+    return [run["run_id"] for run in fired if run["status"] == PENDING]
 
 
 def _going_on(fired: Sequence[Row]) -> list[str]:
-    return [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == "started"]
+    return [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == STARTED]
 
 
 def _nothing_left(trigger: str) -> Outcome:

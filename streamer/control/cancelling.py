@@ -8,12 +8,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from streamer import times
-from streamer.control.answers import Outcome, outcome
+from streamer.control.answers import Outcome, OutcomeStatus, outcome
 from streamer.control.plans import ChangePlan, Step
 from streamer.control.requests import ChangeRequest, distinct
 from streamer.messages.control import new_status
 from streamer.messages.formats import RUN_STATUS
 from streamer.messages.records import RunRecord, RunStatusRecord
+from streamer.messages.statuses import CANCELLED, STARTED
 from streamer.publish.sending import Sender
 from streamer.query.run_reports import ReportedRun, find_runs, no_such_run
 from streamer.query.selection import firing_order
@@ -49,7 +50,7 @@ class _Cancellation(ChangePlan):
         message = f"cancelled by {self.request.by}{f': {reason}' if reason else ''}"
         by_trigger: defaultdict[str, list[RunStatusRecord]] = defaultdict(list)
         for run in self.runs:
-            status = new_status(run["run_id"], run["trigger"], "cancelled", times.now(), None, message)
+            status = new_status(run["run_id"], run["trigger"], CANCELLED, times.now(), None, message)
             by_trigger[run["trigger"]].append(status | {"partition_key": run["partition_key"]})
         with closing(Sender(connection)) as sender:
             for trigger, statuses in by_trigger.items():
@@ -60,9 +61,10 @@ def _expected(run_id: str, found: ReportedRun | None) -> Outcome:
     if found is None:
         return outcome("cancel", None, "refused", no_such_run(run_id), run_id=run_id)
     run, was = found.run, found.status
+    status: OutcomeStatus
     if not found.final:
-        status, message = "planned", f"Would cancel {run_id}, which is {'running' if was == 'started' else was}."
-    elif was == "cancelled":
+        status, message = "planned", f"Would cancel {run_id}, which is {'running' if was == STARTED else was}."
+    elif was == CANCELLED:
         status, message = "done", f"Nothing to do: {run_id} was {found.final['message'] or 'cancelled'}."
     else:
         status, message = "refused", _too_late(found)
@@ -72,9 +74,9 @@ def _expected(run_id: str, found: ReportedRun | None) -> Outcome:
 
 
 def _result(expected: Outcome, now: ReportedRun | None) -> Outcome:
-    if now and now.final and now.status != "cancelled":
+    if now and now.final and now.status != CANCELLED:
         return expected | {"status": "refused", "message": _too_late(now)}
-    effect = "Its runner will end it" if expected["was"] == "started" else "It will not start"
+    effect = "Its runner will end it" if expected["was"] == STARTED else "It will not start"
     return expected | {"status": "done", "message": f"Cancelled {expected['run_id']}. {effect}."}
 
 

@@ -18,7 +18,7 @@ from streamer.query.tailing import existing_partitions
 from streamer.query.view import STALE_AFTER
 
 _LEAST_PATIENCE = 2  # Whoever will not wait for a receipt still wants the right plan.
-_TAIL = 1_000  # offsets. A worker that is running soon writes another checkpoint.
+_TAIL = 1_000  # So few offsets are enough, since a worker that is running soon writes another checkpoint.
 
 
 def deadline_after(patience: float) -> float:
@@ -28,7 +28,7 @@ def deadline_after(patience: float) -> float:
 def wait_for_workers(
     connection: Connection, catalogue: Catalogue, deadline: float, triggers: Iterable[str] = ()
 ) -> str | None:
-    """Until the ledger and these triggers have all the input that is there now. Returns a warning if they have not."""
+    """Waits until the ledger and these triggers have all the input that is there now, or returns a warning."""
     names = connection.names
     with Reader(connection, wait_ms=20) as reader:
         topics = {names.definitions, names.events, names.control, *catalogue.event_topics}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from streamer.control.answers import Outcome, Repair, ReplayedLetter, outcome
+from streamer.control.answers import Outcome, OutcomeStatus, Repair, ReplayedLetter, outcome
 from streamer.control.plans import ChangePlan, Step
 from streamer.control.requests import ChangeRequest
 from streamer.errors import InputError
@@ -86,7 +86,7 @@ class _Replay(ChangePlan):
         return overtaken
 
 
-def _outcome(row: ReplayedLetter, status: str, verb: str) -> Outcome:
+def _outcome(row: ReplayedLetter, status: OutcomeStatus, verb: str) -> Outcome:
     if row["sent"]:
         return outcome("replay", None, status, f"{verb} the dead letter {row['id']} {row['message']}.")
     return outcome("replay", None, "refused", f"Cannot replay the dead letter {row['id']}: {row['message']}.")

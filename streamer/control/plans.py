@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from streamer.control.answers import Affected, Downstream, Outcome, Repair, outcome
+from streamer.control.answers import Affected, Downstream, Outcome, OutcomeStatus, Repair, outcome
 from streamer.control.commands import send_commands, sent_before
 from streamer.control.requests import ChangeRequest
 from streamer.messages.control import NO_TRIGGER
@@ -36,7 +36,7 @@ class Step:
         if last["id"] not in receipts:
             return known | {"status": "queued", "message": self._why_queued(last, waited)}
         receipt = self.summary([receipts[each["id"]] for each in self.commands if each["id"] in receipts])
-        status = "done" if receipt["done"] else "refused"
+        status: OutcomeStatus = "done" if receipt["done"] else "refused"
         return known | {"status": status, "message": receipt["message"], "run_id": receipt["run_id"]}
 
     def summary(self, receipts: Sequence[Receipt]) -> Receipt:

@@ -16,7 +16,7 @@ from streamer.wording import counted
 
 Span = tuple[TimeKey, TimeKey]
 _Series = list[tuple[TimeKey, str]]
-_CALENDAR_CYCLE = 4_800  # months, after which leap years repeat
+_CALENDAR_CYCLE = 4_800  # Leap years repeat after so many months.
 
 
 class KeyRange(TypedDict):
@@ -47,7 +47,7 @@ def read_span(first: str | None, last: str | None) -> Span | None:
 
 
 def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple[list[KeyRange], str | None]:
-    """With a warning, if there are keys whose gaps cannot be told. A span without segments is for every segment."""
+    """It also returns a warning if some keys' gaps cannot be told. A span without segments is for every segment."""
     series, others = defaultdict[tuple[str, str, str], _Series](list), []
     for key, time in _with_times(sorted(key for key, entry in entries.items() if entry.standing)):
         if time:
@@ -72,7 +72,7 @@ def key_ranges(entries: Entries, span: Span | None, only_missing: bool) -> tuple
 
 
 def _with_times(keys: Iterable[str]) -> Iterator[tuple[str, TimeKey | None]]:
-    """None for a key that is no period. Most follow the one before, and to check that is quicker than to read them."""
+    """A key that is no period gets None. Most follow the one before, which is quicker to check than to read them."""
     time = None
     for key in keys:
         try:

@@ -13,7 +13,7 @@ from streamer.query.view import View
 
 
 def read_entries(connection: Connection, view: View, assets: Collection[str]) -> Mapping[str, Entries]:
-    """No older than the view. The assets go by their canonical names."""
+    """The entries are no older than the view. The assets go by their canonical names."""
     recorded = view.ledger_assets()
     fold = Fold({asset: recorded.get(asset, {}) for asset in assets if is_remembered(view.catalogue, asset)})
     if not recorded.keys().isdisjoint(fold.entries):

@@ -12,10 +12,10 @@ from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
 from streamer.messages.records import Row
-from streamer.messages.statuses import FAILURES
+from streamer.messages.statuses import FAILURES, PENDING, SUCCEEDED, RunStatus
 from streamer.query.view import View
 
-_STATUSES = ("pending", "started", "succeeded", "cancelled", "skipped", *FAILURES)
+_STATUSES = (*RunStatus, "skipped")
 
 
 def _as_stored(word: str) -> bytes:
@@ -23,7 +23,7 @@ def _as_stored(word: str) -> bytes:
     return bytes([2 * len(word)]) + word.encode()
 
 
-_SUCCEEDED = _as_stored("succeeded")
+_SUCCEEDED = _as_stored(SUCCEEDED)
 
 
 def with_partitions(view: View, name: str, partition_keys: Iterable[str]) -> TriggerState:
@@ -50,7 +50,7 @@ def failing(view: View, name: str) -> Iterator[tuple[str, Row]]:
 
 def pending(view: View, name: str) -> Iterator[tuple[str, Row]]:
     status = view.status(name)
-    return with_status(view, name, ["pending"] if status and status["pending"] else ())
+    return with_status(view, name, [PENDING] if status and status["pending"] else ())
 
 
 def late(view: View, name: str) -> Iterator[tuple[str, Row]]:

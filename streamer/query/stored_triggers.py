@@ -18,7 +18,7 @@ Key = TypeVar("Key")
 
 
 class ReadinessRecords(Mapping[str, bytes]):
-    """By partition key. A settled partition is unpacked each time that its record is asked for."""
+    """Maps partition keys to their records. A settled partition is unpacked each time that its record is asked for."""
 
     def __init__(self) -> None:
         self.live: dict[str, bytes] = {}
@@ -73,7 +73,7 @@ class StoredTrigger:
     """Its definition, status, and active and parked runs, by their whole keys. Those have its id."""
     readiness: ReadinessRecords = field(default_factory=ReadinessRecords)
     arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
-    """By partition key and sequence. A partition is here exactly while it waits."""
+    """The waiting events, by partition key and sequence. A partition is here exactly while it waits."""
 
     def take_partition(self, word: str, place: str, value: bytes | None) -> None:
         """`place` is what follows the trigger in the record's key."""
@@ -91,7 +91,7 @@ class StoredTrigger:
 
 
 class StoredTriggers(Mapping[str, StoredTrigger]):
-    """By the names that the catalogue has now. A trigger of which nothing is stored has no records."""
+    """Maps triggers' present names to their records. A trigger of which nothing is stored has no records."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue

@@ -20,7 +20,7 @@ from streamer.engine.lineage import Lineage
 from streamer.engine.origins import awaited_keys, lacking_keys
 from streamer.engine.state import UNPARTITIONED, Partition
 from streamer.engine.trigger import TriggerState
-from streamer.messages.statuses import FAILURES
+from streamer.messages.statuses import CANCELLED, FAILURES, PENDING, STARTED
 from streamer.query import partition_queries
 from streamer.query.marking_hints import in_a_row, mark_command
 from streamer.query.triggers import check_partition, longest_waiting, partition_meant, troubled_keys
@@ -156,7 +156,7 @@ class _Trace:
         view = self._view
         if not self._lineage.plan(name).partitioned:
             return [UNPARTITIONED]
-        running = (key for key, _ in partition_queries.with_status(view, name, ["started"]))
+        running = (key for key, _ in partition_queries.with_status(view, name, [STARTED]))
         keys = chain(troubled_keys(view, name, limit), longest_waiting(view, name, limit), islice(running, limit))
         return list(dict.fromkeys(keys))[:limit] or [UNPARTITIONED]
 
@@ -194,9 +194,9 @@ class _Trace:
                     self._blame("paused", at, hold["message"], f"triggers resume {name}")
             elif readiness["state"] == "held" or hold["kind"] == "history":
                 self._blame("held", at, hold["message"])
-        if run and status in (*FAILURES, "cancelled", "pending", "started"):
+        if run and status in (*FAILURES, CANCELLED, PENDING, STARTED):
             repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {run['run_id']}"}
-            kind = "running" if status == "started" else status
+            kind = "running" if status == STARTED else status
             self._blame(kind, at, run_in_words(run), repairs.get(status, f"runs rerun --failed {name}"), run["run_id"])
             self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
         elif readiness["state"] == "held":
@@ -300,7 +300,7 @@ class _Trace:
         return found
 
     def _keys_of(self, name: str) -> Iterator[str]:
-        """Those that have not succeeded: the others may be very many, and are seldom what is missing."""
+        """It leaves out partitions that have succeeded: they may be very many, and are seldom what is missing."""
         if name not in self._known:
             self._known[name] = list(partition_queries.unsettled(self._view, name))
         yield from self._known[name]

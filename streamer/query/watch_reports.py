@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,16 +13,16 @@ from streamer.errors import StreamerError
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
+from streamer.retries import Backoff
 
 REPORTS_PARTITION = 0
 
 _SHOWN_FOR = 7 * times.DAY  # Nothing says that a watch was taken out of the files.
-_RETRY_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class WatchReport:
-    """Another is expected by `due`. `since` is when the `trouble` began."""
+    """The next report is expected by `due`. `since` is when the `trouble` began."""
 
     at: int
     due: int
@@ -54,16 +52,16 @@ class WatchReports(Closing):
         self._connection = connection
         self._reader: Reader | None = None
         self._reports: dict[str, WatchReport] = {}
-        self._failed_at = -math.inf
+        self._backoff = Backoff(10)
 
     def refresh(self) -> None:
-        if time.monotonic() - self._failed_at < _RETRY_SECONDS:
+        if not self._backoff.is_due:
             return
         try:
             messages = self._reader.poll(0) if self._reader else list(self._open().catch_up())
         except StreamerError:  # A deployment from before watches has no such topic.
             self.close()
-            self._failed_at = time.monotonic()
+            self._backoff.fail()
             return
         reports = {}
         for message in messages:
@@ -75,7 +73,7 @@ class WatchReports(Closing):
             self._reports = self._reports | reports
 
     def notes(self, catalogue: Catalogue, triggers: Iterable[str]) -> list[str]:
-        """On the watches of the assets that they wait for."""
+        """Notes on the watches of the assets that these triggers wait for."""
         known = filter(None, map(catalogue.triggers.get, triggers))
         awaited = {asset for trigger in known for asset in catalogue.sources(trigger).values()}
         latest: dict[str, WatchReport] = {}

@@ -60,7 +60,7 @@ class Guard:
     def _objection(self, request: Request) -> HTTPException | None:
         access, host = request.state.access, re.sub(r":[0-9]*$", "", request.headers.get("host", "")).strip("[]")
         if access.is_local_only and not is_loopback(host):
-            # Else any site could point its own name at 127.0.0.1, and read these pages as its own.
+            # Otherwise any site could point its own name at 127.0.0.1, and read these pages as its own.
             return HTTPException(
                 403, "This server answers only as localhost. For another name, set a token or pass --allow-anonymous."
             )

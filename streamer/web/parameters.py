@@ -10,7 +10,6 @@ from streamer.web.data.paging import PageRange
 from streamer.web.drawing.charts import Viewpoint
 
 PartitionState = Literal["overdue", "waiting", "held", "settled"]
-RunStatus = Literal["pending", "started", "succeeded", "failed", "timed_out", "cancelled"]
 
 Search = Annotated[str, Query(max_length=limits.NAME_LENGTH, description="Text to look for, in either case.")]
 AssetName = Annotated[str, Query(min_length=1, max_length=limits.NAME_LENGTH, description="A name or a URI.")]

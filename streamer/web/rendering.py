@@ -101,7 +101,7 @@ def shorten(text: str, most: int) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("streamer.web"),
     autoescape=True,
-    finalize=for_readers,  # for text that is not in plain data, such as a picture's
+    finalize=for_readers,  # This also covers text that is not in plain data, such as a picture's.
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -21,7 +21,7 @@ from streamer.web.lineage.runs import RunMemory
 
 _FIRST_PORT = 8080
 _PORTS_TO_TRY = 32
-_GRACE_SECONDS = 15  # Longer than a publish waits for the broker.
+_GRACE_SECONDS = 15  # This is longer than a publish waits for the broker.
 
 log = logging.getLogger("streamer.web")
 

@@ -46,7 +46,7 @@ async def sign_in(request: Request) -> Response:
         access.session(times.now() + length, is_operator=is_operator),
         max_age=length // times.SECOND,
         httponly=True,
-        samesite="lax",  # so that a link in an alert opens signed in
+        samesite="lax",  # This lets a link in an alert open signed in.
         secure=request.headers.get("origin", "").startswith("https://"),  # Only the browser knows of a proxy's TLS.
     )
     return response

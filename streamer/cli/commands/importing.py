@@ -86,7 +86,7 @@ def print_definitions(document: Mapping[str, Any], notes: Iterable[str] = ()) ->
 
     notes = list(notes)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # as definitions are read, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")  # Definitions are read as UTF-8, whatever the locale.
     print(as_yaml(document, notes), end="", flush=True)
     for note in notes:
         warn(note)

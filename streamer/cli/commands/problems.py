@@ -154,7 +154,7 @@ def _warn_of_unknown(connection: "Connection", triggers: list[str]) -> None:
         for name in triggers:
             try:
                 catalogue.trigger(name)
-            except InputError as error:  # Not fatal: a trigger that was removed leaves its notices behind.
+            except InputError as error:  # A trigger that was removed leaves its notices behind, so this only warns.
                 warn(str(error))
 
 

@@ -56,7 +56,7 @@ Running = Annotated[bool, Query(description="Also publish at each RUNNING event,
 
 
 def _taking(schema: Row) -> Row:
-    # Described by hand: the events are checked by the same code as on every other way in.
+    # The body is described by hand, since events are checked by the same code as on every other way in.
     body = {"required": True, "content": {"application/json": {"schema": schema}}}
     return {"requestBody": body, "security": [{"token": []}]}
 

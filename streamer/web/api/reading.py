@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from streamer.engine.explanation import Explanation, PartitionedExplanation, PoolReport
 from streamer.messages.records import NoticeKind, Row
+from streamer.messages.statuses import RunStatus
 from streamer.query.health import Health, PartitionStatus, TriggerState
 from streamer.query.pools import pool_report
 from streamer.query.triggers import FailingPartition
@@ -21,7 +22,6 @@ from streamer.web.parameters import (
     Paging,
     PartitionKey,
     PartitionState,
-    RunStatus,
     Search,
 )
 

@@ -86,7 +86,7 @@ class EventLog:
         """Oldest first."""
         with self._lock:
             index = self._index
-            is_indexed = index and index.counted_for is counted_for  # Not for a moment after the definitions change.
+            is_indexed = index and index.counted_for is counted_for  # It lags a change of definitions.
             names = [asset, *sorted(index.of.get(asset, ()))] if index and is_indexed else self._by_asset
             found = [list(self._by_asset.get(name, ())) for name in names if asset in counted_for(name)]
         return sorted(chain.from_iterable(found), key=itemgetter("arrived_at"))

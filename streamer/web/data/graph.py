@@ -11,7 +11,7 @@ from streamer.messages.records import Row
 
 MOST_NODES = 60
 _MOST_STEPS = 4
-_MOST_NEIGHBOURS = 12  # on each side, so that one busy asset does not fill the picture
+_MOST_NEIGHBOURS = 12  # Each side has this limit, so that one busy asset does not fill the picture.
 
 
 class Vertex(NamedTuple):

@@ -12,6 +12,7 @@ from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
 from streamer.messages import keys
 from streamer.messages.records import Row
+from streamer.messages.statuses import FAILURES
 from streamer.query.health import STATUSES
 from streamer.query.view import View
 from streamer.web.data.paging import PageRange
@@ -19,7 +20,7 @@ from streamer.web.data.settled import SettledIndex
 
 _READINESS = keys.FORMATS[keys.READINESS]
 _HEAP_LIMIT = 20_000  # Beyond this, sorting them all is quicker.
-_TELLING = ("failed", "timed_out", "late")
+_TELLING = (*FAILURES, "late")
 
 
 class PartitionIndex:

@@ -89,7 +89,7 @@ class ProblemLog:
     def _note_letter(self, message: Message) -> None:
         with self._lock:
             if row := note_letter(self._letters, message):
-                del row["value_base64"]  # up to a megabyte each
+                del row["value_base64"]  # Each may be a megabyte.
                 value = message.value() or b""
                 row |= {"size": len(value), "failed_again_as": None, "replay_of": None}
                 row["hash"] = hash(value)

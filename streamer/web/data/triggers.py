@@ -12,7 +12,7 @@ from streamer.engine.explanation import Readiness
 from streamer.engine.state import UNPARTITIONED
 from streamer.errors import InputError
 from streamer.messages.records import Row
-from streamer.messages.statuses import FAILURES
+from streamer.messages.statuses import FAILURES, STARTED
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
 from streamer.query.health import HEALTHS, STATES, Health, TriggerHealth
@@ -124,4 +124,4 @@ class TriggerIndex:
         self._rows[name] = {**triggers.trigger_summary(self._view, name), "health": self._health(name)}
 
     def _health(self, name: str) -> list[Health]:
-        return TriggerHealth(self._statuses[name], is_at_work=bool(self._partitions[name].having("started"))).health
+        return TriggerHealth(self._statuses[name], is_at_work=bool(self._partitions[name].having(STARTED))).health

@@ -14,9 +14,9 @@ from streamer.definitions.timelines import ANY_SEGMENT, Timeline
 from streamer.web.drawing import grids
 from streamer.web.drawing.grids import FORGOTTEN, GAP, Cell, Grid, Statuses
 
-MOST_PERIODS = 10_000  # A year of hours. Reading a period's name is slow, and only so many are cached.
+MOST_PERIODS = 10_000  # Reading a period's name is slow, and the cache holds about a year of hours.
 _MONTHS, _YEARS = 12, 8
-_MONTHS_OF_SILENCE = 2  # are shown after the latest key, at most
+_MONTHS_OF_SILENCE = 2  # No more are shown after the latest key.
 _MOST_IN_A_DAY = 60
 
 Line = tuple[str, ...]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from rich.cells import cell_len
 
 COLUMNS = 24
-_CONTEXT = 6  # characters before the first that differs
+_CONTEXT = 6  # So many characters are kept before the first that differs.
 
 
 def labels(names: Iterable[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
+from streamer import times
 from streamer.control.losses import events_dropped
 from streamer.definitions.model import Definitions
 from streamer.engine.catalogue import Catalogue, renames_for_secrets
@@ -46,6 +47,8 @@ class Request:
     topic_config: Overrides = field(default_factory=dict)
     add_event_topics: Collection[str] = ()
     drop_event_topics: Collection[str] = ()
+    keep_runs: int | None = None
+    """None leaves the history's retention as it is."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Difference:
     """The projects' triggers that are applied, but not in the files."""
     new_topics: list[str]
     warnings: list[str]
+    keep_runs: tuple[int | None, int] | None
+    """The history's retention before and after, if that changes. None before is for ever."""
     dropped_events: Mapping[str, int] = field(default_factory=dict)
     """In a preview, how many waiting events each changed or removed trigger would lose."""
 
@@ -69,6 +74,9 @@ class Difference:
 
     def rows(self) -> list[Row]:
         rows = [_row("add", "topic", topic) for topic in self.new_topics]
+        if self.keep_runs:
+            was, now = (each and times.format_duration(each) for each in self.keep_runs)
+            rows.append(_row("change", "setting", "history", None, {"keep_runs": {"from": was, "to": now}}))
         before = self.catalogue.event_topics
         rows += [_row("add", "event_topic", topic) for topic in self.event_topics if topic not in before]
         rows += [_row("remove", "event_topic", topic) for topic in before if topic not in self.event_topics]
@@ -134,7 +142,11 @@ def apply(connection: Connection, request: Request) -> Difference:
         planned.event_topics,
         _run_topics(request),
         request.topic_config,
+        request.keep_runs,
     )
+    # A worker may have created the topic since the plan was made.
+    if request.keep_runs and topics.retention(connection.names.history) != request.keep_runs:
+        topics.set_retention(connection.names.history, request.keep_runs)
     warnings = [refused_warning(name) for name in refused]
     shards = topics.shards(request.shards)  # Another `apply` may have made the topics first.
     with closing(Transactor(connection, f"{connection.names.prefix}.apply", _TIMEOUT_MS)) as transactor:
@@ -150,7 +162,9 @@ def apply(connection: Connection, request: Request) -> Difference:
                 if attempt == _ATTEMPTS:
                     raise
                 time.sleep(random.uniform(0, attempt))
-    return replace(difference, new_topics=planned.new_topics, warnings=planned.warnings + warnings)
+    return replace(
+        difference, new_topics=planned.new_topics, keep_runs=planned.keep_runs, warnings=planned.warnings + warnings
+    )
 
 
 def _store(connection: Connection, transactor: Transactor, difference: Difference, shards: int) -> None:
@@ -232,9 +246,7 @@ def _difference(connection: Connection, topics: Topics, request: Request) -> Dif
         warnings = ["--topic-config changes nothing: it is for new topics, and all of them exist."]
     if request.definitions:
         warnings += stall_warnings(request.definitions, {**catalogue.records, **changes})
-        warnings += [
-            f"trigger {name}: `max_partitions` needs runners of 0.2.0 or later; an older one sees a run with no key"
-            for name, plan in sorted(request.definitions.plans.items())
-            if plan.max_partitions and _trigger_key(name) in changes
-        ]
-    return Difference(catalogue, changes, event_topics, left_over, sorted(new_topics), warnings)
+    keep_runs = request.keep_runs if topics.exists(names.history) else None
+    kept = keep_runs and topics.retention(names.history)
+    retention = (kept, keep_runs) if keep_runs and kept != keep_runs else None
+    return Difference(catalogue, changes, event_topics, left_over, sorted(new_topics), warnings, retention)

@@ -26,6 +26,7 @@ class Names:
         self.signals = f"{prefix}.signals"
         self.triggers = f"{prefix}.triggers"
         self.notices = f"{prefix}.notices"
+        self.history = f"{prefix}.history"
         self.dead_letters = f"{prefix}.dead-letters"
         self.conditions = f"{prefix}.state.conditions"
         self.partitions = f"{prefix}.state.partitions"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from streamer import times
+from streamer.definitions.values import Invalid, read_duration
 from streamer.errors import InputError
 
 Overrides = Mapping[str, str]
@@ -41,6 +43,16 @@ def parse_overrides(pairs: Iterable[str]) -> Overrides:
     return overrides
 
 
+def parse_keep_runs(text: str) -> int:
+    try:
+        duration = read_duration(text, "--keep-runs")
+    except Invalid as error:
+        raise InputError(f"{error}.") from None
+    if duration < times.SECOND:
+        raise InputError(f"--keep-runs must be 1s or more, not {text!r:.80}.")
+    return duration - duration % times.MILLISECOND
+
+
 def overridden(defaults: Mapping[str, str], overrides: Overrides) -> dict[str, str]:
     """One of Streamer's own settings changes only where it is set: the definitions' lag would bloat the state."""
     relevant = {name: value for name, value in overrides.items() if name in defaults or name not in _COSTS}
@@ -52,4 +64,6 @@ def dropped_warning(name: str) -> str:
 
 
 def refused_warning(name: str) -> str:
+    if name == "retention.ms":
+        return "Kafka refused to keep runs for 400 days, so the history has your retention.ms. See --keep-runs."
     return f"Kafka refused {name}, so new topics go without it. {_COSTS[name]}"

@@ -8,20 +8,21 @@ from functools import cache
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigEntry, ConfigResource, ConfigSource, NewPartitions, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, NewPartitions, NewTopic  # type: ignore[attr-defined]
 
-from streamer import limits
+from streamer import limits, times
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import kafka_trouble, reason
+from streamer.kafka.errors import is_topic_denied, kafka_trouble
 from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
 from streamer.wording import counted
 
 DEFAULT_SHARDS = 2  # Each one adds requests to every commit, and so latency. With one, any burst would hold all up.
+DEFAULT_KEEP_RUNS = 400 * times.DAY
 WATCH_PARTITIONS = 5
 _REQUEST_SECONDS = 30
-_DAY_MS = 86_400_000
+_DAY_MS = times.DAY // times.MILLISECOND
 
 _APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
 _DELETE = {"cleanup.policy": "delete"}
@@ -51,15 +52,25 @@ class _Wanted(NamedTuple):
 
 
 def _cannot_create(topic: str, error: KafkaError) -> KafkaTrouble:
-    advice = " --topic-config NAME=VALUE changes a setting, and NAME= drops it." if error.code() in _REFUSALS else ""
-    return KafkaTrouble(f"Cannot create the topic {topic}: {reason(error).rstrip('.')}.{advice}")
+    advice = "--topic-config NAME=VALUE changes a setting, and NAME= drops it."
+    if topic.endswith(".history"):
+        advice = f"--keep-runs DURATION sets its retention. {advice}"
+    return kafka_trouble(f"Cannot create the topic {topic}", error, advice if error.code() in _REFUSALS else "")
+
+
+def _milliseconds(duration: int) -> str:
+    return str(duration // times.MILLISECOND)
 
 
 def _kept(days: int) -> dict[str, str]:
     return {"retention.ms": str(days * _DAY_MS)}
 
 
-def _layouts(names: Names, shards: int, event_topics: Iterable[str], run_topics: Iterable[str]) -> dict[str, Layout]:
+def _layouts(
+    names: Names, shards: int, event_topics: Iterable[str], run_topics: Iterable[str], keep_runs: int | None = None
+) -> dict[str, Layout]:
+    # Only --keep-runs sets the history's retention, and it counts from the records' own times.
+    history = {"retention.ms": _milliseconds(keep_runs or DEFAULT_KEEP_RUNS), "message.timestamp.type": "CreateTime"}
     return {
         **dict.fromkeys([*run_topics, names.triggers], Layout(shards, False, _DELETE, _kept(30))),
         **dict.fromkeys([*event_topics, names.events], Layout(1, False, _APPEND_TIME | _DELETE, _kept(30))),
@@ -68,6 +79,7 @@ def _layouts(names: Names, shards: int, event_topics: Iterable[str], run_topics:
         names.definitions: Layout(1, True, _APPEND_TIME | _COMPACT, {"min.compaction.lag.ms": str(35 * _DAY_MS)}),
         names.signals: Layout(shards, True, _DELETE, _kept(7)),
         names.notices: Layout(1, False, _DELETE, _kept(30)),
+        names.history: Layout(1, False, _DELETE | history, {}),
         names.dead_letters: Layout(1, False, _DELETE, _kept(30)),
         names.conditions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.partitions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
@@ -110,9 +122,9 @@ class Topics:
     def check(self, shards: int, event_topics: Collection[str] = (), run_topics: Collection[str] = ()) -> list[str]:
         """Raise if a topic would break a guarantee. Returns the names of those that are missing."""
         layouts = _layouts(self._connection.names, shards, event_topics, run_topics)
-        # The demo's in-memory cluster has no settings to check, and cannot say so.
-        in_memory = (self._cluster.cluster_id or "").startswith("mockCluster")
-        existing = [topic for topic in layouts if self.exists(topic) and not in_memory]
+        # No setting of the history's breaks a guarantee, and no worker may wait for the right to read them.
+        history = self._connection.names.history
+        existing = [topic for topic in layouts if self._has_settings(topic) and topic != history]
         for topic, settings in self._settings(existing).items():
             layout, found = layouts[topic], self.count(topic)
             if layout.may_have_spares and found < shards:
@@ -141,15 +153,16 @@ class Topics:
         event_topics: Collection[str],
         run_topics: Collection[str],
         overrides: Mapping[str, str] = {},
+        keep_runs: int | None = None,
     ) -> list[str]:
         """Create those that are missing, with three replicas if the cluster is large enough.
 
-        Returns the dispensable settings that the cluster refused, which the topics go without.
+        Returns the names of the defaults that the cluster refused, which the topics go without.
         """
         replicas = replication or min(3, len(self._cluster.brokers))
         in_sync = {"min.insync.replicas": str(min(2, max(1, replicas - 1)))}
         dispensable = [name for name in DISPENSABLE if name not in overrides]
-        layouts = _layouts(self._connection.names, shards, event_topics, run_topics)
+        layouts = _layouts(self._connection.names, shards, event_topics, run_topics, keep_runs)
         missing = {topic: layout for topic, layout in layouts.items() if not self.exists(topic)}
         refused: set[str] = set()
         new = []
@@ -160,7 +173,13 @@ class Topics:
         failures = self._request(new, trial=True)
         for index, wanted in enumerate(new):
             if wanted.topic in failures:
-                unwelcome = self._unwelcome(wanted, [name for name in dispensable if name in wanted.settings])
+                suspects = [name for name in dispensable if name in wanted.settings]
+                # A cluster that caps retention refuses the history's default, and the user has said what it takes.
+                is_default = wanted.topic == self._connection.names.history and not keep_runs
+                if is_default and "retention.ms" in overrides and self._request([wanted.without(suspects)], trial=True):
+                    wanted = wanted._replace(settings=overridden(wanted.settings, overrides))
+                    refused.add("retention.ms")
+                unwelcome = self._unwelcome(wanted, suspects)
                 new[index] = wanted.without(unwelcome)
                 refused.update(unwelcome)
         for topic, error in self._request(new, trial=False).items():
@@ -169,13 +188,29 @@ class Topics:
         return sorted(refused)
 
     def create_like(self, topic: str, model: str) -> None:
-        """With the other's partitions, replicas and settings, which suit this cluster whatever `apply` was given."""
+        """It takes the other's replicas and settings, which suit this cluster whatever `apply` was given."""
         replicas, settings = self.make_of(model)
-        required = _layouts(self._connection.names, 1, (), ())[topic].required
-        wanted = _Wanted(topic, self.count(model), replicas, settings | required)
+        layout = _layouts(self._connection.names, 1, (), ())[topic]
+        settings.pop("retention.bytes", None)  # A bound that suits the other would cut this one short.
+        wanted = _Wanted(topic, layout.partitions, replicas, settings | layout.required)
         for error in self._request([wanted], trial=False).values():
             raise _cannot_create(topic, error)
         self._wait_until(lambda: self._has_leaders(topic))
+
+    def retention(self, topic: str) -> int | None:
+        """How long it keeps records. None is for ever."""
+        value = self._settings([topic])[topic].get("retention.ms") if self._has_settings(topic) else None
+        return int(value) * times.MILLISECOND if value and int(value) >= 0 else None
+
+    def set_retention(self, topic: str, duration: int) -> None:
+        entry = ConfigEntry("retention.ms", _milliseconds(duration), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=[entry])
+        try:
+            self._admin.incremental_alter_configs([resource], request_timeout=_REQUEST_SECONDS)[resource].result()
+        except KafkaException as error:
+            advice = f"Give this client's principal the AlterConfigs ACL on {topic}." if is_topic_denied(error) else ""
+            raise kafka_trouble(f"Cannot change the retention of {topic}", error, advice) from None
+        self._wait_until(lambda: self.retention(topic) == duration)
 
     def grow(self, topic: str, partitions: int) -> None:
         if self.count(topic) < partitions:
@@ -183,7 +218,7 @@ class Topics:
             try:
                 asked[topic].result()
             except KafkaException as error:
-                raise KafkaTrouble(f"Cannot add partitions to {topic}: {reason(error).rstrip('.')}.") from None
+                raise kafka_trouble(f"Cannot add partitions to {topic}", error) from None
             self._wait_until(lambda: self.count(topic) >= partitions and self._has_leaders(topic))
 
     def make_of(self, topic: str) -> tuple[int, dict[str, str]]:
@@ -201,7 +236,7 @@ class Topics:
         for error in self._request(
             [_Wanted(f"{topic}.trial", partitions, replicas, dict(settings))], trial=True
         ).values():
-            raise KafkaTrouble(f"The cluster would not let {topic} be made again: {reason(error).rstrip('.')}.")
+            raise kafka_trouble(f"The cluster would not let {topic} be made again", error)
 
     def remake(self, topic: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
         """Delete the topic with all that it holds, and create it: Kafka has no other way to remove partitions."""
@@ -209,10 +244,10 @@ class Topics:
             try:
                 self._admin.delete_topics([topic], request_timeout=_REQUEST_SECONDS)[topic].result()
             except KafkaException as error:
-                raise KafkaTrouble(f"Cannot delete the topic {topic}: {reason(error).rstrip('.')}.") from None
+                raise kafka_trouble(f"Cannot delete the topic {topic}", error) from None
             self._wait_until(lambda: not self.exists(topic))
         for refusal in self._request([_Wanted(topic, partitions, replicas, dict(settings))], trial=False).values():
-            raise KafkaTrouble(f"Cannot create the topic {topic}: {reason(refusal).rstrip('.')}.")
+            raise kafka_trouble(f"Cannot create the topic {topic}", refusal)
         self._wait_until(lambda: self.count(topic) == partitions and self._has_leaders(topic))
 
     def _unwelcome(self, wanted: _Wanted, suspects: list[str]) -> list[str]:
@@ -251,6 +286,10 @@ class Topics:
     def _has_leaders(self, topic: str) -> bool:
         partitions = self._cluster.topics[topic].partitions.values() if self.exists(topic) else []
         return bool(partitions) and all(each.leader >= 0 for each in partitions)
+
+    def _has_settings(self, topic: str) -> bool:
+        """The demo's in-memory cluster has none, and cannot say so."""
+        return self.exists(topic) and not (self._cluster.cluster_id or "").startswith("mockCluster")
 
     def _settings(self, topics: list[str]) -> dict[str, dict[str, str | None]]:
         described = self._entries(topics).items()

@@ -20,8 +20,8 @@ from streamer.kafka.errors import CLIENT_ERRORS, code_of, is_coordinator_lost, i
 
 BY_KEY = -1
 
-Outgoing = tuple[str, bytes | None, bytes | str | None, int] | tuple[str, bytes | None, bytes | str | None, int, Any]
-"""Topic, value, key and partition; then headers, if there are any."""
+Outgoing = tuple[str, bytes | None, bytes | str | None, int, *tuple[Any, ...]]
+"""Topic, value, key and partition; then perhaps headers, and then perhaps a timestamp in milliseconds."""
 
 # A transaction that starts before the last one's markers are written is refused, and librdkafka then waits for 20 ms.
 # They take about 4 ms, and gathering the next batch covers the rest.
@@ -138,7 +138,7 @@ class Transactor:
             if len(record) == 4:
                 produce(*record)
             else:
-                produce(*record[:4], headers=record[4])
+                produce(*record[:4], headers=record[4], timestamp=record[5] if len(record) > 5 else 0)
 
     def _finish(self, offsets: Sequence[TopicPartition], group: object) -> None:
         producer = self._producer

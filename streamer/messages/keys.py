@@ -1,4 +1,4 @@
-"""The keys of the compacted topics. A key's first word says which format its value has."""
+"""The keys of the compacted topics and the history. A key's first word says which format its value has."""
 
 from __future__ import annotations
 
@@ -78,6 +78,10 @@ READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION
 ARRIVAL = _word("arrival", "arrival", Row)  # /TRIGGER/SEQUENCE/PARTITION
 SEEN_IDS = _word("ids", "seen_ids", stored.SeenIdsRecord)  # /TRIGGER/NUMBER/PARTITION
 SETTLED = _word("settled", "settled_block", stored.SettledBlock)  # /TRIGGER/LOWEST_KEY; always in the partitions topic
+
+# The history topic
+RECORDS = _word("records", "history_pack", stored.HistoryPack)  # /TOPIC/TOPIC_ID/PARTITION/END/OLDEST_TIME
+CHECKPOINT = _word("checkpoint", "history_checkpoint", stored.HistoryCheckpoint)
 
 # What fastavro, or code that trusts a record, raises when the record is not what it should be.
 _SYMPTOMS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, AssertionError)

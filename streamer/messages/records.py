@@ -7,7 +7,18 @@ Row = dict[str, Any]
 """JSON on its way to a person or a program."""
 
 NoticeKind = Literal[
-    "overdue", "missed", "expired", "rejected", "timed_out", "set_aside", "late", "reopened", "retracted", "forgetting"
+    "overdue",
+    "missed",
+    "expired",
+    "rejected",
+    "timed_out",
+    "set_aside",
+    "late",
+    "reopened",
+    "retracted",
+    "forgetting",
+    "untaken",
+    "lost",
 ]
 NOTICE_KINDS: tuple[str, ...] = get_args(NoticeKind)
 

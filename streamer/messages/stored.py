@@ -322,3 +322,25 @@ class RunRequest(Shelved):
     by: str | None
     reason: str | None
     acknowledged: bool
+
+
+class HistoryPack(TypedDict):
+    offsets: list[int]
+    times: list[int]
+    keys: list[bytes]
+    values: list[bytes]
+
+
+class SourceOffset(TypedDict):
+    topic: str
+    topic_id: str
+    partition: int
+    offset: int
+
+
+class HistoryCheckpoint(TypedDict):
+    offsets: list[SourceOffset]
+    run_topics: list[str]
+    deleted_topics: list[str]
+    reports_since: int
+    checked_until: int

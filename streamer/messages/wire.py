@@ -131,7 +131,7 @@ class Wire:
         try:
             if format.wrote(data):
                 return format.decode(data)
-            if newer and _is_framed(data):
+            if newer and is_framed(data):
                 return format.read(data, _CONFLUENT_HEADER_LENGTH)
             if not data.startswith(MAGIC):
                 raise InputError("the message is not Avro single-object encoding or Confluent framing")
@@ -165,12 +165,12 @@ def split_frame(data: bytes, message: HasHeaders) -> tuple[SchemaId | None, byte
 def _frame_of(data: bytes, message: HasHeaders | None) -> tuple[bytes | None, bytes]:
     """As in Confluent's clients, a header wins."""
     frame = None if message is None else dict(headers_of(message)).get(SCHEMA_ID)
-    if frame is None and _is_framed(data):
+    if frame is None and is_framed(data):
         return data[:_CONFLUENT_HEADER_LENGTH], data[_CONFLUENT_HEADER_LENGTH:]
     return frame, data
 
 
-def _is_framed(data: bytes) -> bool:
+def is_framed(data: bytes) -> bool:
     return data.startswith(_CONFLUENT_MAGIC) and len(data) > _CONFLUENT_HEADER_LENGTH
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import math
 import threading
-import time
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -18,8 +16,7 @@ from streamer.kafka.reading import Reader, appended_at
 from streamer.messages import keys
 from streamer.query.landmarks import Landmark, landmark_of
 from streamer.query.renames import Renames
-
-_RETRY_SECONDS = 60
+from streamer.retries import Backoff
 
 
 class AppliedTopics:
@@ -30,7 +27,7 @@ class AppliedTopics:
         self._connection = connection
         self._lock = threading.Lock()
         self._reader: Reader | None = None
-        self._refused_at = -math.inf
+        self._backoff = Backoff(60)
         self._triggers: set[str] = set()
         self._topics: dict[str, set[str]] = {}
         self._additions: dict[str, tuple[int, Landmark]] = {}
@@ -45,11 +42,11 @@ class AppliedTopics:
 
     def refresh_if_allowed(self, wait: bool) -> None:
         """For those that only want to know of renames, and need not have the right to read the definitions."""
-        if time.monotonic() - self._refused_at > _RETRY_SECONDS:
+        if self._backoff.is_due:
             try:
                 self.refresh(wait)
             except StreamerError:
-                self._refused_at = time.monotonic()
+                self._backoff.fail()
 
     def __contains__(self, trigger: str) -> bool:
         return trigger in self._triggers

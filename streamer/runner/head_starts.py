@@ -11,8 +11,8 @@ from typing import NamedTuple
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets
 from streamer.query.bookmarks import Commit, selected_among
-from streamer.query.history import CLOCK_MARGIN
 from streamer.query.selection import Selection
+from streamer.times import CLOCK_MARGIN
 
 
 class HeadStart(NamedTuple):

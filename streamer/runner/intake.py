@@ -2,12 +2,16 @@
 
 The group's consumer never stops for a trigger that has too many: it marks where that trigger's runs were left, and
 reads on for the others. A second reader goes back to the mark when there is room again.
+
+A group that reports takes from the run history whatever retention has deleted before the group came to it.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
 
 from confluent_kafka import Message
 
@@ -16,7 +20,8 @@ from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, appended_at, origin
 from streamer.query.selection import Selection, naming_of
 from streamer.runner.backlog import Backlog, Delivery
-from streamer.runner.membership import Mark, Membership
+from streamer.runner.expired import expired_runs
+from streamer.runner.membership import Mark, Membership, PartitionPosition
 
 READ_AHEAD_RUNS = 1_000  # for each trigger
 _READ_AHEAD_BYTES = 32 * 1024 * 1024  # shared out among the triggers
@@ -45,9 +50,35 @@ class Intake:
         self._backlog = backlog
         self._admit = admit
         self._reader: Reader | None = None
+        self._expired: Generator[list[Message]] | None = None
+        self._expired_of: dict[Partition, PartitionPosition] = {}
 
     def read_new(self) -> None:
-        inbox, left = self._group.inbox, self._left_behind()
+        if self._read_expired():
+            self._take(self._group.inbox)
+
+    def _read_expired(self) -> bool:
+        """Reads for a moment, and says whether it is done. Until then, newer runs must wait."""
+        owned, deadline = self._group.owned, time.monotonic() + _READING_SECONDS
+        stretches = {each: range(progress.position, progress.held_from) for each, progress in owned.items()}
+        if not (stretches := {each: stretch for each, stretch in stretches.items() if stretch}):
+            self._expired = None
+            return True
+        # After an error or a rebalance, it starts again from the positions.
+        batches, self._expired = self._expired, None
+        if batches is None or owned is not self._expired_of:
+            batches, self._expired_of = expired_runs(self._connection, stretches), owned
+        for batch in batches:
+            self._take(deque(batch))
+            if time.monotonic() > deadline:
+                self._expired = batches
+                return False
+        for each, stretch in stretches.items():
+            owned[each].position = stretch.stop
+        return True
+
+    def _take(self, inbox: deque[Message]) -> None:
+        left = self._left_behind()
         while inbox:
             message = inbox[0]
             topic, number, offset = origin(message)
@@ -77,15 +108,22 @@ class Intake:
         self._reader = self._reader or Reader(self._connection, wait_ms=10)
         deadline = time.monotonic() + _READING_SECONDS
         for partition in sorted(marks, key=marks.__getitem__):
-            self._reader.add({partition: marks[partition].offset})
+            if not self._read_expired_from_mark(self._reader, trigger, partition):
+                return
+            self._reader.add({partition: self._group.owned[partition].marks[trigger].offset})
             try:
                 if not self._read_from_mark(self._reader, trigger, partition) or time.monotonic() > deadline:
                     return
             finally:
                 self._reader.remove([partition])
-        self.close()
+        self._close_reader()
 
     def close(self) -> None:
+        if self._expired:
+            self._expired.close()
+        self._close_reader()
+
+    def _close_reader(self) -> None:
         if self._reader:
             self._reader.close()
             self._reader = None
@@ -98,17 +136,37 @@ class Intake:
                 return False
             for message in reader.poll(0.02):
                 deadline = min(deadline, time.monotonic() + _READING_SECONDS)
-                offset = origin(message)[2]
-                if offset >= progress.position:
+                if origin(message)[2] >= progress.position:
                     break
-                progress.marks[trigger] = Mark(appended_at(message), offset)
-                run = self._delivery(message) if self._selection.trigger_of(message) in (trigger, None) else None
-                if run and run.trigger == trigger:
-                    if not self._has_room(trigger):
-                        return False
-                    self._admit(run, appended_at(message))
-                progress.marks[trigger] = Mark(appended_at(message), offset + 1)
+                if not self._take_at_mark(trigger, progress, message):
+                    return False
         del progress.marks[trigger]
+        return True
+
+    def _read_expired_from_mark(self, reader: Reader, trigger: str, partition: Partition) -> bool:
+        """Whether the mark has reached what the topic still holds."""
+        progress, deadline = self._group.owned[partition], time.monotonic() + _FIRST_RECORD_SECONDS
+        mark, held_from = progress.marks[trigger], reader.offsets.starts([partition])[partition]
+        if progress.bookmark.reports and (stretch := range(mark.offset, min(held_from, progress.position))):
+            with closing(expired_runs(self._connection, {partition: stretch}, mark.appended_at)) as batches:
+                for batch in batches:
+                    if not all(self._take_at_mark(trigger, progress, message) for message in batch):
+                        return False
+                    if batch and time.monotonic() > deadline:
+                        return False
+            progress.marks[trigger] = progress.marks[trigger]._replace(offset=stretch.stop)
+        return True
+
+    def _take_at_mark(self, trigger: str, progress: PartitionPosition, message: Message) -> bool:
+        """Moves the mark past the message, unless that is a run for which there is no room."""
+        offset = origin(message)[2]
+        progress.marks[trigger] = Mark(appended_at(message), offset)
+        run = self._delivery(message) if self._selection.trigger_of(message) in (trigger, None) else None
+        if run and run.trigger == trigger:
+            if not self._has_room(trigger):
+                return False
+            self._admit(run, appended_at(message))
+        progress.marks[trigger] = Mark(appended_at(message), offset + 1)
         return True
 
     def _delivery(self, message: Message) -> Delivery | None:

@@ -43,11 +43,13 @@ class Mark(NamedTuple):
 class PartitionPosition:
     """Runs before `inherited_until` were there when the partition was assigned, so they may be finished.
 
+    Those before `held_from` had been deleted by then, so only the run history has them.
     `marks` says, by trigger, from where its runs were passed over for want of room.
     """
 
     bookmark: Bookmark
     position: int
+    held_from: int
     inherited_until: int
     unfinished: set[int] = field(default_factory=set)
     marks: dict[str, Mark] = field(default_factory=dict)
@@ -148,7 +150,7 @@ class Membership:
             self.owned = retry(lambda: self._look_up(partitions), self._stopping.requested, log)
         except Interrupted:
             self.owned = {}
-        self._consumer.read_from({partition: progress.position for partition, progress in self.owned.items()})
+        self._consumer.read_from({each: max(at.position, at.held_from) for each, at in self.owned.items()})
         self.commit()  # A new group's starting point must outlast this member.
         if not self._announced:
             self._announced = True
@@ -190,14 +192,16 @@ class Membership:
             bookmark, position = bookmarks[partition] or Bookmark(digest, report), commit.offset
             if position < 0 or (report and partition in changed):
                 replays = report or self._options.from_beginning or partition[0] not in self._first_topics
-                bookmark.founded, position = founded, (starts if replays else ends)[partition]
-                position = max(position, ahead[partition].offset)
+                bookmark.founded, position = founded, ahead[partition].offset if replays else ends[partition]
                 bookmark.is_whole, bookmark.statuses_from = report, ahead[partition].statuses_from
             elif position < starts[partition]:
-                log.warning("Kafka deleted runs from %s [%d] before this group had read them.", *partition)
+                remedy = " It takes those that the run history holds from there." if report else ""
+                log.warning("Kafka deleted runs from %s [%d] before this group had read them.%s", *partition, remedy)
             bookmark.selection, bookmark.reports, bookmark.tags = digest, report, tags
             bookmark.inheritance = self._inheritance
-            owned[partition] = PartitionPosition(bookmark, max(position, starts[partition]), ends[partition])
+            # Only statuses tell which of the deleted runs were done, so a group that has none does not go back.
+            position = position if report else max(position, starts[partition])
+            owned[partition] = PartitionPosition(bookmark, position, starts[partition], ends[partition])
         return owned
 
     def _changed_selection(self, bookmarks: dict[Partition, Bookmark | None]) -> set[Partition]:

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from confluent_kafka import Message
 
+from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, appended_at
-from streamer.messages.statuses import CANCELLED, FINAL_STATUSES
+from streamer.messages.records import RunStatusRecord
+from streamer.messages.run_ids import RunIds
+from streamer.messages.statuses import CANCELLED, FINAL_STATUSES, STARTED
 from streamer.query.bookmarks import Bookmark
-from streamer.query.history import CLOCK_MARGIN
-from streamer.query.run_ids import RunIds
-from streamer.query.run_reports import reports_among
 from streamer.query.selection import Selection
+from streamer.runner.expired import expired_statuses
+from streamer.times import CLOCK_MARGIN
 
 _NOWHERE = sys.maxsize
+_FEW_NAMES = 30  # Up to so many, searching a record's bytes for each is quicker than decoding it.
+
+
+def _finder(words: Iterable[str]) -> Callable[[bytes], object]:
+    """With no words, it finds something in anything."""
+    return re.compile("|".join(map(re.escape, words)).encode()).search
 
 
 class FinishedRuns:
@@ -79,16 +89,37 @@ class FinishedRuns:
         if starts[first := (self._connection.names.control, 0)] < offset <= ends[first]:
             starts[first] = offset
         self._note(self._reader.between(starts, self._starts or ends))
+        # Where the search has come up against the topic's start, the history has what went before.
+        firsts = self._reader.offsets.starts(ends)
+        expired = {each: range(offset if each == first else 0, firsts[each]) for each in ends}
+        if expired := {each: stretch for each, stretch in expired.items() if stretch and starts[each] <= stretch.stop}:
+            self._note(expired_statuses(self._connection, expired, instant), has_expired=True)
         self._covers_from, self._statuses_from, self._starts, self._ends = instant, offset, starts, ends
 
     def _partitions(self) -> list[Partition]:
         return self._reader.offsets.partitions(self._connection.names.control)
 
-    def _note(self, messages: Iterable[Message]) -> None:
-        for message, report in reports_among(self._connection, messages, self._selection, FINAL_STATUSES):
+    def _note(self, messages: Iterable[Message], has_expired: bool = False) -> None:
+        for message, report in self._final_reports(messages):
             # A cancellation is for all groups, and so is what was reported under a name that the trigger has given up.
             is_former = report["trigger"] in self._selection.former_names - self._selection.triggers
             is_ours = report["group"] == self._group or report["status"] == CANCELLED or is_former
             for founded, finished in self._finished.items():
-                if is_ours or appended_at(message) <= founded:
+                # A group that began on an empty topic has no time, and whatever had expired by then came before it.
+                if is_ours or appended_at(message) <= founded or (has_expired and not founded):
                     finished.add(report["run_id"])
+
+    def _final_reports(self, messages: Iterable[Message]) -> Iterator[tuple[Message, RunStatusRecord]]:
+        """Those of the selected triggers. Most others are told by their bytes, and are not decoded."""
+        selection = self._selection
+        names = selection.triggers | selection.former_names
+        has_trigger = _finder(names if len(names) <= _FEW_NAMES else ())
+        has_final, has_started = _finder(FINAL_STATUSES), _finder([STARTED])
+        for message in messages:
+            value = message.value() or b""
+            # Another tool's schema may have an enum for the status, which leaves no word.
+            if (has_final(value) or not has_started(value)) and has_trigger(value):
+                with suppress(InputError):
+                    report = self._connection.wire.read_control(value, message)
+                    if "status" in report and report["status"] in FINAL_STATUSES and report["trigger"] in selection:
+                        yield message, report

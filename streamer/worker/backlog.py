@@ -19,10 +19,10 @@ from streamer.kafka.reading import Offsets, Reader, appended_at, origin
 from streamer.messages.event import positional_id
 from streamer.messages.formats import RUN_STATUS
 from streamer.messages.stored import Stretch
+from streamer.retries import Backoff
 from streamer.worker.errors import is_outage
 
 _RECORDS_A_READ = 200
-_RETRY_SECONDS = 5
 _log = logging.getLogger("streamer.route")
 
 
@@ -44,7 +44,7 @@ class BacklogReading:
         self._written = written
         self._reader: Reader | None = None
         self._batches: Iterator[list[Message]] | None = None
-        self._retry_at = 0.0
+        self._backoff = Backoff(longest=5)
 
     def close(self) -> None:
         if self._reader:
@@ -54,7 +54,7 @@ class BacklogReading:
     def work(self, seconds: float) -> bool:
         """Returns whether there is more to do at once."""
         ledger = self._router.ledger
-        if not ledger.backlog or time.monotonic() < self._retry_at:
+        if not ledger.backlog or not self._backoff.is_due:
             return False
         stretch, *later = ledger.backlog
         try:
@@ -64,7 +64,8 @@ class BacklogReading:
                 "The ledger cannot be filled from %s, so new triggers wait for it. %s", stretch["topic"], trouble
             )
             self.close()
-            is_done, self._retry_at = False, time.monotonic() + _RETRY_SECONDS
+            self._backoff.fail()
+            is_done = False
         ledger.set_backlog(later if is_done else [stretch, *later])
         if not ledger.backlog:
             self.close()

@@ -43,6 +43,8 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self.ready = False
         self.open_transactions: list[OpenTransaction] = []
+        self.recorded_at = time.monotonic()
+        """When the run history was last up to date, while this worker records it."""
         self.registry = registry = CollectorRegistry()
         self._pulses: dict[str, float] = {}
         self._turns: dict[str, float] = {}
@@ -163,4 +165,6 @@ class Metrics(Collector):
         if router is not None:
             yield from router_gauges(router, self._route_clock)
             yield from transaction_gauges(self.open_transactions)
+            meaning = "How long ago the run history was last up to date."
+            yield GaugeMetricFamily("streamer_history_lag_seconds", meaning, time.monotonic() - self.recorded_at)
         yield from shard_gauges(list(self._shards.values()))

@@ -35,8 +35,8 @@ from streamer.messages.headers import headers_of
 from streamer.retries import Backoff
 from streamer.worker.backlog import BacklogReading, stretches_before
 from streamer.worker.errors import FATAL, CannotContinue, is_outage
-from streamer.worker.history import LedgerReading
 from streamer.worker.inputs import Inputs
+from streamer.worker.ledger_reading import LedgerReading
 from streamer.worker.metrics import Metrics
 from streamer.worker.tolerance import Tolerance
 

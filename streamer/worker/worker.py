@@ -1,10 +1,11 @@
-"""A worker: it evaluates the shards that the group gives it, and routes while it owns shard 0."""
+"""A worker: it evaluates the shards that the group gives it, and routes and records while it owns shard 0."""
 
 from __future__ import annotations
 
 import logging
 import threading
 from contextlib import closing
+from functools import partial
 
 from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
@@ -16,11 +17,13 @@ from streamer.supervisor import Supervisor
 from streamer.worker.errors import FATAL
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.metrics import Metrics
+from streamer.worker.recording import record_history
 from streamer.worker.routing import Routing
 from streamer.worker.tolerance import STRICT, Tolerance
 
 _ROUTING_SHARD = 0
 _STOP_SECONDS = 20
+_RECORDER_STOP_SECONDS = 3
 _log = logging.getLogger("streamer.worker")
 
 
@@ -35,6 +38,7 @@ class Worker:
         self._tolerance = tolerance
         self._routing: Routing | None = None
         self._supervisor = Supervisor()
+        self._recorders = Supervisor()  # They have their own, so that routing never waits for one to end.
         self._backoff = Backoff(longest=0.5)  # It is short, since a rebalance waits for this worker's next poll.
         self._creation_backoff = Backoff(10)
 
@@ -69,6 +73,7 @@ class Worker:
                 if self._routing:
                     self._routing.stopping.set()
                     self._supervisor.join(_STOP_SECONDS)
+                self._recorders.join(_RECORDER_STOP_SECONDS)
         _log.info("Worker %s has stopped.", self._name)
 
     def _step(self, evaluating: Evaluating) -> None:
@@ -92,6 +97,8 @@ class Worker:
         if wanted and self._routing is None:
             self._routing = Routing(self._connection, shards, self._metrics, self._tolerance)
             self._supervisor.start("route", self._routing.run)
+            recording = partial(record_history, self._connection, self._metrics, self._routing.stopping)
+            self._recorders.start("history", recording)
 
     def _wait_for_topics(self) -> int | None:
         """The number of shards, or None if the worker is stopped first."""
@@ -101,8 +108,9 @@ class Worker:
                 topics = Topics(self._connection)
                 if topics.exists(self._connection.names.assets):
                     refuse_during_reshard(self._connection)
-                # No worker uses these, and a deployment from before them must go on without a new `apply`.
-                unused = (self._connection.names.lineage, self._connection.names.watches)
+                # No trigger needs these, and a deployment from before them must go on without a new `apply`.
+                names = self._connection.names
+                unused = (names.lineage, names.watches, names.history)
                 missing = [each for each in topics.check(topics.shards()) if each not in unused]
             except Resharding as reshard:
                 if said != (said := str(reshard)):

@@ -17,7 +17,6 @@ def test_runs_that_nobody_takes_and_a_missed_sla_show_everywhere(deployment):
         "due": {"when": "b", "sla": "1s"},
     }
     definitions = {"assets": ["a", "b"], "triggers": triggers}
-    assert "untaken: `max_partitions` needs runners of 0.2.0" in "".join(terminal.apply(definitions))
     assert "needs runners" not in "".join(terminal.apply(definitions))
     deployment.worker("--metrics-port", port)
     deployment.publish("a", partition_key="k")

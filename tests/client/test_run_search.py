@@ -7,9 +7,9 @@ from streamer import times
 from streamer.messages.control import new_status
 from streamer.messages.formats import RUN, RUN_STATUS
 from streamer.messages.outputs import run_key
+from streamer.messages.run_ids import RunIds
 from streamer.messages.wire import leading_text
 from streamer.query.history import RunHistory
-from streamer.query.run_ids import RunIds
 from streamer.query.run_search import search_runs
 from streamer.query.selection import Selection
 from tests.support.runs import backdating, run_record

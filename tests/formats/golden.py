@@ -5,6 +5,9 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from confluent_kafka import Message
+
+from streamer import times
 from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
 from streamer.engine.catalogue import FORMAT_VERSION, shard_of
@@ -12,6 +15,9 @@ from streamer.engine.journal import is_notice
 from streamer.engine.revisions import next_revision, records_of
 from streamer.engine.router import Router
 from streamer.engine.shard import Shard
+from streamer.kafka.history.packs import checkpoint, packed
+from streamer.kafka.history.positions import Position, Source
+from streamer.kafka.history.sources import Excerpt
 from streamer.messages import keys
 from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.messages.outputs import run_key
@@ -32,13 +38,13 @@ def plain(record):
 
 
 def feed(shard, packs):
-    for packed in packs:
-        shard.feed(SIGNALS.decode(packed))
+    for pack in packs:
+        shard.feed(SIGNALS.decode(pack))
     return shard.take_journal()
 
 
 def flush(router, until):
-    return [packed for _, packed in router.flush(until, 0, to_all=True)]
+    return [pack for _, pack in router.flush(until, 0, to_all=True)]
 
 
 def _encoded_outputs(journal):
@@ -48,6 +54,17 @@ def _encoded_outputs(journal):
 def _entry(value, key=None):
     format = next(each for each in FORMATS.values() if value.startswith(each.header))
     return {"format": format.name, "key": key, "hex": value.hex(), "record": plain(format.decode(value))}
+
+
+def _history(values):
+    source, at = Source("streamer.triggers", "0123456789abcdef" * 2, 1), story.START // times.MILLISECOND
+    records = [
+        Message(source.topic, 1, 10 + 2 * place, b"key", value, timestamp=(1, at + place))
+        for place, value in enumerate(values)
+    ]
+    position = Position({source: 16}, {"jobs"}, {"f" * 32}, story.START, story.STOP)
+    written = [*packed("", Excerpt(source, records, 16)), checkpoint("", position)]
+    return {each[2]: each[1] for each in written}
 
 
 def _topics():
@@ -66,8 +83,8 @@ def _topics():
         while True:
             ledger.update(router.take_ledger_records())
             signals.extend(packs := flush(router, until))
-            for packed in packs:
-                shard.feed(SIGNALS.decode(packed))
+            for pack in packs:
+                shard.feed(SIGNALS.decode(pack))
             notes, journal.notes = journal.notes, []
             if not notes:
                 return
@@ -103,6 +120,7 @@ def _topics():
         "state": dict(sorted(state.items())),
         "assets": assets,
         "ledger": {key: value for key, value in ledger.items() if value},
+        "history": _history(_encoded_outputs(journal)[:3]),
         "later_inputs": story.AFTER,
         "later_outputs": _encoded_outputs(feed(shard, flush(router, story.END))),
     }

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from confluent_kafka import Message
 
 from streamer.definitions.json_schema import definitions_schema
 from streamer.definitions.loading import load_definitions
@@ -13,6 +14,8 @@ from streamer.engine.catalogue import Catalogue, shard_of
 from streamer.engine.ledger.entries import Fold
 from streamer.engine.router import Router
 from streamer.engine.shard import Shard
+from streamer.kafka.history.packs import pack_in
+from streamer.kafka.reading import appended_at, origin
 from streamer.messages import keys
 from streamer.messages.formats import SCHEMAS
 from tests.formats import story
@@ -20,7 +23,18 @@ from tests.formats.golden import FORMATS, add, feed, flush, goldens, plain
 from tests.formats.surface import definition_keys
 
 GOLDENS = goldens()
-TOPICS = ("definitions", "inputs", "signals", "outputs", "state", "assets", "ledger", "later_inputs", "later_outputs")
+TOPICS = (
+    "definitions",
+    "inputs",
+    "signals",
+    "outputs",
+    "state",
+    "assets",
+    "ledger",
+    "history",
+    "later_inputs",
+    "later_outputs",
+)
 
 
 @pytest.fixture(params=GOLDENS)
@@ -106,6 +120,16 @@ def test_a_stored_ledger_and_settled_partitions_mean_what_they_meant(name):
         "in_doubt",
     ]
     assert list(shard.triggers["load"].settled.get("2026-02-01").known) == ["sales"]
+
+
+@pytest.mark.parametrize("name", [name for name, each in GOLDENS.items() if "history" in each])
+def test_a_stored_history_gives_its_records_back_with_their_places(name):
+    key, value = next(iter(by_key(GOLDENS[name]["history"]).items()))
+    records = pack_in(Message(key=key.encode(), value=value)).records()
+
+    assert [origin(each) for each in records] == [("streamer.triggers", 1, offset) for offset in (10, 12, 14)]
+    assert [appended_at(each) - story.START for each in records] == [0, 1_000, 2_000]
+    assert [each.value() for each in records] == values(GOLDENS[name]["outputs"])[:3]
 
 
 def test_triggers_stay_in_their_shards(golden):

@@ -39,6 +39,8 @@ STORED = {
     keys.MOVED: stored.MovedArrival,
     keys.SEEN_IDS: stored.SeenIdsRecord,
     keys.SETTLED: stored.SettledBlock,
+    keys.RECORDS: stored.HistoryPack,
+    keys.CHECKPOINT: stored.HistoryCheckpoint,
 }
 TYPED = {each: get_args(each.__orig_class__)[0] for each in vars(formats).values() if isinstance(each, formats.Format)}
 TYPED |= {word.codec: record for word, record in STORED.items()}

@@ -14,11 +14,13 @@ from streamer.messages.formats import COMMAND, SIGNALS
 
 
 def words_of(topic, value, key):
-    """A note's or an instruction's action; or a ledger record's kind, after `routed-`."""
+    """A note's or an instruction's action; or a ledger record's kind, after `routed-`; or `recorded`."""
     if topic.endswith(".control") and COMMAND.wrote(value):
         return [COMMAND.decode(value)["action"]]
     if topic.endswith(".signals"):
         return [each["action"] for each in SIGNALS.decode(value)["inputs"] if "action" in each]
+    if topic.endswith(".history"):
+        return ["recorded"]
     return [f"routed-{key.partition('/')[0]}"] if topic.endswith(".ledger") else []
 
 

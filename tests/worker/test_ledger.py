@@ -11,7 +11,7 @@ from streamer.engine.catalogue import shard_of
 from streamer.errors import KafkaTrouble
 from streamer.kafka.transactions import Transactor
 from streamer.messages import keys
-from streamer.worker import history, routing
+from streamer.worker import ledger_reading, routing
 from streamer.worker.metrics import Metrics
 from streamer.worker.resharding.procedure import reshard
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
@@ -38,7 +38,7 @@ def until_killed(deployment, word, times, moment):
 
 
 def test_a_new_trigger_takes_events_and_marks_as_history_while_others_fire(deployment, monkeypatch):
-    sizes, commit, read_slice, is_down = [], Transactor.commit, history.LedgerReading._read_slice, True
+    sizes, commit, read_slice, is_down = [], Transactor.commit, ledger_reading.LedgerReading._read_slice, True
 
     def measuring(transactor, records, *arguments):
         sizes.append(sum(record[0] == deployment.names.ledger for record in records))
@@ -50,8 +50,7 @@ def test_a_new_trigger_takes_events_and_marks_as_history_while_others_fire(deplo
         return read_slice(*arguments)
 
     monkeypatch.setattr(Transactor, "commit", measuring)
-    monkeypatch.setattr(history.LedgerReading, "_read_slice", failing)
-    monkeypatch.setattr(history, "_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(ledger_reading.LedgerReading, "_read_slice", failing)
     monkeypatch.setattr(routing, "_ROUND_FACTS", 1_000)
     define(deployment, {"other": {"when": "c"}})
     with worker_here(deployment, metrics := Metrics()):

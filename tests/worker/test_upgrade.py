@@ -92,7 +92,6 @@ def test_the_filling_goes_on_after_failures_and_overwrites_no_news(deployment, m
 
     monkeypatch.setattr(Transactor, "commit", failing_commit)
     monkeypatch.setattr(backlog_reading.BacklogReading, "_enter", failing_entry)
-    monkeypatch.setattr(backlog_reading, "_RETRY_SECONDS", 0.1)
     with worker_here(deployment):
         wait_for(lambda: [each["offset"] for each in backlog(deployment) or ()][:1] == [200], "it to get so far")
         assert fired(deployment, 3) == [("old", "0"), ("old", "298"), ("old", "299")]

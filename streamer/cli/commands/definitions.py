@@ -111,6 +111,9 @@ def apply(
     topic_config: TopicConfig = None,
     event_topic: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Read events from here too.")] = None,
     drop_event_topic: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Stop reading it.")] = None,
+    keep_runs: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long the history keeps runs (at first 400d).")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create missing topics, and store definitions.
@@ -124,7 +127,7 @@ def apply(
     """
     from streamer.control import applying
     from streamer.definitions.loading import load_definitions
-    from streamer.kafka.topic_settings import parse_overrides
+    from streamer.kafka.topic_settings import parse_keep_runs, parse_overrides
 
     request = applying.Request(
         definitions=load_definitions(*files, needs_jobs=False),
@@ -134,6 +137,7 @@ def apply(
         topic_config=parse_overrides(topic_config or ()),
         add_event_topics=event_topic or (),
         drop_event_topics=drop_event_topic or (),
+        keep_runs=None if keep_runs is None else parse_keep_runs(keep_runs),
     )
     difference = (applying.preview if dry_run else applying.apply)(connect(context), request)
     rows = difference.rows()

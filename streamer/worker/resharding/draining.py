@@ -11,7 +11,8 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from streamer.errors import KafkaTrouble, StreamerError
-from streamer.kafka.connection import Connection, reason
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import kafka_trouble
 from streamer.kafka.topics import Topics
 from streamer.messages.stored import ShardCheckpoint
 from streamer.worker.evaluating import Evaluating
@@ -41,7 +42,7 @@ def _members(connection: Connection) -> set[str]:
         return group_members(connection)
     except KafkaException as error:
         group = connection.names.worker_group
-        raise KafkaTrouble(f"Cannot list the members of the group {group}: {reason(error)}.") from None
+        raise kafka_trouble(f"Cannot list the members of the group {group}", error) from None
 
 
 def _workers(connection: Connection) -> str:

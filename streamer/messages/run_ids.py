@@ -16,6 +16,14 @@ class RunIds:
         block, bit = _place(run_id)
         return bool(self._blocks.get(block, 0) & bit)
 
+    def __bool__(self) -> bool:
+        return bool(self._blocks)
+
+    def discard(self, run_id: str) -> None:
+        block, bit = _place(run_id)
+        if rest := self._blocks.pop(block, 0) & ~bit:
+            self._blocks[block] = rest
+
     def add(self, run_id: str) -> None:
         block, bit = _place(run_id)
         self._blocks[block] = self._blocks.get(block, 0) | bit

@@ -14,9 +14,9 @@ from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Offsets, Reader
 from streamer.messages import keys
+from streamer.retries import Backoff
 
 _RECORDS_A_READ = 1_000
-_RETRY_SECONDS = 5
 _log = logging.getLogger("streamer.route")
 
 
@@ -32,7 +32,7 @@ class LedgerReading:
         self._reader: Reader | None = None
         self._batches: Iterator[list[Message]] | None = None
         self._fold: Fold | None = None
-        self._retry_at = 0.0
+        self._backoff = Backoff(longest=5)
 
     def close(self) -> None:
         if self._reader:
@@ -42,7 +42,7 @@ class LedgerReading:
     def work(self, seconds: float) -> bool:
         """Call it only when all that the router has handed out is committed. Returns whether there is more to read."""
         recalls = self._router.recalls
-        if self._fold is None and time.monotonic() >= self._retry_at:
+        if self._fold is None and self._backoff.is_due:
             self._fold = recalls.begin_reading()
         if self._fold is None:
             return False
@@ -53,7 +53,7 @@ class LedgerReading:
             _log.error("Triggers that ask for history wait until the ledger can be read. %s", trouble)
             self.close()
             recalls.abandon_reading()
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._backoff.fail()
         else:
             self._batches = self._fold = None
             recalls.end_reading(self._router.clock)

@@ -1,0 +1,79 @@
+"""A run that retention has taken from its topic is still done, once and in order."""
+
+import threading
+
+from streamer.runner import intake
+from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.histories import expire, fire_long_ago, record
+from tests.support.runs import Stage, run_record, running
+
+
+def taken(stage, until, **options):
+    """What a runner does, up to this run."""
+    seen = []
+    with running(stage.runner(lambda run: seen.append(run.run_id), **options)):
+        wait_for(lambda: until in seen, "the last run")
+    return seen
+
+
+def test_a_runner_that_comes_late_does_the_pending_runs_and_no_others(deployment, registry):
+    stage = Stage(deployment)
+    done, first, cancelled, second, cancelled_later = (stage.fire() for _ in range(5))
+    stage.fire("other")
+    stage.report(done, "succeeded", group="another")
+    stage.report(cancelled, "cancelled")
+    record(deployment)
+    expire(deployment, stage.names.triggers, stage.names.control)
+    stage.report(cancelled_later, "cancelled")
+    third = stage.fire()
+
+    assert taken(stage, third) == [first, second, third]
+    fourth = stage.fire()
+    assert taken(stage, fourth) == [fourth]
+    record(deployment)
+    expire(deployment, stage.names.triggers, stage.names.control)
+    fifth = stage.fire()
+    assert taken(stage, fifth, group=stage.group("new")) == [fifth]
+
+
+def test_a_group_that_was_away_goes_on_from_its_commit_and_one_that_does_not_report_gets_nothing_old(deployment):
+    stage = Stage(deployment)
+    before = stage.fire()
+    assert taken(stage, before) == taken(stage, before, report=False, from_beginning=True) == [before]
+    missed = stage.fire()
+    record(deployment)
+    expire(deployment, stage.names.triggers)
+    after = stage.fire()
+
+    assert taken(stage, after, report=False) == [after]
+    assert taken(stage, after) == [missed, after]
+
+
+def test_runs_that_expire_while_they_wait_behind_a_slow_job_are_done(deployment, monkeypatch):
+    monkeypatch.setattr(intake, "READ_AHEAD_RUNS", 4)
+    stage, seen, go_on = Stage(deployment), [], threading.Event()
+    fired = stage.fire_all([run_record() for _ in range(12)])
+    record(deployment)
+
+    def work(run):
+        seen.append(run.run_id)
+        assert go_on.wait(PATIENCE_SECONDS)
+
+    with running(stage.runner(work)):
+        wait_for(lambda: seen, "the first run")
+        expire(deployment, stage.names.triggers)
+        fired.append(stage.fire())
+        go_on.set()
+        wait_for(lambda: fired[-1] in seen, "the last run")
+    assert seen == fired
+
+
+def test_a_run_whose_reports_were_gone_before_the_history_began_is_not_done_again(deployment):
+    stage = Stage(deployment)
+    stage.report(fire_long_ago(stage, 37), "succeeded")
+    pending = fire_long_ago(stage, 20)
+    expire(deployment, stage.names.control)
+    record(deployment)
+    expire(deployment, stage.names.triggers)
+
+    assert taken(stage, pending) == [pending]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from streamer import times
-from streamer.definitions.values import Invalid, read_duration
+from streamer.definitions.problems import Invalid
+from streamer.definitions.values import read_duration
 from streamer.errors import InputError
 
 Overrides = Mapping[str, str]

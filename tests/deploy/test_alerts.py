@@ -36,6 +36,11 @@ CASES = {
     "dead letter": ("DeadLetters", {DEAD: "0x19 1x30"}, {1: False, 19: False, 20: True, 40: False}),
     "dead letter before the first scrape": ("DeadLetters", {DEAD: "_x20 1x30"}, {20: True, 40: False}),
     "parked": ("RunsParked", {PARKED: "3x5 stale"}, {1: False, 3: True, 7: False}),
+    "unrecorded": (
+        "HistoryBehind",
+        {"streamer_history_lag_seconds{}": "0+60x19 2x5"},
+        {14: False, 17: True, 22: False},
+    ),
     "an open transaction": (
         "TransactionOpen",
         {f"{OPEN}_age_seconds{PLACE}": "5+60x4 stale", f"{OPEN}_offset{PLACE}": "0x4 stale"},

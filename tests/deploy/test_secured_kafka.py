@@ -1,12 +1,16 @@
 import json
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from streamer.kafka.connection import Connection
 from streamer.local.ports import free_ports
+from streamer.query.run_records import StalePosition
 from tests.deploy.scraping import get, metrics_port, total, wait_for_total, wait_until_ready
 from tests.deploy.secured import Acl, listed_acls, password_of
 from tests.support.deployment import Deployment, wait_for
+from tests.support.histories import Reading, expire, wait_until_recorded
 from tests.support.ledgers import define, delete_topic
 from tests.support.resharding import route_without_evaluating
 
@@ -86,6 +90,11 @@ def test_the_whole_flow_needs_the_listed_acls_and_no_others(secured, deployment,
     run_as("operator", "assets", "retract", "sales", "--partition", "2026-04-23")
     run_as("viewer", "simulate", path, "--replay", "--since", "1h")
     assert "Nothing to change" in run_as("viewer", "apply", path, "--dry-run").stdout
+    run_as("apply", "apply", path, "--keep-runs", "730d")
+    run_as("operator", "triggers", "fire", "report")
+    wait_until_recorded(deployment, run_topic)
+    expire(deployment, deployment.names.triggers)
+    run_as("runner", "subscribe", "report", "--count", 1, "--", "true")  # Only the history has this run.
 
     assert {request for request in secured.requests("Denied") if deployment.prefix in request[-1]} == set()
     allowed = secured.requests("Allowed")
@@ -142,6 +151,37 @@ def test_a_worker_names_each_acl_that_the_ledger_needs_and_goes_on_once_it_has_i
     grant_once_asked(f"the Read ACL on {names.ledger}.", names.ledger, "Read")
 
     assert [run.partition_key for run in deployment.runs(1)] == ["1"]
+
+
+def test_triggers_fire_while_a_worker_names_each_acl_that_the_history_needs(secured, deployment, monkeypatch):
+    names, listed = deployment.names, listed_acls(deployment.prefix)
+    asked = {
+        "Write on the transactional id": Acl("worker", "transactional id", names.history, "Write"),
+        f"the Write ACL on {names.history}.": Acl("worker", "topic", names.history, "Write"),
+        f"the Read ACL on {names.triggers}.": Acl("worker", "topic", names.triggers, "Read"),
+    }
+    read, view = (Acl(role, "topic", names.history, "Read") for role in ("worker", "viewer"))
+    secured.grant(listed - {*asked.values(), read, view})
+    define(deployment, {"t": {"when": "a"}})
+    worker = deployment.worker(env=secured.env("worker"))
+    deployment.publish("a")
+    (run,) = deployment.runs(1)
+
+    for words, acl in {f"Read and Write ACLs on the topic {names.history}.": read, **asked}.items():
+        wait_for(lambda words=words: words in worker.log.read_text(), f"the worker to say: {words}")
+        secured.grant({acl})
+    wait_until_recorded(deployment)
+    for name, value in secured.env("viewer").items():
+        monkeypatch.setenv(name, value)
+    viewer = SimpleNamespace(connection=Connection(prefix=deployment.prefix))
+    partial = Reading(viewer).on()
+    assert partial.runs == [run.run_id]
+    assert f"the Read ACL on {names.history}." in partial.warnings[0]
+    expire(deployment, names.triggers)
+    secured.grant({view})
+    with pytest.raises(StalePosition):  # What was read without the history may lack older runs.
+        partial.on()
+    assert Reading(viewer).on().runs == [run.run_id]
 
 
 def test_serve_remembers_lineage_alone_until_it_may_write_its_topic(secured, deployment, run_as):

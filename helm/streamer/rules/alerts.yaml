@@ -91,6 +91,15 @@ groups:
             The workers' log says why. Create the topic, or grant the workers Write on it. The runs are kept, and go out
             by themselves.
 
+      - alert: StreamerHistoryBehind
+        expr: max by (job) (streamer_history_lag_seconds{job="streamer"}) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "The run history is not being recorded."
+          runbook: >-
+            The log of the worker that routes says why. Create the topic, or grant the ACL that it names, before retention
+            deletes the runs that the history lacks.
+
       - alert: StreamerTransactionOpen
         expr: |
           max by (job, topic, partition) (streamer_open_transaction_offset{job="streamer"})

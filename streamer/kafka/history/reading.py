@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection
@@ -85,6 +86,5 @@ class SourceReader(Closing):
         if topic.authorized_operations and not {AclOperation.READ, AclOperation.ALL} & {*topic.authorized_operations}:
             self.forbidden.add(topic.name)
             return []
-        halves = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
-        topic_id = b"".join(half.to_bytes(8, signed=True) for half in halves).hex()
+        topic_id = base64.b64decode(f"{topic.topic_id}==", altchars=b"-_").hex()  # Its own text may have a slash.
         return sorted(Source(topic.name, topic_id, each.id) for each in topic.partitions)

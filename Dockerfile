@@ -11,6 +11,8 @@ RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir
 FROM base
 RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin streamer
+# A new volume that is mounted here takes its owner from this folder.
+RUN install --directory --owner 10001 --mode 700 /var/cache/streamer
 COPY --from=build /opt/streamer /opt/streamer
 ENV PATH=/opt/streamer/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can tell that it is not root.

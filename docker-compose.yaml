@@ -100,6 +100,9 @@ services:
     environment:
       <<: *kafka-address
       STREAMER_API_TOKEN:  # From your shell, if it is set there. It turns on publishing over HTTP.
+      STREAMER_INDEX_DIR: /var/cache/streamer  # The index of runs would fill /tmp, which is in memory.
+    hostname: ui  # The index is kept for each host name, so a new container finds it again.
+    volumes: ["index:/var/cache/streamer"]
     ports: ["127.0.0.1:8080:8080"]
     depends_on: *after-apply
     restart: unless-stopped
@@ -146,5 +149,6 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
+  index:
   kafka:
   prometheus:

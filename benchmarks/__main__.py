@@ -2,6 +2,7 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -38,6 +39,7 @@ def main() -> None:
 
     results = {}
     with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder), java_options=SERVER_JVM) as kafka:
+        os.environ["STREAMER_INDEX_DIR"] = folder
         for name in options.only or measures:
             samples = defaultdict(list)
             for repeat in range(1, options.repeats + 1):

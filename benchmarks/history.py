@@ -1,6 +1,5 @@
-"""What past runs cost a new runner, and the search for failures."""
+"""What past runs cost a new runner."""
 
-import json
 from collections.abc import Iterator
 
 from streamer import times
@@ -10,7 +9,7 @@ from streamer.messages.outputs import run_key
 from tests.support.deployment import Deployment
 from tests.support.runs import backdating, run_record
 
-from .commands import Usage, median_usage, usage
+from .commands import Usage, usage
 from .rig import new_deployment
 
 Figures = Iterator[tuple[str, float]]
@@ -32,11 +31,7 @@ def history(servers: str, events: int) -> Figures:
 def costs(deployment: Deployment, runs: int, period: int) -> Iterator[tuple[str, Usage]]:
     triggers = {"old": {"when": "a", "partition_by": "identity"}}
     deployment.apply({"assets": ["a"], "triggers": triggers})
-    failed = _write_history(deployment, runs, period)
-    for name, limit in (("recent", 20), ("all", 100)):
-        used = median_usage(deployment, "runs", "list", "--status", "failed", "--json", "--limit", limit)
-        assert [json.loads(line)["run_id"] for line in used.output] == failed[:limit], "the failures are wrong"
-        yield name, used
+    _write_history(deployment, runs, period)
     yield "first", _one_run(deployment, "old", runs + 1, "first")
     yield "renamed", _one_run(deployment, "old", runs + 2, "renamed")
     deployment.apply({"assets": ["a"], "triggers": triggers | {"new": triggers["old"]}})
@@ -53,8 +48,8 @@ def _one_run(deployment: Deployment, trigger: str, number: int, group: str) -> U
     return used
 
 
-def _write_history(deployment: Deployment, runs: int, period: int) -> list[str]:
-    """Returns the failed runs, newest first: some of the latest, and as many spread evenly."""
+def _write_history(deployment: Deployment, runs: int, period: int) -> None:
+    """Some of the latest have failed, and as many spread evenly."""
     names, now, template = deployment.names, times.now(), run_record("old")
     failing = {*range(runs, 0, -10)[:_FAILURES], *range(1, runs, runs // _FAILURES)}
     with backdating(deployment) as write:
@@ -65,7 +60,6 @@ def _write_history(deployment: Deployment, runs: int, period: int) -> list[str]:
             for status in ("started", "failed" if number in failing else "succeeded"):
                 report = new_status(run["run_id"], "old", status, at, "another-consumer")
                 write(names.control, RUN_STATUS.encode(report), None, at)
-    return [_run_id("old", number) for number in sorted(failing, reverse=True)]
 
 
 def _run_id(trigger: str, number: int) -> str:

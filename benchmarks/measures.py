@@ -29,6 +29,7 @@ from .latency import latencies
 from .ledger import ledger
 from .pages import pages
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
+from .run_index import index
 from .settled import settled
 from .undeclared import undeclared
 from .watching import watching
@@ -222,6 +223,7 @@ MEASURES = {
         ledger,
         repairs,
         history,
+        index,
         undeclared,
         throughput,
         latency,

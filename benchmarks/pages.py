@@ -42,7 +42,6 @@ def pages(servers: str, events: int) -> Iterator[tuple[str, float]]:
         ]
         for path in paths:
             yield path, _median(server, [path] * _FETCHES)
-        # A run is cached once it is fetched, so each fetch is of another.
         yield "/runs/RUN_ID", _median(server, [f"/runs/{id}" for id in server.column("/runs", "run_id")[:_FETCHES]])
 
 

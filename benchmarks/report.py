@@ -129,12 +129,31 @@ def history(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
         ("renamed", "A new runner, after another group"),
         ("added", "A new trigger's runner"),
         ("first", "A new runner, after a consumer of another kind"),
-        ("recent", "`runs list --status failed`, where the rows are recent"),
-        ("all", "`runs list --status failed`, back to the oldest run"),
     ):
         for figure, unit in (("ms", "ms of CPU"), ("mib", "MiB")):
             huge, small = (getattr(f, f"{size}_{name}_{figure}") for size in ("huge", "small"))
             yield _ratio(f"{what}, 300,000 past runs", huge, small, unit, "1,000", most=1.5)
+
+
+def index(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for size in ("large", "huge"):
+        ours = {name.removeprefix(f"{size}_"): value for name, value in vars(f).items()}
+        runs = f"{ours['runs']:,.0f} runs"
+        for name, what in (
+            ("list", "`runs list`, the slowest filter"),
+            ("show", "`runs show`"),
+            ("backfills", "`triggers backfills`"),
+            ("retract", "`assets retract --dry-run`"),
+        ):
+            yield _ratio(f"{what}, {runs}", ours[f"{name}_ms"], ours[f"small_{name}_ms"], "ms", "1,000", most=1.5)
+            yield _plain(f"{what}, {runs}, memory", ours[f"{name}_mib"], " MiB", most=100)
+        yield _plain(f"`serve`, {runs}, memory", ours["serve_mib"], " MiB", most=200)
+        yield _plain(f"The slowest page, {runs}", ours["page_ms"], " ms", most=300)
+        yield _plain(f"The slowest preview, {runs}", ours["preview_ms"], " ms", most=300)
+        building, bare = ours["build_seconds"], ours["bare_seconds"]
+        yield _ratio(f"Building the index, {runs}", building, bare, "s", "bare read and decode", most=3)
+        yield _plain(f"Building the index, {runs}, memory", ours["build_mib"], " MiB")
+        yield _plain(f"The index's size a run, {runs}", ours["bytes"], " bytes")
 
 
 def undeclared(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
@@ -192,6 +211,7 @@ _ROWS = {
         ledger,
         repairs,
         history,
+        index,
         undeclared,
         idle,
         start_up,

@@ -67,6 +67,8 @@ ui:
   operatorTokenSecret: ""
   # Let anyone who can reach the Service read everything.
   allowAnonymous: false
+  # The limit of /tmp, where the index of runs takes about 1 GiB for a million. Beyond it, the pod is evicted.
+  scratchSize: 10Gi
   kafkaSecret: ""
   resources:
     requests: {cpu: 100m, memory: 256Mi}

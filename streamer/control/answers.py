@@ -4,6 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
+from streamer.query.run_answers import UsedRun
 from streamer.query.triggers import PartitionSummary
 from streamer.times import Time
 
@@ -36,17 +37,6 @@ class Downstream(TypedDict):
     partition_keys: list[str]
 
 
-class UsedRun(TypedDict):
-    """A run that had used what is retracted."""
-
-    run_id: str
-    trigger: str
-    partition_key: str | None
-    partition_keys: list[str]
-    fired_at: Time
-    outlets: list[str]
-
-
 class BackfillRun(TypedDict):
     """A partition or a tick that a backfill would fire."""
 
@@ -75,29 +65,6 @@ class Repair(TypedDict):
     affected: list[Affected]
     downstream: list[Downstream]
     warnings: list[str]
-
-
-class BackfillProgress(TypedDict):
-    """`state` is queued (no worker has taken it), firing, running, cancelled, stopped (it was refused or cut short),
-    failed or succeeded. The counts are of partitions, or ticks. A failure that was run again counts as its rerun.
-
-    `stopped_by` is the failed run that a chain's backfill waits to see repaired."""
-
-    id: str
-    trigger: str
-    state: str
-    stopped_by: str | None
-    selection: str
-    total: int
-    fired: int
-    pending: int
-    started: int
-    succeeded: int
-    failed: int
-    cancelled: int
-    requested_at: Time | None
-    requested_by: str | None
-    request_reason: str | None
 
 
 def outcome(action: str, trigger: str | None, status: OutcomeStatus, message: str, **details: str | None) -> Outcome:

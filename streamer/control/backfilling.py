@@ -10,8 +10,7 @@ from typing import Any
 
 from streamer import limits, times
 from streamer.control import consequences
-from streamer.control.answers import BackfillProgress, BackfillRun, Outcome, outcome
-from streamer.control.backfills import read_backfills
+from streamer.control.answers import BackfillRun, Outcome, outcome
 from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
 from streamer.control.plans import ChangePlan, Step, step_of
@@ -26,8 +25,10 @@ from streamer.errors import InputError, NotFound
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.messages.control import new_command
-from streamer.messages.records import Row
 from streamer.messages.statuses import PENDING, STARTED
+from streamer.query.backfills import BackfillProgress, read_backfills
+from streamer.query.run_answers import RunSummary
+from streamer.query.runs import RunFilter, RunIndex
 from streamer.query.view import View
 from streamer.wording import counted
 
@@ -164,11 +165,11 @@ class _BackfillCancellation(ChangePlan):
         return outcomes or [_nothing_left(self.trigger)]
 
 
-def _pending(fired: Sequence[Row]) -> list[str]:
+def _pending(fired: Sequence[RunSummary]) -> list[str]:
     return [run["run_id"] for run in fired if run["status"] == PENDING]
 
 
-def _going_on(fired: Sequence[Row]) -> list[str]:
+def _going_on(fired: Sequence[RunSummary]) -> list[str]:
     return [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == STARTED]
 
 
@@ -176,8 +177,10 @@ def _nothing_left(trigger: str) -> Outcome:
     return outcome("cancel_backfill", trigger, "refused", "The backfill has nothing left to fire or to start.")
 
 
-def _find(connection: Connection, id: str) -> tuple[BackfillProgress, list[Row]]:
-    with View(connection) as view:
-        for progress, fired in read_backfills(connection, view, only=id):
-            return progress, fired
+def _find(connection: Connection, id: str) -> tuple[BackfillProgress, list[RunSummary]]:
+    """With those of its runs that are pending or have started."""
+    with View(connection) as view, RunIndex(connection) as runs:
+        for progress in read_backfills(runs, view, only=id):
+            filters = (RunFilter(request_id=id, status=status) for status in (PENDING, STARTED))
+            return progress, [run for each in filters for run in runs.latest(each)]
     raise NotFound(f"There is no backfill {id!r:.80}; `streamer triggers backfills` shows the ids.")

@@ -16,7 +16,7 @@ from streamer.messages.formats import RUN_STATUS
 from streamer.messages.records import RunRecord, RunStatusRecord
 from streamer.messages.statuses import CANCELLED, STARTED
 from streamer.publish.sending import Sender
-from streamer.query.run_reports import ReportedRun, find_runs, no_such_run
+from streamer.query.runs import FoundRun, find_runs, no_such_run
 from streamer.query.selection import firing_order
 
 
@@ -26,7 +26,7 @@ def plan_cancel(request: ChangeRequest, run_ids: Iterable[str]) -> ChangePlan:
     found = find_runs(request.connection, wanted)
     steps = [Step(_expected(run_id, found.get(run_id))) for run_id in wanted]
     # The latest goes first, or a runner would start the next of a queue before it heard of that one too.
-    unfinished = sorted((each.run for each in found.values() if not each.final), key=firing_order, reverse=True)
+    unfinished = sorted((each.run for each in found.values() if not each.is_final), key=firing_order, reverse=True)
     return _Cancellation(request, steps, runs=unfinished)
 
 
@@ -57,15 +57,15 @@ class _Cancellation(ChangePlan):
                 sender.send(connection.names.control, RUN_STATUS, statuses, trigger)
 
 
-def _expected(run_id: str, found: ReportedRun | None) -> Outcome:
+def _expected(run_id: str, found: FoundRun | None) -> Outcome:
     if found is None:
         return outcome("cancel", None, "refused", no_such_run(run_id), run_id=run_id)
     run, was = found.run, found.status
     status: OutcomeStatus
-    if not found.final:
+    if not found.is_final:
         status, message = "planned", f"Would cancel {run_id}, which is {'running' if was == STARTED else was}."
     elif was == CANCELLED:
-        status, message = "done", f"Nothing to do: {run_id} was {found.final['message'] or 'cancelled'}."
+        status, message = "done", f"Nothing to do: {run_id} was {found.message or 'cancelled'}."
     else:
         status, message = "refused", _too_late(found)
     return outcome(
@@ -73,12 +73,12 @@ def _expected(run_id: str, found: ReportedRun | None) -> Outcome:
     )
 
 
-def _result(expected: Outcome, now: ReportedRun | None) -> Outcome:
-    if now and now.final and now.status != CANCELLED:
+def _result(expected: Outcome, now: FoundRun | None) -> Outcome:
+    if now and now.is_final and now.status != CANCELLED:
         return expected | {"status": "refused", "message": _too_late(now)}
     effect = "Its runner will end it" if expected["was"] == STARTED else "It will not start"
     return expected | {"status": "done", "message": f"Cancelled {expected['run_id']}. {effect}."}
 
 
-def _too_late(found: ReportedRun) -> str:
+def _too_late(found: FoundRun) -> str:
     return f"Cannot cancel {found.run['run_id']}: it has {found.status} already."

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
-from os.path import commonprefix
+from collections.abc import Collection, Iterator, Sequence
 
 from streamer import times
-from streamer.control.answers import Downstream, UsedRun
+from streamer.control.answers import Downstream
 from streamer.definitions.mappers.base import some_of
 from streamer.definitions.plan import Plan
 from streamer.definitions.timelines import ANY_SEGMENT, declared_keys
 from streamer.definitions.values import shown
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.lineage import Lineage
-from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Reader
-from streamer.messages.outputs import keys_of
-from streamer.messages.records import RoutedEvent
-from streamer.query.selection import Selection, firing_order
-from streamer.query.tailing import existing_partitions
 
 _MOST_WARNINGS = 10
 
@@ -54,35 +46,3 @@ def _foreign_keys(plan: Plan, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
 def what_follows(catalogue: Catalogue, name: str, keys: Collection[str]) -> list[Downstream]:
     reached = Lineage(catalogue).downstream_of(name, keys)
     return [{"trigger": each, "partition_keys": sorted(filter(None, found or ()))} for each, found in reached.items()]
-
-
-def runs_that_used(connection: Connection, catalogue: Catalogue, used: Mapping[str, Collection[str]]) -> list[UsedRun]:
-    """Those that list an event for one of these assets' keys, oldest first, as far as Kafka holds them."""
-    lineage, keys = Lineage(catalogue), {asset: set(each) for asset, each in used.items()}
-    readers = {reader for asset in used for reader, _ in lineage.readers_of(asset)}
-    if not readers:
-        return []
-
-    def is_meant(event: RoutedEvent) -> bool:
-        listed, key = catalogue.listed_as(event["asset"]), event["partition_key"] or ""
-        return any(key in keys.get(asset, ()) for asset in (listed, *catalogue.patterns_of(listed, event["asset"])))
-
-    # A run that lacks the start that the keys share need not be decoded.
-    found, text = [], commonprefix([key for each in keys.values() for key in each]).encode()  # noqa: RUF071
-    with Reader(connection) as reader, closing(Selection(connection, readers)) as selection:
-        reader.add(reader.offsets.starts(existing_partitions(reader.offsets, selection.topics())))
-        for message in reader.catch_up():
-            run = selection.read(message) if text in (message.value() or b"") else None
-            if run and any(map(is_meant, run["events"])):
-                found.append(run | {"events": []})
-    return [
-        {
-            "run_id": run["run_id"],
-            "trigger": run["trigger"],
-            "partition_key": run["partition_key"],
-            "partition_keys": list(keys_of(run)),
-            "fired_at": times.iso(run["fired_at"]),
-            "outlets": list(run["outlets"]),
-        }
-        for run in sorted(found, key=firing_order)
-    ]

@@ -18,7 +18,7 @@ from streamer.errors import NotFound
 from streamer.messages.formats import RUN
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord
-from streamer.query.run_reports import find_runs, no_such_run
+from streamer.query.runs import find_runs, no_such_run
 from streamer.query.view import View
 from streamer.wording import named, shortened
 
@@ -35,7 +35,7 @@ def plan_rerun(request: ChangeRequest, run_ids: Sequence[str]) -> ChangePlan:
     warnings = [
         f"{id} is still {found[id].status}, so its work may be done twice. `streamer runs cancel` ends it."
         for id, step in steps.items()
-        if step.expected["status"] == "planned" and not found[id].final
+        if step.expected["status"] == "planned" and not found[id].is_final
     ]
     return ChangePlan(request, list(steps.values()), warnings)
 
@@ -46,7 +46,7 @@ def plan_rerun_failed(
     earliest = 0 if since is None else read_moment(since, "--since")
     with View(request.connection) as view:
         names = [view.catalogue.trigger(name)["name"] for name in triggers] or list(view.catalogue.triggers)
-        unrepaired = failures.unrepaired(request.connection, view, names)
+        unrepaired = failures.unrepaired(view, names)
     failed = {each.run_id: each for each in unrepaired if each.fired_at >= earliest}
     runs = failures.read_runs(request.connection, failed.values())
     partitions, steps, warnings = _partitions(runs), [], [view.warning(view.as_of())]

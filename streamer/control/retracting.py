@@ -9,7 +9,6 @@ from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 
-from streamer.control import consequences, failures
 from streamer.control.answers import Affected, Outcome, Repair, outcome
 from streamer.control.catching_up import deadline_after, wait_for_workers
 from streamer.control.plans import ChangePlan, Step, planned
@@ -23,12 +22,12 @@ from streamer.engine.lineage import Lineage
 from streamer.engine.mapping import targets_for
 from streamer.engine.state import UNPARTITIONED
 from streamer.kafka.applied import read_catalogue
-from streamer.kafka.connection import Connection
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.records import Receipt, RunRecord
 from streamer.messages.statuses import UNFINISHED
 from streamer.query import partition_queries
 from streamer.query.ledger import backlog_warning, read_entries
+from streamer.query.runs import RunIndex
 from streamer.query.view import View
 from streamer.wording import counted, named
 
@@ -42,7 +41,9 @@ def plan_retract(request: ChangeRequest, asset: str, key: str | None, downstream
     behind = wait_for_workers(connection, catalogue, deadline_after(request.wait), concerned)
     with View(connection, partitions_of=concerned) as view:
         retracted = retracted_keys(view.catalogue, partial(read_entries, connection, view), asset, key, downstream)
-    pieces = retraction_commands(view.catalogue, retracted, key, cache(partial(_unfinished_runs, connection, view)))
+    with RunIndex(connection) as runs:
+        unfinished = cache(partial(_unfinished_runs, runs, view))
+        pieces = list(retraction_commands(view.catalogue, retracted, key, unfinished))
     steps = [_step(request, list(own), retracted, key) for _, own in groupby(pieces, itemgetter("asset", "trigger"))]
     if not retracted[asset] and not _any_reader_knows(view, steps, asset, key):
         for step in steps:
@@ -69,9 +70,8 @@ class _Retraction(ChangePlan):
         # It is no failure that one reader has nothing, since another has something.
         outcomes = [each | {"status": "done"} if each["status"] == "refused" else each for each in outcomes]
         # Runs may use the data until the commands arrive, so the list is made last.
-        return super()._answer(
-            outcomes, consequences.runs_that_used(self.request.connection, self.catalogue, self.taken)
-        )
+        with RunIndex(self.request.connection) as runs:
+            return super()._answer(outcomes, runs.that_used(self.catalogue, self.taken))
 
 
 @dataclass(kw_only=True)
@@ -113,13 +113,9 @@ def _any_reader_knows(view: View, steps: Sequence[Step], asset: str, key: str | 
     return len(list(refusals(view, of_readers, partitions))) < len(of_readers)
 
 
-def _unfinished_runs(connection: Connection, view: View, trigger: str) -> list[RunRecord]:
+def _unfinished_runs(runs: RunIndex, view: View, trigger: str) -> list[RunRecord]:
     """A trigger keeps only their numbers, so the runs themselves have to be looked up."""
     unfinished = partition_queries.with_status(view, trigger, UNFINISHED)
-    state, sought = view.trigger_state(trigger, {UNPARTITIONED, *(key for key, _ in unfinished)}), []
-    for number, (key, *_) in state.runs.unfinished.items():
-        history = partition.history if (partition := state.find(key)) else None
-        # Of a run that has started, and is not its partition's latest, the time is not kept.
-        fired_at = history.fired_at if history and history.run == number else state.runs.pending.get(number, 0)
-        sought.append(failures.FailedRun(state.run_id(number), trigger, key or None, fired_at, "pending", None))
-    return failures.read_runs(connection, sorted(sought, key=lambda each: each.fired_at))
+    state = view.trigger_state(trigger, {UNPARTITIONED, *(key for key, _ in unfinished)})
+    found = runs.find(list(map(state.run_id, state.runs.unfinished))) if state.runs.unfinished else {}
+    return [each.run for each in found.values()]

@@ -7,9 +7,8 @@ from datetime import date, timedelta
 from typing import Self
 
 from streamer import limits
-from streamer.control.answers import BackfillProgress, Repair
+from streamer.control.answers import Repair
 from streamer.control.backfilling import plan_backfill, plan_cancel_backfill
-from streamer.control.backfills import read_backfills
 from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
 from streamer.control.dead_letters import plan_replay
@@ -28,9 +27,11 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.settings import ConfigSource
 from streamer.messages.fields import check_text
 from streamer.query.assets import Assets
+from streamer.query.backfills import BackfillProgress, read_backfills
 from streamer.query.key_ranges import AssetPartitions, key_ranges, read_span
 from streamer.query.ledger import backlog_warning, read_entries, why_not_remembered
 from streamer.query.reporters import Reporters, rivalry_notes
+from streamer.query.runs import RunIndex
 from streamer.query.triggers import explain
 from streamer.query.upstream import Upstream, explain_upstream
 from streamer.query.view import View
@@ -203,9 +204,8 @@ class Steering:
 
     def backfills(self, *triggers: str) -> list[BackfillProgress]:
         """Newest first: those under way, and those that Kafka still holds the request of."""
-        with View(self._connection) as view:
-            names = [view.catalogue.trigger(name)["name"] for name in triggers]
-            return [progress for progress, _ in read_backfills(self._connection, view, names)]
+        with View(self._connection) as view, RunIndex(self._connection) as runs:
+            return read_backfills(runs, view, [view.catalogue.trigger(name)["name"] for name in triggers])
 
     def cancel_backfill(
         self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None

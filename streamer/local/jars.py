@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from streamer.cache import cache_dir
 from streamer.local.download import fetch_from, fetch_from_central
 from streamer.local.errors import KafkaUnavailable
 from streamer.local.locks import lock_file
@@ -18,10 +17,6 @@ Progress = Callable[[int, int], None]
 """Gets the bytes done and the bytes in all. It is called only if something has to be downloaded."""
 
 _Source = Callable[[Sequence[Jar], Path, Callable[[int], None]], Iterator[Jar]]
-
-
-def cache_dir() -> Path:
-    return Path(os.environ.get("STREAMER_CACHE_DIR") or user_cache_path("streamer")).expanduser().absolute()
 
 
 def cached_jars(jars: Sequence[Jar], progress: Progress | None = None) -> list[Path]:

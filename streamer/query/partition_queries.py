@@ -12,10 +12,8 @@ from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
 from streamer.messages.records import Row
-from streamer.messages.statuses import FAILURES, PENDING, SUCCEEDED, RunStatus
+from streamer.messages.statuses import FAILURES, PENDING, SUCCEEDED
 from streamer.query.view import View
-
-_STATUSES = (*RunStatus, "skipped")
 
 
 def _as_stored(word: str) -> bytes:
@@ -84,15 +82,3 @@ def backfill_stoppers(view: View, name: str) -> dict[str, str]:
         return {}
     trigger = view.trigger_state(name, partition_keys)
     return {each["id"]: doubt["run_id"] for each in trigger.backfills if (doubt := stopped_by(trigger, each))}
-
-
-def has_unfollowed_runs(view: View, name: str) -> bool:
-    """Whether 0.1.0, which kept no histories, may have fired the latest run of a partition."""
-    status, stored = view.status(name), view.stored[name]
-    if not (status and status["runs"]):
-        return False
-    marks = list(map(_as_stored, _STATUSES))
-    silent = [key for key in unsettled(view, name) if not any(map(stored.readiness[key].__contains__, marks))]
-    return len(silent) == len(stored.readiness.live) or any(
-        keys.READINESS.decode(stored.readiness[key])["fired_at"] for key in silent if key not in stored.arrivals
-    )

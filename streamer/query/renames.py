@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -44,6 +45,14 @@ class Renames:
     """By former name, oldest first."""
     arrivals: Mapping[str, int] = field(default_factory=dict)
     """When a trigger was last renamed to each name."""
+
+    @classmethod
+    def from_json(cls, text: str) -> Renames:
+        tenures, arrivals = json.loads(text)
+        return cls({name: tuple(_Tenure(*each) for each in some) for name, some in tenures.items()}, arrivals)
+
+    def to_json(self) -> str:
+        return json.dumps([self.tenures, self.arrivals])
 
     def current(self, name: str, at: int) -> str:
         """The trigger that had this name at that time."""

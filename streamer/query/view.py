@@ -55,7 +55,8 @@ class View(Closing):
         self._trimmer: Trimmer | None = Trimmer(connection)
         self._marks: dict[tuple[str | None, int | None], bytes | None] = {}
         self._is_loaded = False
-        self._reader = Reader(connection)
+        # Adding partitions waits for the fetch in hand. A view of them all adds none, and stays open for long.
+        self._reader = Reader(connection, wait_ms=100 if partitions_of is None else 10)
         try:
             offsets = self._reader.offsets
             self._partitions = offsets.partitions(names.definitions, names.assets)

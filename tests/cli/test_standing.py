@@ -3,11 +3,9 @@
 import httpx
 
 from streamer.local.ports import free_ports
-from streamer.messages import keys
-from streamer.query.view import View
 from tests.cli.terminal import Terminal
 from tests.formats.golden import goldens
-from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.runs import Stage
 
 
 def test_runs_that_nobody_takes_and_a_missed_sla_show_everywhere(deployment):
@@ -41,29 +39,13 @@ def test_runs_that_nobody_takes_and_a_missed_sla_show_everywhere(deployment):
     assert float(metrics['streamer_oldest_pending_age_seconds{trigger="untaken"}']) > 0
 
 
-def test_failures_are_found_in_partitions_that_have_no_history_as_0_1_0_left_them(deployment):
-    terminal, deployment.shards = Terminal(deployment), 1
-    terminal.apply({"assets": ["a"], "triggers": {"old": {"when": "a", "partition_by": "identity"}}})
-    # The oldest run on the topic shows that 0.1.0 has been here.
+def test_a_failure_that_0_1_0_left_is_listed_and_can_be_rerun_by_its_id(deployment):
     released = next(each for each in goldens()["0.1.0"]["outputs"] if "fired_at" in each["record"])
+    run_id, trigger = released["record"]["run_id"], released["record"]["trigger"]
+    terminal = Terminal(deployment)
+    terminal.apply({"assets": ["a"], "triggers": {trigger: {"when": "a"}}})
     deployment.produce(deployment.names.triggers, bytes.fromhex(released["hex"]))
-    worker = deployment.worker()
-    for key in ("broken", "fine", "mended", "mended", "newer"):
-        deployment.publish("a", partition_key=key)
-    runs = deployment.runs_of("old")
-    for run, status in zip(runs, ("failed", "succeeded", "failed", "succeeded", "failed"), strict=True):
-        deployment.report(run, status)
-    deployment.settle()
-    worker.terminate()
-    worker.wait(PATIENCE_SECONDS)
-    with View(deployment.connection, partitions_of=None) as view:
-        for key, value in view.stored["old"].readiness.items():
-            bare = keys.READINESS.codec.encode(keys.READINESS.decode(value) | {"history": None})
-            deployment.produce(deployment.names.partitions, bare, key=f"readiness/old/{key}")
-    deployment.worker()
-    deployment.publish("a", partition_key="newer")
-    wait_for(lambda: len(deployment.runs_of("old")) == 6)
+    Stage(deployment).report(run_id, "failed", trigger)
 
-    assert [each["rerun_of"] for each in terminal.json("runs", "rerun", "--failed")] == [runs[0].run_id]
-    deployment.settle()
-    assert terminal.json("runs", "rerun", "--failed") == []
+    assert [each["run_id"] for each in terminal.json("runs", "list", "--status", "failed")] == [run_id]
+    assert [each["rerun_of"] for each in terminal.json("runs", "rerun", run_id, "--dry-run")] == [run_id]

@@ -77,7 +77,11 @@ class Containers(ExitStack):
         with log.open("a") as output:
             process = subprocess.Popen(
                 words,
-                env={"PATH": f"{self._image}{os.pathsep}{os.defpath}", **env},
+                env={
+                    "PATH": f"{self._image}{os.pathsep}{os.defpath}",
+                    "HOME": str(self._folder),
+                    **env,
+                },
                 cwd=self._folder,
                 stdout=output,
                 stderr=output,

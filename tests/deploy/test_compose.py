@@ -89,6 +89,7 @@ def stack(kafka_installed, services, image, tmp_path_factory):
         for name, service in services.items():
             binds = (each for each in service.get("volumes", []) if each["type"] == "bind")
             containers.mounts[name] = {each["target"]: each["source"] for each in binds}
+        containers.mounts["ui"][services["ui"]["volumes"][0]["target"]] = folder / "index"
         start_kafka(containers, services["kafka"], folder / "kafka")
         start_prometheus(containers, services["prometheus"], folder)
         containers.finish("apply", ["streamer", *services["apply"]["command"]], services["apply"]["environment"])

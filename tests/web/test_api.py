@@ -90,7 +90,7 @@ def test_the_graph_follows_conditions_and_outlets(server):
     [
         ("/triggers/dayly", 404, "Did you mean daily?"),
         ("/asset?name=sale", 404, "Did you mean sales?"),
-        ("/runs/nothing", 404, "not among the latest"),
+        ("/runs/nothing", 404, "Kafka holds no run"),
         ("/nothing", 404, "nothing at this address"),
         ("/asset", 400, "name: Field required"),
         ("/triggers?limit=1001", 400, "limit"),
@@ -111,7 +111,7 @@ def test_every_answer_fits_its_openapi_schema(server):
     description = server.api("/openapi.json")
     run_id = server.column("/runs", "run_id")[0]
     readable = {path: methods["get"] for path, methods in description["paths"].items() if "get" in methods}
-    assert len(readable) == 19
+    assert len(readable) == 20
     for path, operation in readable.items():
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
         validator = jsonschema.Draft202012Validator(schema | {"components": description["components"]})

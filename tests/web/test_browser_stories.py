@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from streamer.local.broker import LocalKafka
-from tests.support.deployment import Deployment, wait_for
+from tests.support.deployment import Deployment
 from tests.web.proxy import tls_proxy
 from tests.web.server import TOKEN
 from tests.web.works import OPERATOR_TOKEN, Works, signed_in
@@ -77,6 +77,6 @@ def test_an_outage_leaves_the_last_known_state(page, kafka_installed, tmp_path):
         page.get_by_text("This is the last known state, as of").wait_for()
         assert page.get_by_label("2026-04-20: pending").is_visible()
         assert "streamer dev" not in page.content()
-        wait_for(lambda: "once Kafka can be read" in works.server.page(f"/runs/{run.run_id}", None).text)
+        assert run.events[0].id in works.server.page(f"/runs/{run.run_id}").text
         preview = signed_in(works.server, OPERATOR_TOKEN).get("/do/pause?trigger=load")
         assert (preview.status_code, "streamer dev" in preview.text) == (503, False)

@@ -2,24 +2,47 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-from typing import Annotated
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamer import limits
 from streamer.cli.context import DEFAULT_WAIT, AsJson, DryRun, Reason, Since, Wait, connect, steering
-from streamer.cli.output import print_json, print_rows, progress_bar, say, short_time, warn
+from streamer.cli.output import AnyRow, print_json, print_rows, progress_bar, say, short_time, warn
 from streamer.cli.repairs import finish, print_cancellations, print_outcomes
 from streamer.errors import InputError
 from streamer.wording import shortened
+
+if TYPE_CHECKING:
+    from streamer.query.runs import RunIndex
 
 app = typer.Typer()
 runs = typer.Typer(help="Look at runs, repeat them and cancel them.", no_args_is_help=True)
 app.add_typer(runs, name="runs")
 
 _COLUMNS = ("fired_at", "trigger", "partition_key", "reason", "status", "finished_at", "run_id", "message")
-_SEARCHED_RUNS = 100_000
+_COUNTS = ("runs", "pending", "started", "succeeded", "failed", "timed_out", "cancelled")
+_TIMES = ("queued_median", "queued_p95", "running_median", "running_p95")
+
+RunId = Annotated[str, typer.Argument(metavar="RUN_ID", help="As `runs list` shows it.")]
+
+
+@contextmanager
+def _index(context: typer.Context, triggers: Collection[str] = ()) -> Iterator[RunIndex]:
+    """It first warns of any of these triggers that is not applied."""
+    from streamer.query.runs import RunIndex
+    from streamer.query.selection import Selection
+
+    connection = connect(context)
+    if triggers:
+        with closing(Selection(connection, triggers)) as selection:
+            selection.topics()
+        for sentence in selection.unknown():
+            warn(sentence)
+    with RunIndex(connection) as index:
+        yield index
 
 
 @runs.command("list")
@@ -44,52 +67,79 @@ def list_runs(
       streamer runs list daily_report --status failed
       streamer runs list daily_report --partition 2026-04-23 --json
     """
-    from streamer.query.history import STATUSES, RunHistory
-    from streamer.query.run_search import RARE_STATUSES, search_runs
-    from streamer.query.selection import Selection
+    from streamer.messages.statuses import RunStatus
+    from streamer.query.runs import RunFilter
 
-    if status not in (None, *STATUSES):
-        raise InputError(f"--status must be one of {', '.join(STATUSES)}, not {status!r:.80}.")
-    searches = partition is not None or status is not None
-    capacity = max(limit + 1, _SEARCHED_RUNS if searches else 0)
-    connection = connect(context)
-    if status and status in RARE_STATUSES:
-        with closing(Selection(connection, triggers or ())) as selection:
-            rows, is_partial = search_runs(connection, selection, status, partition, limit + 1), False
-    else:
-        with RunHistory(connection, triggers or (), capacity=capacity) as history:
-            history.refresh()
-        rows = history.runs(partition_key=partition, status=status, limit=limit + 1)
-        selection, is_partial = history.selection, history.is_full
-    for sentence in selection.unknown():
-        warn(sentence)
+    if status not in (None, *RunStatus):
+        raise InputError(f"--status must be one of {', '.join(RunStatus)}, not {status!r:.80}.")
+    wanted = RunFilter(triggers=triggers or (), partition_key=partition, status=RunStatus(status) if status else None)
+    with _index(context, wanted.triggers) as index:
+        rows = index.latest(wanted, limit + 1)
     for row in () if as_json else rows:
         row["partition_key"] = shortened(", ".join(row["partition_keys"]), limits.KEY_LENGTH) or None
+    searches = partition is not None or status is not None
     print_rows(rows[:limit], _COLUMNS, as_json, "No run matches." if searches else "No run has fired yet.")
     if len(rows) > limit:
         warn(f"These are the latest {limit:,}; --limit shows more.")
-    elif is_partial:
-        warn(f"Only the latest {capacity:,} runs were searched.")
 
 
 @runs.command()
-def logs(
+def show(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
+    """Show who asked for a run and why, its attempts, its reruns and all of its inputs.
+
+    \b
+    Example:
+      streamer runs show enrich-3f9a61c2d0-17
+    """
+    from streamer.cli.run_details import print_run
+    from streamer.query.run_details import run_details
+
+    with _index(context) as index:
+        details = run_details(index, run_id)
+    (print_json if as_json else print_run)(details)
+
+
+@runs.command()
+def stats(
     context: typer.Context,
-    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="As `runs list` shows it.")],
+    triggers: Annotated[list[str] | None, typer.Argument(metavar="TRIGGER", help="Whose [default: all].")] = None,
+    period: Annotated[str, typer.Option(metavar="DURATION", help="How long each of the two periods is.")] = "7d",
     as_json: AsJson = False,
 ) -> None:
+    """Count runs, and show how long they queued and ran, in the latest period and the one before.
+
+    \b
+    Examples:
+      streamer runs stats
+      streamer runs stats daily_report --period 30d --json
+    """
+    from streamer.cli.run_details import brief_duration
+    from streamer.query.run_stats import read_period, run_stats
+
+    length = read_period(period, "--period")
+    with _index(context, triggers or ()) as index:
+        rows: list[AnyRow] = [*run_stats(index, triggers or (), length)]
+    if not as_json:
+        rows = [{**row, **{name: brief_duration(row[f"{name}_seconds"]) for name in _TIMES}} for row in rows]
+    print_rows(rows, ("trigger", "period", *_COUNTS, *_TIMES), as_json, "No run fired in either period.")
+
+
+@runs.command()
+def logs(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
     """Show the end of what each of a run's attempts printed.
 
     \b
     Example:
       streamer runs logs enrich-3f9a61c2d0-17
     """
-    from streamer.query.run_reports import find_runs, no_such_run
+    from streamer.query.run_details import ended_attempts
+    from streamer.query.runs import no_such_run
 
-    found = find_runs(connect(context), [run_id]).get(run_id)
+    with _index(context) as index:
+        found = index.find([run_id]).get(run_id)
     if found is None:
         raise InputError(no_such_run(run_id))
-    for attempt in found.attempts():
+    for attempt in (attempts := ended_attempts(found)):
         if as_json:
             print_json(attempt)
             continue
@@ -101,10 +151,10 @@ def logs(
             say(line.expandtabs())
     if found.status == "pending":
         warn("No runner has taken this run yet.")
-    elif found.final is None:
+    elif not found.is_final:
         warn("The run is not finished. An attempt's output comes when the attempt ends.")
-    elif not found.attempts():
-        warn(f"No attempt was reported: {found.final['message'] or found.status}.")
+    elif not attempts:
+        warn(f"No attempt was reported: {found.message or found.status}.")
 
 
 @runs.command()

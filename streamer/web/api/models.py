@@ -11,6 +11,7 @@ from streamer.messages.records import Row
 from streamer.query.assets import ListedAsset
 from streamer.query.health import Health
 from streamer.query.key_ranges import KeyRange
+from streamer.query.run_answers import RunSummary
 from streamer.query.triggers import FailingPartition, PartitionSummary
 from streamer.times import Time
 from streamer.web.data.triggers import TriggerWithHealth
@@ -94,47 +95,8 @@ class Partition(PartitionSummary):
     """`state` is overdue, waiting, held, fired or idle. `status` also tells what became of its latest run."""
 
 
-class Run(BaseModel):
-    run_id: str
-    trigger: str
-    reason: str
-    partition_key: str | None
-    revision: int | None
-    event_count: int
-    fired_at: Time
-    logical_date: Time | None
-    ds: str | None
-    status: str = Field(description="pending, started, succeeded, failed, timed_out or cancelled.")
-    started_at: Time | None
-    finished_at: Time | None
-    group: str | None
-    message: str | None
-    partition_keys: list[str]
-    rerun_of: str | None
-    request_id: str | None
-    requested_by: str | None
-    request_reason: str | None
-
-
-class Attempt(BaseModel):
-    attempt: int
-    status: str
-    group: str | None
-    started_at: Time | None
-    finished_at: Time
-    message: str | None
-    output: str | None = Field(description="The end of what it printed.")
-
-
-class RunDetails(Run):
-    data_interval_start: Time | None
-    data_interval_end: Time | None
-    events: list[Event]
-    missing: list[str]
-    params: Row
-    outlets: list[str]
-    attempts: list[Attempt] = Field(description="Those that have ended, oldest first.")
-    reruns: list[Run]
+class Run(RunSummary):
+    """`trigger` is the present name. `group` and `message` are those of the report that gave the run its status."""
 
 
 class Notice(BaseModel):

@@ -9,12 +9,17 @@ from streamer.messages.records import NoticeKind, Row
 from streamer.messages.statuses import RunStatus
 from streamer.query.health import Health, PartitionStatus, TriggerState
 from streamer.query.pools import pool_report
+from streamer.query.run_answers import RunDetails, RunStats
+from streamer.query.run_details import run_details
+from streamer.query.run_stats import read_period, run_stats
+from streamer.query.runs import RunFilter
 from streamer.query.triggers import FailingPartition
 from streamer.web.api import models
 from streamer.web.api.models import Page
 from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.lineage import health_of, lineage
 from streamer.web.data.overview import overview
+from streamer.web.data.runs import runs_page
 from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import (
     AssetName,
@@ -123,14 +128,26 @@ def list_runs(
     request_id: Annotated[str | None, Query(description="Only those of this backfill or other request.")] = None,
 ) -> Row:
     """Newest first."""
-    runs = data.runs.get()
-    return runs.page(runs.rows(partition_key, trigger=trigger, status=status, request_id=request_id), q, window)
+    triggers = [] if trigger is None else [trigger]
+    wanted = RunFilter(triggers=triggers, partition_key=partition_key, status=status, request_id=request_id, text=q)
+    return runs_page(data, wanted, window)
 
 
-@router.get("/runs/{run_id}", response_model=models.RunDetails)
-def get_run(data: Data, run_id: str) -> Row:
-    """A run, with its status, attempts, logs and reruns, and the events behind it."""
-    return data.runs.get().run(run_id)
+@router.get("/runs/stats", response_model=Page[RunStats])
+def list_run_stats(
+    data: Data,
+    window: Paging,
+    trigger: Annotated[list[str] | None, Query(description="It may be repeated. Without it, all.")] = None,
+    period: Annotated[str, Query(max_length=100, description="How long each of the two periods is.")] = "7d",
+) -> Row:
+    """Counts of runs, and how long they queued and ran, in the latest period and the one before."""
+    return window.of(run_stats(data.runs.get().index, trigger or (), read_period(period, "period")))
+
+
+@router.get("/runs/{run_id}")
+def get_run(data: Data, run_id: str) -> RunDetails:
+    """A run, with who asked for it, its attempts and their logs, its reruns, and all of its inputs."""
+    return run_details(data.runs.get().index, run_id)
 
 
 @router.get("/pools", response_model=Page[PoolReport])

@@ -7,10 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from streamer import limits
-from streamer.control.answers import BackfillProgress, Repair
+from streamer.control.answers import Repair
 from streamer.control.steering import Steering
 from streamer.errors import InputError
 from streamer.messages.records import Row
+from streamer.query.backfills import BackfillProgress
 from streamer.query.upstream import Upstream
 from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.api.models import Page

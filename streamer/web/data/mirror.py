@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import threading
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from streamer import times
 from streamer.kafka.connection import Connection, MissingTopic
 from streamer.messages.records import Row
+from streamer.query.runs import RunIndex
 from streamer.query.view import staleness
 from streamer.times import iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower
 from streamer.web.data.problems import ProblemLog
-from streamer.web.data.runs import Runs
 from streamer.web.data.sign_outs import SignOuts
 from streamer.web.data.state import State
 
 _CLOSING_SECONDS = 3
+
+
+@dataclass
+class _Runs:
+    index: RunIndex
+
+    def refresh(self) -> None:
+        self.index.refresh()
+
+    def close(self) -> None:
+        """The index stays open after a failure, so that it answers during an outage."""
 
 
 class Mirror:
@@ -28,7 +40,8 @@ class Mirror:
         self.prefix = connection.names.prefix
         self._stop = threading.Event()
         self.state = Follower("state", lambda: State.read(connection), self._stop)
-        self.runs = Follower("runs", lambda: Runs(connection), self._stop)
+        self._runs = _Runs(RunIndex(connection))
+        self.runs = Follower("runs", lambda: self._runs, self._stop)
         self.problems = Follower("notices and dead letters", lambda: ProblemLog(connection), self._stop)
         self.events = Follower("events", lambda: EventLog(connection, self._event_topics, self._naming), self._stop)
         self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
@@ -62,6 +75,8 @@ class Mirror:
         deadline = time.monotonic() + _CLOSING_SECONDS
         for follower in (*self._followers, *self._optional):
             follower.thread.join(max(0, deadline - time.monotonic()))
+        if not self.runs.thread.is_alive():
+            self._runs.index.close()
 
     def is_alive(self) -> bool:
         return all(follower.thread.is_alive() for follower in (*self._followers, *self._optional))

@@ -6,7 +6,7 @@ from collections import Counter
 
 from streamer import times
 from streamer.messages.records import Row
-from streamer.messages.statuses import FAILURES
+from streamer.query.runs import RunFilter
 from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
 from streamer.web.data.state import Indexes
@@ -16,10 +16,9 @@ _LISTED = 6
 
 
 def overview(mirror: Mirror) -> Row:
-    state, runs, problems = mirror.state.get(), mirror.runs.get().rows(), mirror.problems.get()
-    yesterday = times.iso(times.now() - times.DAY)
-    failed = [run for run in runs if run["status"] in FAILURES and (run["finished_at"] or "") >= yesterday]
-    failed.sort(key=lambda run: run["finished_at"], reverse=True)
+    state, runs, problems = mirror.state.get(), mirror.runs.get().index, mirror.problems.get()
+    failed, failed_count = runs.failed_since(times.now() - times.DAY, _LISTED)
+    latest = runs.latest(RunFilter(), _LISTED)
     with state.held() as now:
         triggers, failing = now.triggers.rows(), now.triggers.failing("", PageRange(limit=_LISTED))
         states = Counter(row["state"] for row in triggers)
@@ -30,7 +29,7 @@ def overview(mirror: Mirror) -> Row:
                 "triggers": len(triggers),
                 **{each: states[each] for each in ("overdue", "waiting", "paused")},
                 "failing_partitions": failing["total"],
-                "failed_runs": len(failed),
+                "failed_runs": failed_count,
                 "dead_letters": problems.dead_letters("", False, PageRange(limit=0))["total"],
                 "undeclared_assets": len(now.assets.matching("", declared=False)),
             },
@@ -40,8 +39,8 @@ def overview(mirror: Mirror) -> Row:
             "waiting": _with_reasons(now, waiting, "waiting", "held"),
             "untaken": [row for row in triggers if "untaken" in row["health"]][:_LISTED],
             "failing_partitions": failing["items"],
-            "failed_runs": failed[:_LISTED],
-            "latest_runs": list(runs[:_LISTED]),
+            "failed_runs": failed,
+            "latest_runs": latest,
         }
 
 

@@ -17,7 +17,6 @@ from streamer.messages.records import Row
 from streamer.query.applied_topics import AppliedTopics
 from streamer.query.dead_letters import note_letter
 from streamer.query.retained import read_notice
-from streamer.web.data.fetching import fetch
 from streamer.web.data.paging import PageRange, having, matching
 
 KEPT = 10_000
@@ -82,8 +81,10 @@ class ProblemLog:
         return notice | {"trigger": renames.current(notice["trigger"], times.parse_instant(notice["at"], "at"))}
 
     def _read_content(self, id: int) -> str | None:
-        place = (self._connection.names.dead_letters, 0, id)
-        message = fetch(self._connection, [place]).get(place)
+        partition = (self._connection.names.dead_letters, 0)
+        with Reader(self._connection, wait_ms=10, lean=True) as reader:
+            start = max(id, reader.offsets.starts([partition])[partition])
+            message = next(reader.between({partition: start}, {partition: id + 1}), None)
         return None if message is None else (message.value() or b"").decode(errors="backslashreplace")
 
     def _note_letter(self, message: Message) -> None:

@@ -14,8 +14,6 @@ _MOST_PRODUCERS = 10
 
 def of_trigger(mirror: Mirror, name: str) -> tuple[dict[str, str], KeyShape]:
     """A partition that `retention` has dropped is still known by its run, for as long as that is."""
-    runs = mirror.runs.get().rows(trigger=name)
-    ended = {key: run["status"] for run in reversed(runs) for key in run["partition_keys"]}
     with mirror.state.get().held() as now:
         plan, forgotten = now.view.catalogue.plan(name), now.triggers.forgotten_until(name)
         statuses = now.triggers.partitions_of(name).statuses()
@@ -23,6 +21,7 @@ def of_trigger(mirror: Mirror, name: str) -> tuple[dict[str, str], KeyShape]:
     if isinstance(plan.partition_by, ProductMapper):
         shape = shape._replace(delimiter=plan.partition_by.delimiter)
     if forgotten is not None and (timeline := plan.timeline):
+        ended = mirror.runs.get().index.statuses_by_key(name)
         dropped = (key for key in ended.keys() - statuses.keys() if (timeline.start_of(key) or 0) <= forgotten)
         statuses |= {key: ended[key] for key in dropped}
     statuses.pop("", None)

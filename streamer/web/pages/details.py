@@ -3,11 +3,12 @@
 from fastapi import APIRouter, Request, Response
 
 from streamer.query.health import PartitionStatus
+from streamer.query.runs import RunFilter
 from streamer.web.api import reading
 from streamer.web.data.asset_events import AssetEvents
-from streamer.web.data.backfills import backfills
 from streamer.web.data.lineage import find_nodes
 from streamer.web.data.paging import PageRange
+from streamer.web.data.runs import backfills, runs_page
 from streamer.web.drawing import statuses
 from streamer.web.drawing.charts import chart
 from streamer.web.drawing.labels import labels
@@ -57,12 +58,12 @@ def trigger_page(
     status: PartitionStatus | None = None,
     offset: Offset = 0,
 ) -> Response:
-    stored, runs = data.state.get(), data.runs.get()
+    stored, runs = data.state.get(), data.runs.get().index
     notices = data.problems.get().notices("", name, None, _GLANCE)
     with stored.held() as now:
         catalogue = now.view.catalogue
         if name not in catalogue.triggers and (
-            name in catalogue.removed or notices["total"] or runs.rows(trigger=name)
+            name in catalogue.removed or notices["total"] or runs.latest(RunFilter(triggers=[name]), 1)
         ):
             return render(request, "removed.html", name=name)
         row = now.triggers.row(name)
@@ -84,7 +85,7 @@ def trigger_page(
         chart=picture,
         has_periods=has_periods,
         partitions=partitions,
-        runs=_GLANCE.of(runs.rows(key, trigger=name)),
+        runs=runs_page(data, RunFilter(triggers=[name], partition_key=key), _GLANCE),
         runs_key=key,
         backfills=_GLANCE.of([each for each in backfills(data, name) if each["state"] in _UNDER_WAY]),
         notices=notices,
@@ -93,9 +94,8 @@ def trigger_page(
 
 @router.get("/runs/{run_id}")
 def run_page(request: Request, data: Data, run_id: str, window: Paging) -> Response:
-    is_brief = data.runs.trouble is not None
-    run = data.runs.get().remembered(run_id) if is_brief else reading.get_run(data, run_id)
-    return render(request, "run.html", run=run, page=window.of(run["events"]), is_brief=is_brief)
+    run = reading.get_run(data, run_id)
+    return render(request, "run.html", run=run, page=window.of(run["inputs"]))
 
 
 @router.get("/dead-letters/{id}")

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from streamer.messages.records import Row
 from streamer.query.health import Health, TriggerState
 from streamer.web.api import reading
-from streamer.web.data.backfills import backfills
 from streamer.web.data.overview import overview
+from streamer.web.data.runs import backfills
 from streamer.web.parameters import Data, Paging, Search
 from streamer.web.rendering import render
 

@@ -13,9 +13,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from streamer.errors import InputError
-from streamer.kafka.errors import CLIENT_ERRORS, is_connection_refused, kafka_trouble, settings_problem, unreachable
-from streamer.kafka.errors import MissingTopic as MissingTopic
-from streamer.kafka.errors import reason as reason
+from streamer.kafka.errors import (
+    CLIENT_ERRORS,
+    MissingTopic,
+    is_connection_refused,
+    kafka_trouble,
+    settings_problem,
+    unreachable,
+)
 from streamer.kafka.names import Names
 from streamer.kafka.oauth import with_tokens
 from streamer.kafka.settings import ConfigSource, gather_properties

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from confluent_kafka import Message
 
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, Reader
 from streamer.messages.outputs import Run

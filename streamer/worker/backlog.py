@@ -13,7 +13,8 @@ from confluent_kafka import Message
 
 from streamer.engine.router import Router
 from streamer.errors import StreamerError
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, Reader, appended_at, origin
 from streamer.messages.event import positional_id

@@ -11,7 +11,8 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from streamer import limits, times
 from streamer.errors import KafkaTrouble
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.names import Partition
 from streamer.kafka.read_ahead import ReadAhead
 from streamer.kafka.reading import Offsets, Reader

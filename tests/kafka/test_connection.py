@@ -5,7 +5,8 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from streamer.errors import InputError, KafkaTrouble
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.reading import Reader
 from streamer.kafka.topics import Topics
 from streamer.kafka.transactions import Transactor

@@ -6,7 +6,8 @@ import pytest
 from confluent_kafka import OFFSET_INVALID, TIMESTAMP_CREATE_TIME, KafkaException, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic
 
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.reading import Offsets, Reader
 from streamer.kafka.transactions import Transactor
 from streamer.local.memory import InMemoryKafka

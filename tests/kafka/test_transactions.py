@@ -11,7 +11,8 @@ from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from streamer.kafka import connection, transactions
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.reading import Offsets, Reader
 from streamer.kafka.transactions import BY_KEY, TransactionFailed, Transactor
 from tests.support.deployment import wait_for

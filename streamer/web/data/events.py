@@ -10,7 +10,8 @@ from itertools import chain
 from operator import itemgetter
 
 from streamer import limits
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.kafka.reading import Reader
 from streamer.messages.records import RoutedEvent
 from streamer.query.retained import read_event

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamer import times
-from streamer.kafka.connection import Connection, MissingTopic
+from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingTopic
 from streamer.messages.records import Row
 from streamer.query.runs import RunIndex
 from streamer.query.view import staleness

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import sys
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -72,6 +74,12 @@ def build() -> typer.Typer:
     return app
 
 
+@cache
+def parser() -> Callable[..., object]:
+    """Typer would inspect every command again at each call, which a process that runs many of them need not pay for."""
+    return typer.main.get_command(build())
+
+
 def _globals_first(arguments: list[str]) -> list[str]:
     first: list[str] = []
     others: list[str] = []
@@ -90,7 +98,7 @@ def _globals_first(arguments: list[str]) -> list[str]:
 
 def run(arguments: list[str]) -> None:
     try:
-        build()(_globals_first(arguments), prog_name="streamer")
+        parser()(_globals_first(arguments), prog_name="streamer")
     except StreamerError as error:
         warn(Secrets({}).masked(f"Error: {error}"))  # It may quote an argument that came from `!env`.
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,4 +1,4 @@
-"""Commands run in this process, which spares each a second of imports."""
+"""Commands run in this process, where a test can patch what they use."""
 
 import io
 import json
@@ -55,3 +55,4 @@ def with_worker(kafka, folder, definitions, schema_registry=None):
         terminal.worker = deployment.worker()
         deployment.settle()
         yield terminal
+    deployment.delete_topics()

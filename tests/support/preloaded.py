@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 
 import streamer
+from streamer.cli.app import parser
 
 # multiprocessing runs the imports of pytest's script again in each fork. Streamer imports the others late.
 _OTHERS = ("pytest", "tests.support.forks", "confluent_kafka.admin", "rich.console", "rich.table", "croniter")
@@ -16,5 +17,6 @@ for module in pkgutil.walk_packages(streamer.__path__, "streamer."):
         importlib.import_module(module.name)
 for name in _OTHERS:
     importlib.import_module(name)
+parser()
 gc.freeze()  # Or each fork would copy all this memory at its first full collection.
 gc.enable()

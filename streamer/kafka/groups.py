@@ -135,7 +135,7 @@ class GroupConsumer(Closing):
     ) -> dict[Partition, Committed]:
         """Under read_committed, this waits for each transaction that has sent offsets for these partitions."""
         try:
-            found = self._consumer.committed(_listed(partitions), timeout) if partitions else []
+            found = self._consumer.committed(_listed(partitions), timeout=timeout) if partitions else []
             if failed := next((each.error for each in found if each.error), None):
                 raise KafkaException(failed)
         except KafkaException as error:

@@ -28,8 +28,7 @@ from streamer.redact import masked_bytes
 _REPLAYED_ALREADY = "it was replayed already"
 
 
-def plan_replay(request: ChangeRequest, ids: Collection[int]) -> ChangePlan:
-    """With no ids, it takes all that have not been replayed."""
+def plan_replay(request: ChangeRequest, ids: Collection[int], everything: bool = False) -> ChangePlan:
     connection, names = request.connection, request.connection.names
     inputs = {names.events, names.control, *read_catalogue(connection).event_topics}
     messages = {each.offset(): each for each in retained_messages(connection, [names.dead_letters])}
@@ -38,7 +37,7 @@ def plan_replay(request: ChangeRequest, ids: Collection[int]) -> ChangePlan:
         raise InputError(f"There is no dead letter {unknown[0]!r:.80}. `streamer dead-letters list` shows their ids.")
     rows: list[ReplayedLetter] = []
     records: dict[int, Outgoing] = {}
-    for id in sorted(set(ids)) or [each for each in letters if not letters[each]["replayed"]]:
+    for id in sorted({*ids, *(each for each in letters if everything and not letters[each]["replayed"])}):
         letter, message = letters[id], messages[id]
         value = message.value() or b""
         topic = letter["topic"] or (names.control if COMMAND.wrote(value) else names.events)

@@ -283,9 +283,9 @@ class Steering:
             plan_retract(self._request(reason, request_id), _name_of(asset), partition_key, downstream), dry_run
         )
 
-    def replay(self, *dead_letter_ids: int, dry_run: bool = False) -> Repair:
-        """Sends these dead letters again, or with no ids, all that have not been replayed. None is sent twice."""
-        return _answer(plan_replay(self._request(None), dead_letter_ids), dry_run)
+    def replay(self, *dead_letter_ids: int, everything: bool = False, dry_run: bool = False) -> Repair:
+        """Sends these dead letters again, or with `everything`, all that have not been replayed. None is sent twice."""
+        return _answer(plan_replay(self._request(None), dead_letter_ids, everything), dry_run)
 
     def _request(self, reason: str | None, request_id: str | None = None) -> ChangeRequest:
         return ChangeRequest(self._connection, self._by, reason, request_id, self._wait, self._on_progress)

@@ -225,6 +225,7 @@ def test_a_dead_letter_is_replayed_once_even_by_a_plan_made_before(place, change
     (id,) = listed(list_dead_letters(place.connection), "id")
     earlier = plan_replay(ChangeRequest(place.connection, "ann"), [id])
 
+    assert change("replay")["outcomes"] == []
     assert change("replay", id)["affected"] == [{"id": id, "sent": True, "message": f"to {place.names.events}"}]
 
     assert earlier.carry_out()["affected"] == [{"id": id, "sent": False, "message": "it was replayed already"}]

@@ -99,7 +99,7 @@ def test_a_masked_dead_letter_is_replayed_from_its_original(deployment):
         producer.produce(topic, kept, headers=headers)
     assert producer.flush(PATIENCE_SECONDS) == 0
 
-    sent, *others = Steering.over(deployment.connection).replay()["affected"]
+    sent, *others = Steering.over(deployment.connection).replay(everything=True)["affected"]
 
     assert sent["sent"]
     assert [(each["sent"], "no longer holds" in each["message"]) for each in others] == [(False, True)] * 2

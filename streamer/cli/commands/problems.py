@@ -192,7 +192,7 @@ def replay(
     """
     if bool(ids) == everything:
         raise InputError("Give the ids of the dead letters to replay, or --all.")
-    answer = steering(context).replay(*ids or (), dry_run=dry_run)
+    answer = steering(context).replay(*ids or (), everything=everything, dry_run=dry_run)
     letters: Sequence[AnyRow] = answer["affected"]
     for letter in letters:
         verb = "not sent:" if not letter["sent"] else "would be sent" if dry_run else "sent"

@@ -25,6 +25,23 @@ _NOWHERE = sys.maxsize
 _FEW_NAMES = 30  # Up to so many, searching a record's bytes for each is quicker than decoding it.
 
 
+def reports_among(
+    connection: Connection, messages: Iterable[Message], selection: Selection
+) -> Iterator[tuple[Message, RunStatusRecord]]:
+    """The final reports of the selected triggers. Most others are told by their bytes, and are not decoded."""
+    names = selection.triggers | selection.former_names
+    has_trigger = _finder(names if len(names) <= _FEW_NAMES else ())
+    has_final, has_started = _finder(FINAL_STATUSES), _finder([STARTED])
+    for message in messages:
+        value = message.value() or b""
+        # Another tool's schema may have an enum for the status, which leaves no word.
+        if (has_final(value) or not has_started(value)) and has_trigger(value):
+            with suppress(InputError):
+                report = connection.wire.read_control(value, message)
+                if "status" in report and report["status"] in FINAL_STATUSES and report["trigger"] in selection:
+                    yield message, report
+
+
 def _finder(words: Iterable[str]) -> Callable[[bytes], object]:
     """With no words, it finds something in anything."""
     return re.compile("|".join(map(re.escape, words)).encode()).search
@@ -100,7 +117,7 @@ class FinishedRuns:
         return self._reader.offsets.partitions(self._connection.names.control)
 
     def _note(self, messages: Iterable[Message], has_expired: bool = False) -> None:
-        for message, report in self._final_reports(messages):
+        for message, report in reports_among(self._connection, messages, self._selection):
             # A cancellation is for all groups, and so is what was reported under a name that the trigger has given up.
             is_former = report["trigger"] in self._selection.former_names - self._selection.triggers
             is_ours = report["group"] == self._group or report["status"] == CANCELLED or is_former
@@ -108,18 +125,3 @@ class FinishedRuns:
                 # A group that began on an empty topic has no time, and whatever had expired by then came before it.
                 if is_ours or appended_at(message) <= founded or (has_expired and not founded):
                     finished.add(report["run_id"])
-
-    def _final_reports(self, messages: Iterable[Message]) -> Iterator[tuple[Message, RunStatusRecord]]:
-        """Those of the selected triggers. Most others are told by their bytes, and are not decoded."""
-        selection = self._selection
-        names = selection.triggers | selection.former_names
-        has_trigger = _finder(names if len(names) <= _FEW_NAMES else ())
-        has_final, has_started = _finder(FINAL_STATUSES), _finder([STARTED])
-        for message in messages:
-            value = message.value() or b""
-            # Another tool's schema may have an enum for the status, which leaves no word.
-            if (has_final(value) or not has_started(value)) and has_trigger(value):
-                with suppress(InputError):
-                    report = self._connection.wire.read_control(value, message)
-                    if "status" in report and report["status"] in FINAL_STATUSES and report["trigger"] in selection:
-                        yield message, report

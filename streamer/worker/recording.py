@@ -54,9 +54,9 @@ def record_history(connection: Connection, metrics: Metrics, stop: threading.Eve
         except Interrupted:
             break
         except Exception as error:
-            _log.error(
-                "The run history is not being recorded. %s", error, exc_info=not isinstance(error, StreamerError)
-            )
+            if not stop.is_set():  # Otherwise the next recorder may simply have taken over.
+                is_bug = not isinstance(error, StreamerError)
+                _log.error("The run history is not being recorded. %s", error, exc_info=is_bug)
             backoff.wait(stop)
 
 

@@ -3,9 +3,12 @@
 import threading
 
 from streamer.runner import intake
+from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
-from tests.support.histories import expire, fire_long_ago, record
+from tests.support.histories import expire, fire_long_ago, record, wait_until_recorded
+from tests.support.ledgers import define
 from tests.support.runs import Stage, run_record, running
+from tests.support.workers import worker_here
 
 
 def taken(stage, until, **options):
@@ -66,6 +69,23 @@ def test_runs_that_expire_while_they_wait_behind_a_slow_job_are_done(deployment,
         go_on.set()
         wait_for(lambda: fired[-1] in seen, "the last run")
     assert seen == fired
+
+
+def test_an_expired_run_can_be_cancelled_and_rerun(deployment):
+    terminal = Terminal(deployment)
+    define(deployment, {"t": {"when": "a"}})
+    with worker_here(deployment):
+        for number in "12":
+            deployment.publish("a", id=number)
+        cancelled, pending = (run.run_id for run in deployment.runs(2))
+        wait_until_recorded(deployment)
+        expire(deployment, deployment.names.triggers)
+        terminal("runs", "cancel", cancelled)
+        terminal("runs", "rerun", cancelled)
+        rerun = deployment.runs(3)[-1]
+
+    assert (rerun.rerun_of, rerun.events[0].id) == (cancelled, "1")
+    assert taken(Stage(deployment), rerun.run_id) == [pending, rerun.run_id]
 
 
 def test_a_run_whose_reports_were_gone_before_the_history_began_is_not_done_again(deployment):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections import deque
 from collections.abc import Mapping
 
@@ -15,8 +14,8 @@ from streamer.messages import keys
 from streamer.messages.formats import RUN
 from streamer.messages.records import RunRecord
 from streamer.messages.stored import ParkedRun
+from streamer.retries import Backoff
 
-_RETRY_SECONDS = 10
 _RELEASE_BYTES = 4 * limits.KIB * limits.KIB
 _log = logging.getLogger("streamer.evaluate")
 
@@ -64,15 +63,15 @@ class CustomTopics:
         self._wire = connection.wire
         self._transactor = transactor
         self._trusted: set[str] = set()
-        self._retry_at: dict[str, float] = {}
+        self._backoffs: dict[str, Backoff] = {}
 
     def is_writable(self, topic: str) -> bool:
-        if topic not in self._trusted and topic not in self._retry_at and self.may_try(topic):
+        if topic not in self._trusted and topic not in self._backoffs and self.may_try(topic):
             self._trusted.add(topic)
         return topic in self._trusted
 
     def may_try(self, topic: str) -> bool:
-        if time.monotonic() < self._retry_at.get(topic, 0):
+        if topic in self._backoffs and not self._backoffs[topic].is_due:
             return False
         try:
             self._transactor.prepare(topic)
@@ -83,15 +82,15 @@ class CustomTopics:
         return True
 
     def trust(self, topic: str) -> None:
-        self._retry_at.pop(topic, None)
+        self._backoffs.pop(topic, None)
         self._trusted.add(topic)
 
     def suspect(self, topics: set[str]) -> None:
         for topic in topics & self._trusted:
             self._trusted.remove(topic)
-            self._retry_at[topic] = 0
+            self._backoffs[topic] = Backoff(10)
 
     def refuse(self, topic: str, trouble: Exception) -> None:
         _log.error("Runs for the topic %s are kept until it can be written. %s", topic, trouble)
         self._trusted.discard(topic)
-        self._retry_at[topic] = time.monotonic() + _RETRY_SECONDS
+        self._backoffs.setdefault(topic, Backoff(10)).fail()

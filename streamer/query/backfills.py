@@ -30,9 +30,10 @@ _COUNTS = "SELECT status, sum(key_count) FROM runs WHERE request_id = ? GROUP BY
 _SUCCESSOR = """CASE WHEN runs.status IN ('failed', 'timed_out') THEN coalesce(
     (SELECT id FROM runs AS later INDEXED BY reruns
         WHERE rerun_of = runs.run_id AND (fired_at, id) > (runs.fired_at, runs.id) ORDER BY fired_at DESC, id DESC),
-    (SELECT id FROM run_keys
-        WHERE key IN (SELECT value FROM json_each(coalesce(runs.several_keys, json_array(runs.partition_key))))
-        AND trigger = runs.trigger AND (fired_at, id) > (runs.fired_at, runs.id) ORDER BY fired_at DESC, id DESC)
+    (SELECT max((
+        SELECT id FROM run_keys WHERE key = keys.value AND trigger = runs.trigger
+        AND (fired_at, id) > (runs.fired_at, runs.id) ORDER BY fired_at DESC, id DESC
+    )) FROM json_each(coalesce(runs.several_keys, json_array(runs.partition_key))) AS keys)
 ) END"""
 _FATES_OF_FAILURES = f"""
 WITH RECURSIVE fates(status, key_count, successor) AS (

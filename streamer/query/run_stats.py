@@ -5,21 +5,18 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection
-from operator import itemgetter
 from typing import Literal
 
 from streamer import times
 from streamer.definitions.values import read_duration
 from streamer.errors import InputError
+from streamer.messages.statuses import FAILED, SUCCEEDED
 from streamer.query.run_answers import RunStats
 from streamer.query.runs import RunIndex
 
-_IN_PERIOD = "FROM runs INDEXED BY runs_by_trigger WHERE trigger = ? AND fired_at > ? AND fired_at <= ?"
-_COUNTS = f"SELECT status, count(*) {_IN_PERIOD} GROUP BY status"
-# The times come from two clocks, so a difference can be below zero.
-_QUEUED = f"SELECT max(0, started_at - fired_at) {_IN_PERIOD} AND started_at IS NOT NULL"
-_RUNNING = f"""SELECT max(0, finished_at - started_at) {_IN_PERIOD}
-    AND started_at IS NOT NULL AND status IN ('succeeded', 'failed')"""
+# The times come from two clocks, so a difference can be below zero. It is null if either time is.
+_DURATIONS = """SELECT status, max(0, started_at - fired_at), max(0, finished_at - started_at)
+    FROM runs INDEXED BY runs_by_trigger WHERE trigger = ? AND fired_at > ? AND fired_at <= ?"""
 
 
 def read_period(text: str, what: str) -> int:
@@ -39,9 +36,10 @@ def run_stats(runs: RunIndex, triggers: Collection[str], period: int) -> list[Ru
 
 
 def _stats(runs: RunIndex, trigger: str, name: Literal["current", "previous"], until: int, period: int) -> RunStats:
-    select, parameters = runs.database.select, [trigger, until - period, until]
-    counts = Counter(dict(select(_COUNTS, parameters, itemgetter(0, 1))))
-    queued, running = (sorted(select(sql, parameters, itemgetter(0))) for sql in (_QUEUED, _RUNNING))
+    rows = runs.database.select(_DURATIONS, [trigger, until - period, until], tuple)
+    counts = Counter(status for status, _, _ in rows)
+    queued = sorted(waited for _, waited, _ in rows if waited is not None)
+    running = sorted(took for status, _, took in rows if took is not None and status in (SUCCEEDED, FAILED))
     return {
         "trigger": trigger,
         "period": name,

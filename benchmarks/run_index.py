@@ -21,6 +21,7 @@ from streamer.messages.outputs import run_key
 from tests.support.deployment import Deployment, wait_for
 from tests.support.runs import backdating, run_record
 from tests.web.server import Server
+from tests.web.works import OPERATOR_TOKEN, signed_in
 
 from .commands import median_usage, usage
 from .rig import PATIENCE_SECONDS, new_deployment
@@ -89,9 +90,11 @@ def _commands(deployment: Deployment, runs: int) -> Figures:
 
 
 def _pages(deployment: Deployment, runs: int) -> Figures:
-    server, oldest, pending = Server(deployment), _run_id(3), _run_id(runs - 1)
+    (token := deployment.folder / "operator").write_text(OPERATOR_TOKEN)
+    server, oldest, pending = Server(deployment, "--operator-token-file", token), _run_id(3), _run_id(runs - 1)
     wait_for(lambda: server.http.get("/readyz").is_success, "the server to read it all", PATIENCE_SECONDS)
     assert server.api("/runs")["total"] == runs + 1, "runs are lost"
+    server.http = signed_in(server, OPERATOR_TOKEN)
     pages = [
         *("/", "/triggers/t3", "/asset?name=a3", "/backfills", f"/runs/{oldest}", "/runs", f"/runs?offset={runs - 50}"),
         *("/runs?status=succeeded", "/runs?trigger=t3&status=succeeded", "/runs?request_id=backfill-0"),

@@ -25,7 +25,7 @@ from streamer.messages.formats import NOTICE, RUN
 from streamer.messages.records import CommandRecord, RunRecord, RunStatusRecord
 from streamer.messages.statuses import time_out_report
 
-_BATCH_RECORDS = 5_000
+_BATCH_RECORDS = 1_000  # The garbage collector spends longer on each record of a larger batch.
 _BATCH_BYTES = 4_000_000
 _ATTEMPTS = 3
 _FORBIDDEN = "forbidden"

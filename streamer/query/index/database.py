@@ -21,7 +21,7 @@ from streamer.errors import StreamerError
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.query.index import files, tables
-from streamer.query.run_records import RunRecords, StalePosition
+from streamer.query.run_records import Batch, RunRecords, StalePosition
 
 Answer = TypeVar("Answer")
 
@@ -123,7 +123,7 @@ class Database(Closing):
         """Returns False if another process stored some of it first, so that reading must go on from there."""
         position = self._stored(db, "position")
         for batch in records.read(position):
-            progress.show(batch.remaining)
+            progress.show(batch)
             with self._writing(db):
                 if self._stored(db, "position") != position:
                     return False
@@ -219,10 +219,11 @@ class _Progress:
     """It logs warnings, since those reach standard error even in a program that has set up no logging."""
 
     def __init__(self) -> None:
-        self._shown_at, self._most = time.monotonic(), 1
+        self._shown_at, self._count = time.monotonic(), 0
 
-    def show(self, remaining: int) -> None:
-        self._most = max(self._most, remaining)
+    def show(self, batch: Batch) -> None:
+        self._count += len(batch.runs) + len(batch.reports)
         if time.monotonic() - self._shown_at >= _QUIET_SECONDS:
-            log.warning("Indexing the history of runs: %d%%", 100 - 100 * remaining // self._most)
+            done, left = f"{self._count:,}", f"{batch.remaining:,}"
+            log.warning("Indexing the history of runs: %s records read, and about %s to go.", done, left)
             self._shown_at = time.monotonic()

@@ -137,12 +137,10 @@ def _add_reports(
         run_id, output = report["run_id"], report["output"]
         outcomes[run_id].take(report)
         counts[run_id] = number = counts[run_id] + 1
-        rows.append(
-            (
-                *(run_id, number, str(report["status"]), report["at"], report["group"], report["message"]),
-                *(report["attempt"], report["attempt_started_at"], None if output is None else pack(output.encode())),
-            )
-        )
+        rows.append((
+            run_id, number, str(report["status"]), report["at"], report["group"], report["message"],
+            report["attempt"], report["attempt_started_at"], None if output is None else pack(output.encode()),
+        ))  # fmt: skip
     db.executemany("INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     return outcomes
 
@@ -151,21 +149,21 @@ def _add_runs(db: sqlite3.Connection, new: Iterable[tuple[Message, RunRecord, Ru
     (last,) = db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()
     runs, bodies, run_keys, inputs = [], [], [], []
     for id, (record, run, outcome) in enumerate(new, last + 1):
-        naming, keys, fired_at = naming_of(record, run), keys_of(run), run["fired_at"]
-        trigger = renames.current(*naming) if naming.name in renames.tenures else run["trigger"]
+        (named, named_at), keys, fired_at = naming_of(record, run), keys_of(run), run["fired_at"]
+        trigger = renames.current(named, named_at) if named in renames.tenures else run["trigger"]
         several = None if keys == (run["partition_key"],) or not keys else json.dumps(keys)
-        runs.append(
-            (
-                *(id, run["run_id"], trigger, *naming, fired_at, run["logical_date"], run["partition_key"], several),
-                *(len(keys) or 1, run["reason"], run["revision"], run["event_count"], _as_json(*run["outlets"])),
-                *(run["rerun_of"], run["request_id"], run["requested_by"], run["request_reason"], *_columns(outcome)),
-            )
-        )
+        runs.append((
+            id, run["run_id"], trigger, named, named_at, fired_at, run["logical_date"], run["partition_key"], several,
+            len(keys) or 1, run["reason"], run["revision"], run["event_count"], _as_json(*run["outlets"]),
+            run["rerun_of"], run["request_id"], run["requested_by"], run["request_reason"], *_columns(outcome),
+        ))  # fmt: skip
         value = record.value() or b""
         # Another framing could not be read later without a Schema Registry.
         bodies.append((id, pack(value if value.startswith(RUN.header) else RUN.encode(run))))
-        run_keys += [(key, trigger, fired_at, id) for key in keys]
-        inputs += [(event["partition_key"] or "", event["asset"], id) for event in run["events"]]
+        for key in keys:
+            run_keys.append((key, trigger, fired_at, id))
+        for event in run["events"]:
+            inputs.append((event["partition_key"] or "", event["asset"], id))
     db.executemany(f"INSERT INTO runs VALUES ({', '.join('?' * 23)})", runs)
     db.executemany("INSERT INTO bodies VALUES (?, ?)", bodies)
     db.executemany("INSERT OR IGNORE INTO run_keys VALUES (?, ?, ?, ?)", run_keys)

@@ -51,7 +51,10 @@ def test_the_list_of_commands_starts_with_the_demo_and_cuts_nothing_short():
         ("apply x.yaml --shards 0", "'--shards'"),
         ("apply nowhere.yaml", "nowhere.yaml: no such file"),
         ("worker --log-format xml", "'--log-format'"),
-        ("notices --kind slow", "timed_out, set_aside, late, reopened, retracted, forgetting, untaken, lost, not 'slow'"),
+        (
+            "notices --kind slow",
+            "timed_out, set_aside, late, reopened, retracted, forgetting, untaken, lost, not 'slow'",
+        ),
         ("notices --since \x1b[2J", "a duration such as 2d, not '\\x1b[2J'"),
         ("dead-letters replay", "or --all"),
         ("dead-letters replay 1 --all", "or --all"),

@@ -9,10 +9,10 @@ from typer.main import get_command
 
 from streamer.cli.app import build
 from streamer.local.ports import LOOPBACK, free_ports
-from tests.cli.terminal import Terminal
 from tests.deploy.scraping import get, wait_for_total
 from tests.support.deployment import Deployment, wait_for
 from tests.support.runs import wait_until_it_says
+from tests.support.terminal import Terminal
 
 
 def start(deployment, port, *arguments, env=None):

@@ -4,8 +4,8 @@ import shlex
 from datetime import date, timedelta
 from pathlib import Path
 
-from tests.cli.terminal import with_worker
 from tests.cli.test_manual import blocks_of
+from tests.support.terminal import with_worker
 
 DAILY = {"partition_by": "start_of_day"}
 

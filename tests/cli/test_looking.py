@@ -6,7 +6,7 @@ import pytest
 
 from streamer import times
 from streamer.query.view import STALE_AFTER
-from tests.cli.terminal import Terminal, with_worker
+from tests.support.terminal import Terminal, with_worker
 
 HOSTILE = "[red]x[/] :smile: \x1b[2J\nforged"
 SHOWN = "[red]x[/] :smile: \\x1b[2J\\nforged"

@@ -13,7 +13,7 @@ import streamer
 from streamer.cli.app import build
 from streamer.messages.formats import EVENT, NOTICE, RUN, RUN_STATUS
 from streamer.messages.wire import Wire
-from tests.cli.terminal import with_worker
+from tests.support.terminal import with_worker
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = (

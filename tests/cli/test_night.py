@@ -7,11 +7,11 @@ import shlex
 import httpx
 
 from streamer.local.ports import free_ports
-from tests.cli.terminal import Terminal
 from tests.cli.test_manual import blocks_of
 from tests.support.deployment import wait_for
 from tests.support.http_server import serving
 from tests.support.runs import wait_until_it_says
+from tests.support.terminal import Terminal
 from tests.web.server import Server
 
 BLOCKS = blocks_of("repairing")

@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 from streamer.web.data.state import State
-from tests.cli.terminal import Terminal, streamer
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.http_server import serving
 from tests.support.runs import Stage, run_record, wait_until_it_says
+from tests.support.terminal import Terminal, streamer
 
 # Notes its run, and waits while a file named after its partition exists.
 NOTE = [

@@ -1,7 +1,7 @@
 from streamer import times
 from streamer.control.requests import whoami
-from tests.cli.terminal import Terminal, with_worker
 from tests.support.runs import Stage
+from tests.support.terminal import Terminal, with_worker
 
 
 def test_runs_are_listed_newest_first_and_filtered(deployment):

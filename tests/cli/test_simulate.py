@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from streamer.testing import simulate
-from tests.cli.terminal import streamer
+from tests.support.terminal import streamer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHOP, DAY = EXAMPLES / "shop.yaml", EXAMPLES / "shop_day.jsonl"

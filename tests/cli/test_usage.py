@@ -9,8 +9,8 @@ from typer.main import get_command
 
 from streamer.cli.app import build
 from streamer.local.ports import free_ports
-from tests.cli.terminal import streamer
 from tests.support.deployment import Deployment
+from tests.support.terminal import streamer
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop.yaml"
 

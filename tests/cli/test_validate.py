@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.cli.terminal import streamer
+from tests.support.terminal import streamer
 
 MISTAKEN = """\
 assets: [sales, clicks]

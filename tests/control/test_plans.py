@@ -7,7 +7,7 @@ from streamer.control.dead_letters import plan_replay
 from streamer.control.requests import ChangeRequest
 from streamer.control.rerunning import plan_rerun_failed
 from streamer.query.dead_letters import list_dead_letters
-from tests.cli.terminal import with_worker
+from tests.support.terminal import with_worker
 
 DAYS = [f"2026-04-0{day}" for day in range(1, 5)]
 NAMES = ("paused", "dropped", "fired", "cleared", "filled", "rerun", "failed", "kept", "cancelled", "read")

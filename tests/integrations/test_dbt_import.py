@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from streamer.definitions.loading import load_definitions
 from streamer.engine.stalls import stall_warnings
 from streamer.integrations.dbt.importing import import_project
-from tests.cli.terminal import streamer
 from tests.integrations.random_dbt_projects import V12, as_manifest, check_import, random_nodes, selected_by
+from tests.support.terminal import streamer
 
 EPHEMERAL = {"materialized": "ephemeral"}
 

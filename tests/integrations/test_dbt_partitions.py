@@ -8,7 +8,7 @@ from streamer.errors import DefinitionError, InputError
 from streamer.integrations.dbt.keying import keyed
 from streamer.integrations.dbt.partitions import for_partitions
 from streamer.messages.event import Event
-from tests.cli.terminal import streamer, with_worker
+from tests.support.terminal import streamer, with_worker
 
 EVENTS = [Event("table", id="1"), Event("batched", id="2", partition_key="2026-04-23T05")]
 

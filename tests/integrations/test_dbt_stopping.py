@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from streamer.integrations.dbt import read_artifacts, supervision
-from tests.cli.terminal import Terminal
 from tests.integrations.dbt_project import PROJECT, write_files
 from tests.integrations.tools import published, updates
 from tests.support.deployment import STREAMER, wait_for
+from tests.support.terminal import Terminal
 
 # `done` has no test. `untested` is built, and then its test runs until it is cancelled.
 ENDLESS = {

@@ -9,11 +9,11 @@ import pytest
 
 from streamer.integrations.dbt.importing import import_project
 from streamer.local.ports import LOOPBACK, free_ports
-from tests.cli.terminal import Terminal, streamer
 from tests.integrations.dbt_project import MICROBATCH, PROJECT, WITH_SOURCES, write_files
 from tests.integrations.random_dbt_projects import SECTIONS, as_files, check_import, random_nodes, selected_by
 from tests.integrations.tools import ROOT, code_blocks, published, run, updates
 from tests.support.deployment import Deployment, wait_for
+from tests.support.terminal import Terminal, streamer
 
 SOURCES = ["shop.raw.orders", "shop.raw.persons"]
 TABLES = [f"shop.analytics.{name}" for name in ("priced", "rates", "sales", "total", "total_v1")]

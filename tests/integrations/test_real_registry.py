@@ -13,10 +13,10 @@ from streamer import InputError, times
 from streamer.kafka.connection import Connection
 from streamer.messages.control import new_status
 from streamer.messages.formats import COMMAND, RUN_STATUS
-from tests.cli.terminal import Terminal
 from tests.integrations.dbt_project import write_files
 from tests.support.apicurio import apicurio
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
+from tests.support.terminal import Terminal
 
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(600)]  # The first use builds the registry and installs dbt.
 

@@ -20,9 +20,9 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.oauth import with_tokens
 from streamer.local.broker import LocalKafka
 from streamer.local.ports import LOOPBACK, free_ports
-from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.http_server import serving
+from tests.support.terminal import Terminal
 from tests.support.tokens import unsigned_token
 
 ROOT = Path(__file__).parents[2]

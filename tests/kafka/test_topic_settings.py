@@ -10,8 +10,8 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource
 
 from streamer.kafka.topics import Topics, own_topics
-from tests.cli.terminal import Terminal
 from tests.support.deployment import wait_for
+from tests.support.terminal import Terminal
 
 SHOP = {"assets": ["a"], "triggers": {"t": {"when": "a"}}}
 WEEK = "604800000"

@@ -12,10 +12,10 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from streamer import Runner
 from streamer.kafka.dead_letters import facts_of
 from streamer.messages.formats import EVENT
-from tests.cli.terminal import with_worker
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.registry import fake_registry
 from tests.support.runs import wait_until_it_says
+from tests.support.terminal import with_worker
 
 MARCH = datetime(2026, 3, 1, tzinfo=UTC)
 DEFINITIONS = {

@@ -1,7 +1,7 @@
 from streamer.messages.control import new_command
 from streamer.messages.formats import COMMAND
-from tests.cli.terminal import Terminal
 from tests.support.runs import Stage
+from tests.support.terminal import Terminal
 
 
 def test_a_failed_partition_counts_as_the_latest_run_that_took_its_place(deployment):

@@ -12,10 +12,10 @@ import pytest
 from streamer.kafka.topics import own_topics
 from streamer.query.index import database, tables
 from streamer.query.runs import RunFilter, RunIndex
-from tests.cli.terminal import with_worker
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.histories import expire, fire_long_ago, record, wait_until_recorded
 from tests.support.runs import Stage, run_record
+from tests.support.terminal import with_worker
 
 
 @pytest.fixture

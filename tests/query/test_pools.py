@@ -1,7 +1,7 @@
 from streamer.query.pools import pool_report
 from streamer.query.view import View
-from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
+from tests.support.terminal import with_worker
 
 
 def definitions(name, **more):

@@ -11,8 +11,8 @@ from streamer.messages.formats import COMMAND, NOTICE, RUN, RUN_STATUS
 from streamer.messages.outputs import run_key
 from streamer.messages.statuses import RunStatus
 from streamer.query.runs import RunFilter, RunIndex
-from tests.cli.terminal import Terminal
 from tests.support.runs import Stage, backdating, run_record
+from tests.support.terminal import Terminal
 
 FATES = [
     *[(("started", "succeeded"), "succeeded")] * 40,

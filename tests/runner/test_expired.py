@@ -3,11 +3,11 @@
 import threading
 
 from streamer.runner import intake
-from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.histories import expire, fire_long_ago, record, wait_until_recorded
 from tests.support.ledgers import define
 from tests.support.runs import Stage, run_record, running
+from tests.support.terminal import Terminal
 from tests.support.workers import worker_here
 
 

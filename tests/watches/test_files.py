@@ -13,7 +13,7 @@ from streamer.engine.revisions import records_of
 from streamer.errors import DefinitionError, InputError, StreamerError
 from streamer.watches.files import FORGET_SECONDS, FileSource
 from streamer.watches.sources import FIRST_TRIED
-from tests.cli.terminal import streamer
+from tests.support.terminal import streamer
 
 
 class Watched:

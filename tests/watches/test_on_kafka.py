@@ -19,10 +19,10 @@ from streamer.watches.memory import WatchMemory
 from streamer.watches.sources import Observation
 from streamer.watches.watchers import Watchers
 from streamer.web.data.state import State
-from tests.cli.terminal import Terminal
 from tests.integrations.tools import code_blocks, published
 from tests.support.deployment import wait_for
 from tests.support.runs import wait_until_it_says
+from tests.support.terminal import Terminal
 
 
 def definitions(**asset):

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 from streamer.local.ports import LOOPBACK, free_ports
-from tests.cli.terminal import Terminal
 from tests.deploy.tools import tool
 from tests.integrations.downloads import installed
 from tests.integrations.tools import published
 from tests.support.deployment import wait_for
+from tests.support.terminal import Terminal
 
 KEY, SECRET = "dummy-key", "dummy-secret"
 NO_LOOK_UPS = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull, "NO_PROXY": LOOPBACK}

@@ -12,9 +12,9 @@ from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
 from streamer.query import partition_queries
 from streamer.query.view import View
-from tests.cli.terminal import Terminal
 from tests.support.deployment import Deployment, wait_for
 from tests.support.scenarios import StoringDriver
+from tests.support.terminal import Terminal
 from tests.web.server import Server
 
 START = times.parse_instant("2025-01-01T00:00", "start")

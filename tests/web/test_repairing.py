@@ -5,8 +5,8 @@ import pytest
 from streamer import times
 from streamer.errors import InputError
 from streamer.web.access import Access
-from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
+from tests.support.terminal import with_worker
 from tests.web.server import BEARER, TOKEN, Server
 
 OPERATOR_TOKEN = "the-operators-own-token"

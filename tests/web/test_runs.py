@@ -1,6 +1,6 @@
-from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
 from tests.support.runs import Stage
+from tests.support.terminal import with_worker
 from tests.web.server import Server
 
 SLOW = {"when": "a", "max_active_runs": 1, "run_timeout": "1s"}

@@ -14,8 +14,8 @@ from streamer.messages.control import new_command
 from streamer.messages.encoder import long
 from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.query.dead_letters import list_dead_letters
-from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.terminal import Terminal
 from tests.support.workers import worker_here
 
 EACH = {"assets": ["a"], "triggers": {"each": {"when": "a"}}}

@@ -4,9 +4,9 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from streamer.messages.formats import EVENT
-from tests.cli.terminal import Terminal
 from tests.deploy.scraping import get, metrics_port, total, wait_for_total
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.terminal import Terminal
 from tests.web.server import Server
 
 DEFINITIONS = {"assets": ["hidden", "plain"], "triggers": {"slow": {"when": "hidden"}, "quick": {"when": "plain"}}}

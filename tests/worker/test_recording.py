@@ -13,11 +13,11 @@ from streamer.kafka.topics import Topics
 from streamer.messages.formats import RUN
 from streamer.query.renames import Renames
 from streamer.query.run_records import RunRecords, StalePosition
-from tests.cli.terminal import Terminal
 from tests.support.deployment import PATIENCE_SECONDS
 from tests.support.histories import Reading, expire, fire_long_ago, record, recording, wait_until_recorded
 from tests.support.ledgers import define, delete_topic, send
 from tests.support.runs import Stage, run_record
+from tests.support.terminal import Terminal
 from tests.support.workers import worker_here
 
 

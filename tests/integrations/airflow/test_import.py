@@ -18,7 +18,7 @@ from streamer.definitions.writing import as_yaml
 from streamer.integrations.airflow.importing import import_dags
 from streamer.integrations.airflow.reading import read_dags
 from streamer.testing import simulate
-from tests.cli.terminal import streamer
+from tests.support.terminal import streamer
 
 HERE = Path(__file__).parent
 URL = "https://airflow.example.com"

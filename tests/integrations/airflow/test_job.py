@@ -21,12 +21,12 @@ from streamer.runner.commands import Launcher
 from streamer.runner.jobs import Attempt, Cancelled, JobFailed, TimedOut
 from streamer.runner.kinds import airflow as kind
 from streamer.runner.output import Output
-from tests.cli.terminal import Terminal
 from tests.integrations.airflow.fake import FakeAirflow
 from tests.integrations.airflow.real import LOGIN, release
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.http_server import serving
 from tests.support.runs import a_run
+from tests.support.terminal import Terminal
 
 DAYS = count(20_000)
 

@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from streamer.messages.formats import EVENT
-from tests.cli.terminal import with_worker
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.terminal import with_worker
 
 NEVER_AGAIN = {"start_date": "2001-01-01", "end_date": "2001-01-01"}
 DEFINITIONS = {

@@ -17,10 +17,10 @@ from streamer.alerts.receivers import seconds_asked
 from streamer.kafka.reading import Offsets
 from streamer.messages.control import new_status
 from streamer.messages.formats import NOTICE, RUN_STATUS
-from tests.cli.terminal import streamer
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.http_server import serving
 from tests.support.runs import Stage, wait_until_it_says
+from tests.support.terminal import streamer
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import httpx
 
 from streamer.local.ports import free_ports
-from tests.cli.terminal import Terminal
 from tests.formats.golden import goldens
 from tests.support.runs import Stage
+from tests.support.terminal import Terminal
 
 
 def test_runs_that_nobody_takes_and_a_missed_sla_show_everywhere(deployment):

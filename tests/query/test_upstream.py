@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
+from tests.support.terminal import with_worker
 
 DAY = "2026-04-23"
 DAILY, HOURLY = {"partition_by": "start_of_day"}, {"partition_by": "start_of_hour"}

@@ -7,8 +7,8 @@ import pytest
 
 from streamer import Runner
 from streamer.query.view import View
-from tests.cli.terminal import with_worker
 from tests.support.deployment import wait_for
+from tests.support.terminal import with_worker
 from tests.web.server import Server
 
 KEYED = {"partition_by": "identity"}

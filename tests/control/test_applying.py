@@ -9,8 +9,8 @@ from streamer.control.applying import Request, apply
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.topics import Topics, own_topics
-from tests.cli.terminal import Terminal
 from tests.support.deployment import wait_for
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture

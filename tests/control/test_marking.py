@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from streamer import Steering, limits
-from tests.cli.terminal import Terminal
 from tests.support.deployment import Deployment, wait_for
+from tests.support.terminal import Terminal
 
 DAILY = {"partition_by": "start_of_day"}
 DAY, NEXT = "2026-04-01", "2026-04-02"

@@ -3,7 +3,7 @@
 import pytest
 
 from streamer import Steering
-from tests.cli.terminal import with_worker
+from tests.support.terminal import with_worker
 
 DAILY = {"partition_by": "start_of_day"}
 NEVER_AGAIN = {"start_date": "2001-01-01", "end_date": "2001-01-01"}

@@ -213,6 +213,25 @@ def test_a_process_that_is_stuck_while_writing_stops_no_other(stage, monkeypatch
     assert "database is locked" in caplog.text
 
 
+def test_a_query_that_fails_for_another_cause_than_damage_leaves_the_file(stage):
+    fired, locked = [stage.fire()], sqlite3.OperationalError("database is locked")
+    locked.sqlite_errorcode = sqlite3.SQLITE_BUSY
+    errors = [locked, MemoryError()]
+
+    def convert(row):
+        if errors:
+            raise errors.pop()
+        return row[0]
+
+    with RunIndex(stage.deployment.connection) as index:
+        path = index.database.path
+        with pytest.raises(MemoryError):
+            index.database.select("SELECT run_id FROM runs", [], convert)
+        assert index.database.select("SELECT run_id FROM runs", [], convert) == fired
+        assert index.database.path != path
+    assert execute(path, "SELECT count(*) FROM runs") == [(1,)]
+
+
 def test_a_file_that_nobody_uses_is_deleted_when_another_is_made(stage):
     _, path = ask(stage)
     unused, used = (path.rename(path.with_name("unused.sqlite")), path.with_name("used.sqlite"))

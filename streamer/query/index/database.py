@@ -87,11 +87,14 @@ class Database(Closing):
                     continue
                 try:
                     return [convert(row) for row in db.execute(sql, parameters)]
+                except MemoryError:
+                    raise
                 except Exception as error:  # Damage that SQLite does not notice makes `convert` raise anything.
-                    damage = error
+                    cause = error
             with self._refreshing:
                 if self._db is db:
-                    self._discard(damage)
+                    # A file that is only locked or out of reach is whole, and others may be using it.
+                    (self._move if _is_of_the_place(cause) else self._discard)(cause)
         raise StreamerError(f"Cannot read the index of runs at {self.path}, even after building it again.")
 
     def _build_if_needed(self) -> None:

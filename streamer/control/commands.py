@@ -22,26 +22,17 @@ from streamer.messages.stored import TriggerStatus
 from streamer.publish.sending import Sender
 
 
-def send_command(
-    connection: Connection,
-    command: CommandRecord,
-    patience: float,
-    on_progress: Callable[[int], None] = lambda done: None,
-) -> Receipt | None:
-    """The receipt, or None if the command is still queued after `patience` seconds without progress.
-
-    `on_progress` is told how many partitions a backfill has fired, or how many events a clear has discarded.
-    """
-    return send_commands(connection, [command], patience, on_progress).get(command["id"])
-
-
 def send_commands(
     connection: Connection,
     commands: Sequence[CommandRecord],
     patience: float,
     on_progress: Callable[[int], None] = lambda done: None,
 ) -> dict[str, Receipt]:
-    """The receipts that came, by id. With several commands, `on_progress` is told how many are answered."""
+    """The receipts that came, by id, before `patience` seconds passed without progress.
+
+    `on_progress` is told how many commands are answered. With only one, it is told how many partitions a backfill has
+    fired, or how many events a clear has discarded.
+    """
     names, receipts, ids = connection.names, dict[str, Receipt](), {command["id"] for command in commands}
     if not commands:
         return receipts

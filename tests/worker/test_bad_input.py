@@ -6,7 +6,7 @@ import random
 import pytest
 
 from streamer import limits, times
-from streamer.control.commands import send_command
+from streamer.control.commands import send_commands
 from streamer.engine.inputs.events import EventInput
 from streamer.kafka.applied import read_catalogue
 from streamer.messages import keys
@@ -147,7 +147,8 @@ def test_a_backfill_over_millennia_holds_nothing_up_and_can_be_cleared(deploymen
     with worker_here(deployment):
         wait_for(lambda: len(deployment.messages(deployment.prefix)) > 500, "the backfill to pass its first burst")
         deployment.publish("a")
-        assert send_command(deployment.connection, new_command("clear", "seconds"), PATIENCE_SECONDS)["done"]
+        (receipt,) = send_commands(deployment.connection, [new_command("clear", "seconds")], PATIENCE_SECONDS).values()
+        assert receipt["done"]
         assert [run.trigger for run in deployment.runs(1)] == ["each"]
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamer.control.commands import send_command
+from streamer.control.commands import send_commands
 from streamer.kafka.restoring import high_watermarks, read_state
 from streamer.messages import keys
 from streamer.messages.control import new_command
@@ -85,7 +85,7 @@ def test_timers_notices_and_a_pause_come_out_the_same_through_many_deaths(deploy
     events = rng.sample([(asset, key) for asset in "ab" for key in names], 48)
     for life, action in enumerate(("resume", "pause", "resume")):
         with busy_worker(deployment, dies=True):
-            assert send_command(deployment.connection, new_command(action, "both"), PATIENCE_SECONDS)
+            assert send_commands(deployment.connection, [new_command(action, "both")], PATIENCE_SECONDS)
             for asset, key in events[16 * life : 16 * (life + 1)]:
                 deployment.publish(asset, partition_key=key)
             so_far = sum(asset == "a" for asset, _ in events[: 16 * (life + 1)])

@@ -39,20 +39,22 @@ class _Tenure(NamedTuple):
 
 @dataclass(frozen=True)
 class Renames:
-    """The definitions topic keeps replaced records for longer than runs are kept, so it tells when names changed."""
+    """The definitions topic tells when names changed. Once compacted, it has only each trigger's last rename."""
 
     tenures: Mapping[str, tuple[_Tenure, ...]] = field(default_factory=dict)
     """By former name, oldest first."""
     arrivals: Mapping[str, int] = field(default_factory=dict)
     """When a trigger was last renamed to each name."""
+    first_defined: dict[str, int] = field(default_factory=dict, compare=False)
+    """When each name was first seen in a definition. It is added to in place, since no name changes hands by that."""
 
     @classmethod
     def from_json(cls, text: str) -> Renames:
-        tenures, arrivals = json.loads(text)
-        return cls({name: tuple(_Tenure(*each) for each in some) for name, some in tenures.items()}, arrivals)
+        tenures, *others = json.loads(text)
+        return cls({name: tuple(_Tenure(*each) for each in some) for name, some in tenures.items()}, *others)
 
     def to_json(self) -> str:
-        return json.dumps([self.tenures, self.arrivals])
+        return json.dumps([self.tenures, self.arrivals, self.first_defined])
 
     def current(self, name: str, at: int) -> str:
         """The trigger that had this name at that time."""
@@ -69,9 +71,10 @@ class Renames:
             with suppress(InputError):  # The router dead-letters it.
                 if former_names := admit(key, value)["former_names"]:
                     return self._renamed(former_names, name, at)
-        elif value is not None and word == keys.APPLIED_TRIGGER and name in self.tenures:
-            *earlier, last = self.tenures[name]
-            if last.until == times.LATEST:
+        elif value is not None and word == keys.APPLIED_TRIGGER:
+            self.first_defined.setdefault(name, at)
+            if name in self.tenures and self.tenures[name][-1].until == times.LATEST:
+                *earlier, last = self.tenures[name]
                 ended = last._replace(until=min(at, last.renamed_at + _SLACK))
                 return replace(self, tenures={**self.tenures, name: (*earlier, ended)})
         return self
@@ -83,4 +86,7 @@ class Renames:
                 each._replace(successor=name) if each.successor == old else each for each in tenures[former]
             )
         tenures[old] = (*tenures.get(old, ()), _Tenure(name, at))
-        return Renames(tenures, {**self.arrivals, name: at})
+        # Compaction has taken the earlier renames, so a definition that is left under such a name is another trigger's.
+        for former in set(former_names) - tenures.keys() - {name}:
+            tenures[former] = (_Tenure(name, at, self.first_defined.get(former, times.LATEST)),)
+        return replace(self, tenures=tenures, arrivals={**self.arrivals, name: at})

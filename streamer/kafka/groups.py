@@ -83,7 +83,7 @@ class GroupConsumer(Closing):
         self.is_closing = False
         self._connection = connection
         self._reads = reads
-        self._is_paused = False
+        self.is_paused = False
         own = {"auto.offset.reset": "earliest"} if reads else {"partition.assignment.strategy": "cooperative-sticky"}
         self._consumer = connection.consumer({**_DEFAULTS, **defaults}, {"group.id": group, **own, **required})
 
@@ -126,9 +126,9 @@ class GroupConsumer(Closing):
 
     def pause(self, paused: bool) -> None:
         """Stops or resumes fetching, until the next rebalance."""
-        if paused != self._is_paused:
+        if paused != self.is_paused:
             (self._consumer.pause if paused else self._consumer.resume)(_listed(self.assigned))
-            self._is_paused = paused
+            self.is_paused = paused
 
     def committed(
         self, partitions: Collection[Partition], timeout: float = _REQUEST_SECONDS

@@ -80,7 +80,7 @@ SEEN_IDS = _word("ids", "seen_ids", stored.SeenIdsRecord)  # /TRIGGER/NUMBER/PAR
 SETTLED = _word("settled", "settled_block", stored.SettledBlock)  # /TRIGGER/LOWEST_KEY; always in the partitions topic
 
 # The history topic
-RECORDS = _word("records", "history_pack", stored.HistoryPack)  # /TOPIC/TOPIC_ID/PARTITION/END/OLDEST_TIME
+RECORDS = _word("records", "history_pack", stored.HistoryPack)  # /TOPIC/TOPIC_ID/PARTITION/END/OLDEST_TIME[/rewind]
 CHECKPOINT = _word("checkpoint", "history_checkpoint", stored.HistoryCheckpoint)
 
 # What fastavro, or code that trusts a record, raises when the record is not what it should be.

@@ -151,9 +151,17 @@ class RunRecords(Closing):
     def _read_sources(self, place: _Place, *groups: Stretches) -> Iterator[Batch]:
         offsets = place.sources.offsets
         for group in groups:
+            self._check_ends(place.sources, group)
             for excerpts in self._sources.read(group, place.sources):
                 left = (held.stop - offsets.get(source, held.start) for each in groups for source, held in each.items())
                 yield self._decoded(excerpts, place, max(0, sum(left)))
+
+    def _check_ends(self, position: Position, held: Stretches) -> None:
+        """Starting afresh cannot help with an offset that the history gave. The recorder moves that one back."""
+        if beyond := position.beyond(held):
+            recorded = History(self._reader).end().offsets
+            if any(offset > recorded.get(source, 0) for source, offset in beyond.items()):
+                raise StalePosition("Kafka has truncated a topic since it was last read.")
 
     def _decoded(self, excerpts: Iterable[Excerpt], place: _Place, remaining: int) -> Batch:
         """What cannot be read is left out, as the router and the runners leave it. A registry's outage raises."""

@@ -10,6 +10,7 @@ from streamer import times
 from streamer.kafka.connection import Connection
 from streamer.kafka.history.packs import History
 from streamer.kafka.history.reading import SourceReader, read_advice
+from streamer.kafka.history.sources import Sources
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import appended_at, origin
 from streamer.query.selection import log
@@ -21,13 +22,16 @@ def expired_runs(
     """In batches. A run is left out if its reports may be gone, since it may then have been done long ago."""
     with SourceReader(connection) as reader:
         history, has_warned = History(reader), False
-        complete_since = max(history.end().reports_since, history.kept_since())
+        # No recorder may have run since the control topic last lost reports.
+        control = reader.held(reader.find([connection.names.control]))
+        complete_since = max(Sources(reader).reports_since(control, history.end()), history.kept_since())
         for runs in _recorded(reader, history, stretches, since):
             certain = [each for each in runs if appended_at(each) >= complete_since]
             if len(certain) < len(runs) and not has_warned:
                 has_warned = True
                 log.warning(
-                    "Passing over the runs from before %s: Kafka no longer holds all that was reported of them.",
+                    "Passing over the runs from before %s: Kafka no longer holds all that was reported of them. "
+                    "Rerun or cancel those that stay pending.",
                     times.iso(complete_since),
                 )
             yield certain
@@ -39,11 +43,21 @@ def expired_statuses(connection: Connection, stretches: Mapping[Partition, range
             yield from batch
 
 
+def latest_expired_status(connection: Connection) -> int:
+    """When the last record that the history has of the control topic was appended, or 0."""
+    with SourceReader(connection) as reader:
+        return History(reader).latest_time(connection.names.control)
+
+
 def _recorded(
     reader: SourceReader, history: History, stretches: Mapping[Partition, range], since: int
 ) -> Iterator[list[Message]]:
     if reader.forbidden:
-        log.warning("Runs that only the history still holds are passed over. %s", read_advice(reader.forbidden))
+        log.warning(
+            "Runs that only the history still holds are passed over. This group will not go back for them, so rerun "
+            "or cancel those that stay pending. %s",
+            read_advice(reader.forbidden),
+        )
     sources = reader.find({topic for topic, _ in stretches})
     unread = {each: stretches[each.partition] for each in sources if each.partition in stretches}
     for pack in history.packs(since):

@@ -84,6 +84,8 @@ class Intake:
             topic, number, offset = origin(message)
             progress = self._group.owned.get((topic, number))
             if progress and offset >= progress.position:
+                if progress.was_paused and self._group.look_for_expired((topic, number), offset):
+                    return
                 at_end = message.error() is not None
                 is_left = at_end or self._selection.trigger_of(message) in progress.marks
                 if not is_left and (run := self._delivery(message)):

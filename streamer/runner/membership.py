@@ -43,7 +43,7 @@ class Mark(NamedTuple):
 class PartitionPosition:
     """Runs before `inherited_until` were there when the partition was assigned, so they may be finished.
 
-    Those before `held_from` had been deleted by then, so only the run history has them.
+    Those before `held_from` had been deleted by then, or during a pause, so only the run history has them.
     `marks` says, by trigger, from where its runs were passed over for want of room.
     """
 
@@ -54,6 +54,8 @@ class PartitionPosition:
     unfinished: set[int] = field(default_factory=set)
     marks: dict[str, Mark] = field(default_factory=dict)
     committed: tuple[int, str] | None = None
+    was_paused: bool = False
+    """Whether nothing has been taken since the consumer last resumed."""
     heading_for: HeadStart = field(default_factory=HeadStart)
     """A landmark's place. It is kept until the commit has passed it, or a busy group would never pass one."""
 
@@ -116,7 +118,26 @@ class Membership:
             self.inbox.append(message)
 
     def pause(self, paused: bool) -> None:
+        if self._consumer.is_paused and not paused:
+            for progress in self.owned.values():
+                progress.was_paused = True
         self._consumer.pause(paused)
+
+    def look_for_expired(self, partition: Partition, offset: int) -> bool:
+        """Whether the history must be read before this offset, the first to be fetched after a pause.
+
+        The consumer steps over what retention took meanwhile. Transactions leave gaps too, so only Kafka can tell.
+        """
+        progress = self.owned[partition]
+        if offset > progress.position:
+            with closing(Offsets(self._connection)) as offsets:
+                start = min(offset, offsets.starts([partition])[partition])
+            if start > progress.position:
+                self._warn_of_deletion(partition)
+                if self._options.report:
+                    progress.held_from = start
+        progress.was_paused = False
+        return progress.held_from > progress.position
 
     def head_for(self, landmark: Landmark) -> None:
         for partition, progress in self.owned.items():
@@ -195,14 +216,17 @@ class Membership:
                 bookmark.founded, position = founded, ahead[partition].offset if replays else ends[partition]
                 bookmark.is_whole, bookmark.statuses_from = report, ahead[partition].statuses_from
             elif position < starts[partition]:
-                remedy = " It takes those that the run history holds from there." if report else ""
-                log.warning("Kafka deleted runs from %s [%d] before this group had read them.%s", *partition, remedy)
+                self._warn_of_deletion(partition)
             bookmark.selection, bookmark.reports, bookmark.tags = digest, report, tags
             bookmark.inheritance = self._inheritance
             # Only statuses tell which of the deleted runs were done, so a group that has none does not go back.
             position = position if report else max(position, starts[partition])
             owned[partition] = PartitionPosition(bookmark, position, starts[partition], ends[partition])
         return owned
+
+    def _warn_of_deletion(self, partition: Partition) -> None:
+        remedy = " It takes those that the run history holds from there." if self._options.report else ""
+        log.warning("Kafka deleted runs from %s [%d] before this group had read them.%s", *partition, remedy)
 
     def _changed_selection(self, bookmarks: dict[Partition, Bookmark | None]) -> set[Partition]:
         known = {partition: bookmark for partition, bookmark in bookmarks.items() if bookmark}

@@ -18,7 +18,7 @@ from streamer.messages.run_ids import RunIds
 from streamer.messages.statuses import CANCELLED, FINAL_STATUSES, STARTED
 from streamer.query.bookmarks import Bookmark
 from streamer.query.selection import Selection
-from streamer.runner.expired import expired_statuses
+from streamer.runner.expired import expired_statuses, latest_expired_status
 from streamer.times import CLOCK_MARGIN
 
 _NOWHERE = sys.maxsize
@@ -66,7 +66,8 @@ class FinishedRuns:
         offsets, partitions = self._reader.offsets, self._partitions()
         starts, ends = offsets.starts(partitions), offsets.ends(partitions)
         lasts = {each: max(starts[each], end - 10) for each, end in ends.items()}
-        return max(map(appended_at, self._reader.between(lasts, ends)), default=0)
+        latest = max(map(appended_at, self._reader.between(lasts, ends)), default=0)
+        return latest_expired_status(self._connection) if not latest and any(starts.values()) else latest
 
     def includes(self, run_id: str, fired_at: int, bookmark: Bookmark) -> bool:
         """As of the first question, or of the last `refresh`."""
@@ -110,18 +111,17 @@ class FinishedRuns:
         firsts = self._reader.offsets.starts(ends)
         expired = {each: range(offset if each == first else 0, firsts[each]) for each in ends}
         if expired := {each: stretch for each, stretch in expired.items() if stretch and starts[each] <= stretch.stop}:
-            self._note(expired_statuses(self._connection, expired, instant), has_expired=True)
+            self._note(expired_statuses(self._connection, expired, instant))
         self._covers_from, self._statuses_from, self._starts, self._ends = instant, offset, starts, ends
 
     def _partitions(self) -> list[Partition]:
         return self._reader.offsets.partitions(self._connection.names.control)
 
-    def _note(self, messages: Iterable[Message], has_expired: bool = False) -> None:
+    def _note(self, messages: Iterable[Message]) -> None:
         for message, report in reports_among(self._connection, messages, self._selection):
             # A cancellation is for all groups, and so is what was reported under a name that the trigger has given up.
             is_former = report["trigger"] in self._selection.former_names - self._selection.triggers
             is_ours = report["group"] == self._group or report["status"] == CANCELLED or is_former
             for founded, finished in self._finished.items():
-                # A group that began on an empty topic has no time, and whatever had expired by then came before it.
-                if is_ours or appended_at(message) <= founded or (has_expired and not founded):
+                if is_ours or appended_at(message) <= founded:
                     finished.add(report["run_id"])

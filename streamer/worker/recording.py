@@ -16,7 +16,7 @@ from streamer import times
 from streamer.errors import Interrupted, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl
-from streamer.kafka.history.packs import History, checkpoint, packed
+from streamer.kafka.history.packs import History, checkpoint, packed, rewind
 from streamer.kafka.history.positions import Position, Source
 from streamer.kafka.history.reading import SourceReader, Stretches, read_advice
 from streamer.kafka.history.sources import Sources
@@ -118,6 +118,7 @@ class Recorder:
         self._copy(runs)
         self._copy(reports)
         self._note_deleted_topics({each.topic_id for each in runs})
+        self._note_doubted_runs()
         self._commit()
         if not (forbidden := self._sources.forbidden(self._position)):
             self._metrics.recorded_at = time.monotonic()
@@ -126,6 +127,7 @@ class Recorder:
             _log.error("The run history is not being recorded in full. %s", read_advice(forbidden))
 
     def _copy(self, held: Stretches) -> None:
+        self._note_truncations(held)
         for excerpts in self._sources.read(held, self._position):
             self._outgoing += [pack for each in excerpts for pack in packed(self._names.history, each)]
             if sum(len(each[1] or b"") for each in self._outgoing) >= _COMMIT_BYTES:
@@ -147,15 +149,13 @@ class Recorder:
 
     def _note_losses(self, held: Stretches) -> None:
         """What was gone before the first recorder came is no news, but it too may leave runs without reports."""
-        position = self._position
+        position, control = self._position, self._names.control
+        if any(each.topic == control for each in position.offsets):
+            self._doubt_reports_before(self._sources.reports_since(held, position))
+        elif any(stretch.start for source, stretch in held.items() if source.topic == control):
+            self._doubt_reports_before(times.now() - (Topics(self._connection).retention(control) or 0))
         for source, stretch in held.items():
             recorded = position.offsets.get(source)
-            if source.topic == self._names.control:
-                if recorded is None and any(each.topic == source.topic for each in position.offsets):
-                    self._doubt_reports_before(times.now())  # The topic was deleted and made again.
-                elif stretch.start > (recorded or 0):
-                    retention = Topics(self._connection).retention(source.topic)
-                    self._doubt_reports_before(times.now() - (retention or 0))
             if recorded is not None and stretch.start > recorded:
                 message = (
                     f"Kafka deleted offsets {recorded} to {stretch.start - 1} of {source.topic} [{source.number}] "
@@ -167,9 +167,33 @@ class Recorder:
                 self._checkpoint_at = -math.inf
             position.advance(source, stretch.start)
 
+    def _note_truncations(self, held: Stretches) -> None:
+        for source, recorded in self._position.beyond(held).items():
+            self._position.offsets[source] = end = held[source].stop
+            self._outgoing.append(rewind(self._names.history, source, end))
+            message = (
+                f"{source.topic} [{source.number}] was recorded up to offset {recorded}, but now ends at {end}. Kafka "
+                "has truncated it, and the run history lacks what was written to it between then and now."
+            )
+            self._notify("lost", NO_TRIGGER, message)
+
     def _doubt_reports_before(self, instant: int) -> None:
-        self._position.reports_since = max(instant, self._position.reports_since)
-        self._checkpoint_at = -math.inf
+        if instant > self._position.reports_since:
+            self._position.reports_since, self._checkpoint_at = instant, -math.inf
+
+    def _note_doubted_runs(self) -> None:
+        """A runner passes over the runs whose reports may be lost, so they wait for somebody to decide."""
+        position = self._position
+        if stretch := range(position.checked_until, position.reports_since):
+            self._commit()
+            deleted = position.deleted_topics
+            for each in untaken_runs(self._reader, stretch, lambda of: of.topic_id not in deleted, self._check_stop):
+                self._notify_of(
+                    each,
+                    "may have been done, since reports of that time are lost, so no runner will take them from the "
+                    "history. Rerun or cancel those that stay pending.",
+                )
+            position.checked_until, self._checkpoint_at = stretch.stop, -math.inf
 
     def _note_deleted_topics(self, run_topic_ids: set[str]) -> None:
         """A runner goes back only for what retention took. The runs of a deleted topic wait for somebody to decide."""

@@ -37,8 +37,7 @@ def untaken_runs(
     def runs() -> Iterator[bytes]:
         for pack in history.packs(fired.start):
             on_pack()
-            is_of_runs = pack.source.topic not in (names.definitions, names.control, names.notices)
-            if is_of_runs and pack.oldest < fired.stop and is_wanted(pack.source):
+            if history.has_runs(pack) and pack.oldest < fired.stop and is_wanted(pack.source):
                 yield from (each.value() or b"" for each in pack.records() if appended_at(each) in fired)
 
     def reported() -> Iterator[str]:

@@ -2,9 +2,11 @@
 
 import threading
 
+from streamer.errors import KafkaTrouble
 from streamer.runner import intake
+from streamer.runner.membership import Membership
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
-from tests.support.histories import expire, fire_long_ago, record, wait_until_recorded
+from tests.support.histories import expire, fire_long_ago, record, recording, wait_until_recorded
 from tests.support.ledgers import define
 from tests.support.runs import Stage, run_record, running
 from tests.support.terminal import Terminal
@@ -97,3 +99,64 @@ def test_a_run_whose_reports_were_gone_before_the_history_began_is_not_done_agai
     expire(deployment, stage.names.triggers)
 
     assert taken(stage, pending) == [pending]
+
+
+def test_a_run_whose_report_expired_while_no_worker_ran_is_not_done_again_and_a_notice_names_it(deployment, caplog):
+    stage = Stage(deployment)
+    done = stage.fire()
+    record(deployment)
+    stage.report(done, "succeeded")
+    expire(deployment, stage.names.triggers, stage.names.control)
+    later = stage.fire()
+
+    assert taken(stage, later) == [later]
+    assert "Rerun or cancel" in caplog.text
+    with recording(deployment):
+        deployment.notices(2)
+    record(deployment)
+    notices = sorted(deployment.notices(), key=lambda notice: notice.kind)
+    assert [(each.kind, each.run_id) for each in notices] == [("lost", None), ("untaken", done)]
+    assert "Rerun or cancel" in notices[1].message
+
+
+def test_runs_that_expire_while_the_consumer_is_paused_are_done(deployment, monkeypatch):
+    stage, seen, is_paused, is_mended = Stage(deployment), [], threading.Event(), threading.Event()
+    read_new, pause = intake.Intake.read_new, Membership.pause
+
+    def read_unless_in_trouble(self):
+        if seen and not is_mended.is_set():
+            raise KafkaTrouble("The registry is down.")
+        read_new(self)
+
+    def pause_and_tell(self, paused):
+        pause(self, paused)
+        if paused and seen:
+            is_paused.set()
+
+    monkeypatch.setattr(intake.Intake, "read_new", read_unless_in_trouble)
+    monkeypatch.setattr(Membership, "pause", pause_and_tell)
+    fired = [stage.fire(partition=0)]
+    with running(stage.runner(lambda run: seen.append(run.run_id))):
+        wait_for(lambda: seen, "the first run")
+        fired.append(stage.fire(partition=0))
+        assert is_paused.wait(PATIENCE_SECONDS)
+        fired += [stage.fire(partition=0) for _ in range(2)]
+        record(deployment)
+        expire(deployment, stage.names.triggers)
+        fired.append(stage.fire(partition=0))
+        is_mended.set()
+        wait_for(lambda: fired[-1] in seen, "the last run")
+    assert seen == fired
+
+
+def test_a_group_that_began_before_any_status_gets_the_runs_that_another_did_long_ago(deployment):
+    stage = Stage(deployment)
+    first = stage.fire()
+    assert taken(stage, first) == [first]
+    missed = stage.fire()
+    stage.report(missed, "succeeded", group="another")
+    record(deployment)
+    expire(deployment, stage.names.triggers, stage.names.control)
+    last = stage.fire()
+
+    assert taken(stage, last) == [missed, last]

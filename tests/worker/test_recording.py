@@ -1,15 +1,19 @@
 """The run history outlasts the topics that it is copied from."""
 
+import json
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from streamer import times
-from streamer.kafka.history.packs import History
+from streamer.kafka.history.packs import History, packed
 from streamer.kafka.history.reading import SourceReader
+from streamer.kafka.history.sources import Excerpt
 from streamer.kafka.reading import appended_at
 from streamer.kafka.topics import Topics
+from streamer.kafka.transactions import Transactor
 from streamer.messages.formats import RUN
 from streamer.query.renames import Renames
 from streamer.query.run_records import RunRecords, StalePosition
@@ -184,6 +188,81 @@ def test_the_reader_says_from_when_runs_are_kept(deployment):
     read = Reading(deployment).on()
     assert read.runs == [kept]
     assert began < read.kept_since < times.now()
+
+
+def write_packs(deployment, *excerpts):
+    topic = deployment.names.history
+    with closing(Transactor(deployment.connection, topic)) as writer:
+        writer.open()
+        writer.commit([pack for each in excerpts for pack in packed(topic, each)])
+
+
+def first_run_source(deployment):
+    with SourceReader(deployment.connection) as reader:
+        return reader.find([deployment.names.triggers])[0]
+
+
+def test_older_runs_in_a_later_pack_are_kept_too(deployment):
+    stage = Stage(deployment)
+    record(deployment)
+    expire(deployment, stage.names.history)
+    old, _ = fire_long_ago(stage, 20), stage.fire(partition=1)
+    source, runs = (
+        first_run_source(deployment),
+        {each.partition(): each for each in deployment.messages(stage.names.triggers)},
+    )
+    write_packs(deployment, Excerpt(source._replace(number=1), [runs[1]], 1), Excerpt(source, [runs[0]], 1))
+
+    read = Reading(deployment).on()
+    assert old in read.runs
+    assert read.kept_since == appended_at(runs[0])
+
+
+def test_a_reader_that_is_past_the_end_of_a_topic_starts_afresh(deployment):
+    Stage(deployment).fire(partition=0)
+    read = Reading(deployment).on()
+    place = json.loads(read.position)
+    for each in place["sources"]["offsets"]:
+        each["offset"] += 5 * (each["topic"] == deployment.names.triggers)
+    read.position = json.dumps(place)
+
+    with pytest.raises(StalePosition, match="truncated"):
+        read.on()
+
+
+def test_a_recorder_that_is_past_the_end_of_a_topic_says_so_once_and_goes_on_from_there(deployment):
+    stage = Stage(deployment)
+    fired = [stage.fire(partition=0)]
+    record(deployment)
+    write_packs(deployment, Excerpt(first_run_source(deployment), [], 50))
+    read = Reading(deployment).on()
+    with recording(deployment):
+        deployment.notices(1)
+    fired.append(stage.fire(partition=0))
+    record(deployment)
+    expire(deployment, stage.names.triggers)
+
+    assert read.on().runs == Reading(deployment).on().runs == fired
+    (notice,) = deployment.notices()
+    assert (notice.kind, "up to offset 50, but now ends at 1" in notice.message) == ("lost", True)
+
+
+def test_every_former_name_is_known_after_the_definitions_are_compacted(deployment):
+    define(deployment, {"t1": {"when": "a"}})
+    define(deployment, {"t2": {"when": "a", "formerly": "t1"}})
+    define(deployment, {"t3": {"when": "a", "formerly": "t2"}})
+    define(deployment, {"t3": {"when": "a"}, "t2": {"when": "b"}})
+    define(deployment, {"t4": {"when": "a", "formerly": "t3"}, "t2": {"when": "b"}})
+    whole = deployment.messages(deployment.names.definitions)
+    last = {each.key(): each.offset() for each in whole}
+
+    for messages in (whole, [each for each in whole if last[each.key()] == each.offset()]):
+        renames = Renames()
+        for each in messages:
+            renames = Renames.from_json(renames.after(each).to_json())
+        assert renames.former_names({"t4"}) == {"t1", "t2", "t3"}
+        assert [renames.current(name, 0) for name in ("t1", "t2", "t3")] == ["t4"] * 3
+        assert renames.current("t2", times.now()) == "t2"  # Another trigger has taken that name.
 
 
 def test_apply_sets_how_long_runs_are_kept_only_when_it_is_told_to(deployment):

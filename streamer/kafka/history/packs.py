@@ -26,6 +26,7 @@ _PACK_BYTES = 256 * limits.KIB
 _LARGEST_RECORD = 960 * limits.KIB  # No run or command is larger, and with its key it fits the client's 1 MB.
 _FRAMING_BYTES = 16
 _FIRST_LOOK = 256  # offsets
+_REWIND = "rewind"
 _log = logging.getLogger("streamer.history")
 
 
@@ -36,6 +37,14 @@ class Pack(NamedTuple):
     oldest: int
     """The time of its oldest record."""
     message: Message
+    is_rewind: bool
+    """Whether the source was found truncated, so that recording goes on from the earlier offset `end`."""
+
+    def move(self, position: Position) -> None:
+        if self.is_rewind:
+            position.offsets[self.source] = self.end
+        else:
+            position.advance(self.source, self.end)
 
     def records(self, start: int = 0) -> list[Message]:
         """Those from the offset `start` on, as their source gave them."""
@@ -51,8 +60,9 @@ class Pack(NamedTuple):
 
 def pack_in(message: Message) -> Pack | None:
     match (text_key(message) or "").split("/"):
-        case [keys.RECORDS, topic, topic_id, number, end, oldest] if f"{number}{end}{oldest}".isdecimal():
-            return Pack(Source(topic, topic_id, int(number)), int(end), int(oldest) * times.MILLISECOND, message)
+        case [keys.RECORDS, topic, topic_id, number, end, oldest, *flags] if f"{number}{end}{oldest}".isdecimal():
+            source = Source(topic, topic_id, int(number))
+            return Pack(source, int(end), int(oldest) * times.MILLISECOND, message, _REWIND in flags)
     return None
 
 
@@ -73,7 +83,12 @@ def packed(topic: str, excerpt: Excerpt) -> Iterator[Outgoing]:
     yield _pack(topic, Excerpt(excerpt.source, records, excerpt.end))
 
 
-def _pack(topic: str, excerpt: Excerpt) -> Outgoing:
+def rewind(topic: str, source: Source, end: int) -> Outgoing:
+    """An empty pack that moves the position back. It must be committed with a checkpoint."""
+    return _pack(topic, Excerpt(source, [], end), _REWIND)
+
+
+def _pack(topic: str, excerpt: Excerpt, *flags: str) -> Outgoing:
     source, records, end = excerpt
     instants, now = [each.timestamp()[1] for each in records], times.now() // times.MILLISECOND
     key, value = keys.RECORDS.entry(
@@ -84,6 +99,7 @@ def _pack(topic: str, excerpt: Excerpt) -> Outgoing:
             "values": [each.value() or b"" for each in records],
         },
         *map(str, (*source, end, max(0, min(instants, default=now)))),
+        *flags,
     )
     # Kafka refuses a time that is far ahead, and the producer takes 0 for now.
     return topic, value, key, 0, None, max(0, min(now, max(instants, default=now)))
@@ -122,7 +138,9 @@ class History:
         """Moves the position past a message of this topic, and gives what is new in that."""
         if text_key(message) == keys.CHECKPOINT:
             position.take(keys.CHECKPOINT.decode(message.value() or b""))
-        elif (pack := pack_in(message)) and pack.end > (start := position.offsets.get(pack.source, 0)):
+        elif (pack := pack_in(message)) and pack.is_rewind:
+            pack.move(position)
+        elif pack and pack.end > (start := position.offsets.get(pack.source, 0)):
             records = pack.records(start)
             if pack.source.topic == self._names.definitions:
                 position.run_topics.update(run_topics_in(records))
@@ -132,24 +150,51 @@ class History:
 
     def end(self) -> Position:
         """How far it has recorded: the last checkpoint, and the packs after that."""
-        position, stop, length = Position(), self.held.stop, _FIRST_LOOK
-        while stop > self.held.start:
+        position = Position()
+        for messages in self._backwards():
             has_checkpoint = False
-            for message in self.messages(stop - length, stop):
+            for message in messages:
                 if pack := pack_in(message):
-                    position.advance(pack.source, pack.end)
+                    pack.move(position)
                     if pack.source.topic == self._names.definitions:
                         position.run_topics.update(run_topics_in(pack.records()))
                 elif text_key(message) == keys.CHECKPOINT:
                     position.take(keys.CHECKPOINT.decode(message.value() or b""))
                     has_checkpoint = True
-            stop, length = 0 if has_checkpoint else stop - length, 2 * length
+            if has_checkpoint:
+                break
         return position
 
-    def kept_since(self) -> int:
-        """When it now begins, or 0 while Kafka has deleted none of it."""
-        if not self.held.start:
-            return 0
-        for first in self.messages():
-            return pack.oldest if (pack := pack_in(first)) else appended_at(first)
+    def latest_time(self, topic: str) -> int:
+        """The time of the last record that it has of this topic, or 0."""
+        for messages in self._backwards():
+            packs = (each for each in map(pack_in, messages) if each and each.source.topic == topic)
+            if latest := max((appended_at(record) for pack in packs for record in pack.records()), default=0):
+                return latest
         return 0
+
+    def kept_since(self) -> int:
+        """When it now begins, or 0 while Kafka has deleted none of it.
+
+        A recorder that catches up copies one partition after another, so a later pack may have older runs.
+        """
+        instants: list[int] = []
+        for message in self.messages() if self.held.start else ():
+            pack = pack_in(message)
+            if not instants:
+                instants.append(pack.oldest if pack else appended_at(message))
+            elif text_key(message) == keys.CHECKPOINT:
+                break
+            elif pack and self.has_runs(pack):
+                instants.append(pack.oldest)
+        return min(instants, default=0)
+
+    def has_runs(self, pack: Pack) -> bool:
+        return pack.source.topic not in (self._names.definitions, self._names.control, self._names.notices)
+
+    def _backwards(self) -> Iterator[Iterator[Message]]:
+        """Ever longer stretches, the last first. Each is in its own order."""
+        stop, length = self.held.stop, _FIRST_LOOK
+        while stop > self.held.start:
+            yield self.messages(stop - length, stop)
+            stop, length = stop - length, 2 * length

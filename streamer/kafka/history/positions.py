@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,6 +37,10 @@ class Position:
 
     def advance(self, source: Source, offset: int) -> None:
         self.offsets[source] = max(offset, self.offsets.get(source, 0))
+
+    def beyond(self, held: Mapping[Source, range]) -> dict[Source, int]:
+        """The offsets that lie past the ends of their sources, as after Kafka has truncated a log."""
+        return {each: self.offsets[each] for each, stretch in held.items() if self.offsets.get(each, 0) > stretch.stop}
 
     def take(self, checkpoint: HistoryCheckpoint) -> None:
         for each in checkpoint["offsets"]:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
+from streamer import times
 from streamer.engine.admission import admit
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue, text_key
 from streamer.kafka.history.positions import Position, Source
 from streamer.kafka.history.reading import SourceReader, Stretches
-from streamer.kafka.reading import origin
+from streamer.kafka.reading import appended_at, origin
 from streamer.messages import keys
 from streamer.messages.control import DATA_NOTES, NOTES
 from streamer.messages.formats import COMMAND, RUN_STATUS
@@ -66,6 +67,20 @@ class Sources:
             triggers = read_catalogue(self._reader.connection).triggers.values()
             self._topics_in_use = {json.loads(each["document"]).get("topic") for each in triggers}
         return forbidden - (position.run_topics - {self._names.triggers, *(self._topics_in_use or ())})
+
+    def reports_since(self, held: Stretches, position: Position) -> int:
+        """The position's own, or later if the control topic has lost reports that the position had not reached."""
+        since, control = position.reports_since, self._names.control
+        known_ids = {each.topic_id for each in position.offsets if each.topic == control}
+        for source, stretch in held.items():
+            if source.topic != control:
+                continue
+            recorded, was_deleted = position.offsets.get(source, 0), known_ids and source.topic_id not in known_ids
+            if recorded > stretch.stop:
+                since = max(since, times.now())
+            elif recorded < stretch.start or was_deleted:  # What is lost came before the first record that is left.
+                since = max(since, next(map(appended_at, self._reader.read({source: stretch})), times.now()))
+        return since
 
     def read(self, held: Stretches, position: Position) -> Iterator[list[Excerpt]]:
         """What lies past the position, in batches. The position has passed each batch when that is handed out."""

@@ -179,7 +179,7 @@ def _as_json(*texts: str) -> str:
     return json.dumps(texts)
 
 
-def _follow_renames(db: sqlite3.Connection, definitions: Iterable[Message]) -> Renames:
+def _follow_renames(db: sqlite3.Connection, definitions: list[Message]) -> Renames:
     renames = before = Renames.from_json(db.execute("SELECT renames FROM progress").fetchone()[0])
     for record in definitions:
         renames = renames.after(record)
@@ -189,6 +189,7 @@ def _follow_renames(db: sqlite3.Connection, definitions: Iterable[Message]) -> R
         db.execute(f"UPDATE runs SET trigger = present_name(named, named_at) WHERE trigger IN {LISTED}", [names])
         of_its_run = "(SELECT trigger FROM runs WHERE id = run_keys.id)"
         db.execute(f"UPDATE run_keys SET trigger = {of_its_run} WHERE trigger IN {LISTED}", [names])
+    if definitions:
         db.execute("UPDATE progress SET renames = ?", [renames.to_json()])
     return renames
 

@@ -105,6 +105,8 @@ class _Compiler:
                 return [rf"b'\0' if ({name} := {value}) is None else join((b'\2', {present}))"]
             case {"type": "record"}:
                 return list(self.fields(schema, value, {} if is_object else None))
+            case {"type": "array", "items": "long" | "int"}:
+                return [_block(name, value, f"map(long, {name})")]
             case {"type": "array", "items": items}:
                 return [_block(name, value, f"map({self._name_of(compile_encoder(items))}, {name})")]
             case {"type": "map", "values": items}:

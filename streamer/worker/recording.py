@@ -32,6 +32,8 @@ from streamer.worker.metrics import Metrics
 from streamer.worker.untaken import Untaken, untaken_runs
 
 _ROUND_SECONDS = 2
+_LONGEST_REST_SECONDS = 30
+_BUSY_SHARE = 0.5  # of a core
 _COMMIT_BYTES = 2_000_000
 _CHECKPOINT_PACKS = 200  # The next recorder reads back as far as the last checkpoint.
 _CHECKPOINT_SECONDS = 3_600
@@ -88,7 +90,14 @@ class Recorder:
             if is_last:
                 return
             self._warn_of_expiry()
-            self._stop.wait(_ROUND_SECONDS)
+            self._rest()
+
+    def _rest(self) -> None:
+        """A worker's threads share one core, so a burst of events goes first. Readers miss nothing meanwhile."""
+        for _ in range(_LONGEST_REST_SECONDS // _ROUND_SECONDS):
+            before = time.process_time()
+            if self._stop.wait(_ROUND_SECONDS) or time.process_time() - before < _BUSY_SHARE * _ROUND_SECONDS:
+                return
 
     def _restore(self) -> Source:
         topic = self._names.history

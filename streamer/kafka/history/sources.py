@@ -89,11 +89,11 @@ class Sources:
         unread = {source: range(position.offsets[source], stretch.stop) for source, stretch in held.items()}
         if not (unread := {source: stretch for source, stretch in unread.items() if stretch}):
             return
-        by_partition = {source.partition: source for source in unread}
+        by_partition: dict[object, Source] = {source.partition: source for source in unread}
         batch: dict[Source, list[Message]] = {}
         count = size = 0
         for message in self._reader.read(unread):
-            batch.setdefault(by_partition[origin(message)[:2]], []).append(message)
+            batch.setdefault(by_partition[message.topic(), message.partition()], []).append(message)
             count, size = count + 1, size + len(message)
             if count >= _BATCH_RECORDS or size >= _BATCH_BYTES:
                 yield [self._excerpt(each, read, origin(read[-1])[2] + 1, position) for each, read in batch.items()]

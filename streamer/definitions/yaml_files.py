@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from yaml import CBaseLoader, YAMLError
 
 from streamer import limits
 from streamer.definitions.files import SIZE_LIMIT
@@ -23,7 +23,7 @@ from streamer.definitions.values import WrittenFloat, WrittenInt, shown
 from streamer.errors import DefinitionError
 from streamer.redact import hide, masked
 
-_DEEPEST = 100  # This leaves room for the deepest mapper or params.
+_DEEPEST = 100  # room for the deepest mapper or params
 _MERGE_KEY = "<<"
 _ENV = "!env"
 _FOR_RUNNERS = (("triggers", "job"), ("assets", "watch"))
@@ -36,6 +36,14 @@ _CONSTANTS = {
 }
 _INT = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?")
+# Where libyaml, which knows YAML 1.1, takes the text in another sense. Each starts with a plain character, to be quick.
+_UNLIKE_IN_LIBYAML = (
+    re.compile("[\t\x85\u2028\u2029\ufeff]"),
+    re.compile(r"%(?<![^\r\n]%)"),  # a directive
+    re.compile(r"[&*](?<![^\s\[{,:?].)[\w-]++[:?%@`]"),  # an anchor that runs into punctuation
+    re.compile(r"!(?<![^\s\[{,:?].)(?!env\s)(?!=)"),  # a tag
+    re.compile(r":(?<=\s:)[,\]}]"),  # a colon alone in brackets
+)
 _VALUE_START = r"(?:^\s*-\s+|:\s+|[\[,]\s*)"
 _STRAY_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _HINTS = (
@@ -77,7 +85,7 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
     What a job or watch takes from a variable is a secret, which this process masks from now on.
     """
     try:
-        document = _parse(text, file, _Builder(len(text.encode()), needs_jobs))
+        document = _parse(text, file, partial(_Builder, len(text.encode()), needs_jobs))
     except _Refusal as refusal:
         line, cause = refusal.args
         raise DefinitionError(masked(f"{file}:{line}: {cause}")) from None
@@ -91,17 +99,25 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
     return document.value
 
 
-def _parse(text: str, file: str, builder: _Builder) -> _Node:
+def _parse(text: str, file: str, builder: Callable[[], _Builder]) -> _Node:
+    """libyaml is many times quicker, but ruamel says what YAML 1.2 is, so it reads whatever libyaml cannot."""
+    if not any(each.search(text) for each in _UNLIKE_IN_LIBYAML):
+        with suppress(YAMLError, UnicodeError):
+            return builder().build(iter(CBaseLoader(text).get_event, None))
+
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
     try:
-        # The parser in C is quicker, but it knows only YAML 1.1 and takes some text in another sense.
-        return builder.build(YAML(typ="safe", pure=True).parse(text))
+        return builder().build(YAML(typ="safe", pure=True).parse(text))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         cause = f"the control character U+{error.character:04X} cannot appear in YAML; remove it"
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         cause = f"this is not valid YAML: {_syntax_cause(error, text, line)}"
-    except (AssertionError, ValueError, OverflowError) as error:  # `%YAML 1.9` and `"\UFFFFFFFF"` raise these.
+    except (AssertionError, ValueError, OverflowError) as error:  # the parser's answer to `%YAML 1.9` or `"\UFFFFFFFF"`
         raise DefinitionError(f"{file}: this is not valid YAML: {error}") from None
     raise _Refusal(line, cause)
 
@@ -157,17 +173,17 @@ class _Builder:
 
     def build(self, stream: Iterable[Any]) -> _Node:
         for event in stream:
-            match event:
-                case events.ScalarEvent():
+            match type(event).__name__:  # The two parsers have the same events, but each its own classes.
+                case "ScalarEvent":
                     self._add(event, self._scalar(event), event.anchor)
-                case events.MappingStartEvent():
+                case "MappingStartEvent":
                     self._start(event, _Mapping())
-                case events.SequenceStartEvent():
+                case "SequenceStartEvent":
                     self._start(event, _List())
-                case events.MappingEndEvent() | events.SequenceEndEvent():
+                case "MappingEndEvent" | "SequenceEndEvent":
                     closed = self._open.pop()
                     self._add(closed.start, self._end(closed, event), closed.start.anchor)
-                case events.AliasEvent():
+                case "AliasEvent":
                     self._add(event, self._alias(event), None)
         if self._from_variables:  # Only now, since an alias or a merge may bring a value into a job.
             hide(self._from_variables.intersection(_texts_for_runners(self._document.value)))

@@ -101,7 +101,7 @@ def test_errors_name_file_line_and_cause(load, content, line, cause):
         ("k: |\n  a\tb", "a\tb"),
     ],
 )
-def test_corners_in_which_yaml_1_1_differs(text, expected):
+def test_corners_in_which_libyaml_differs(text, expected):
     assert parse_yaml(text, "f.yaml") == {"k": expected}
 
 

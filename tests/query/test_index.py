@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from streamer import times
 from streamer.kafka.topics import own_topics
 from streamer.query.index import database, tables
 from streamer.query.runs import RunFilter, RunIndex
@@ -153,7 +154,7 @@ def test_it_drops_what_retention_has_removed_from_the_history(stage):
     assert found == [old]
 
     expire(deployment, names.history)
-    new = stage.fire("t", "k")
+    new = stage.fire("t", "k", fired_at=times.now() - times.SECOND)  # A run is written after it fires.
     record(deployment)
     assert ask(stage) == ([new], path)
     counts = [execute(path, f"SELECT count(*) FROM {each}") for each in ("bodies", "run_keys", "inputs", "reports")]

@@ -12,6 +12,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from streamer import times
 from streamer.kafka.reading import appended_at
 from streamer.messages.control import new_status
 from streamer.messages.formats import COMMAND, RUN
@@ -196,7 +197,8 @@ def _follow_renames(db: sqlite3.Connection, definitions: list[Message]) -> Renam
 
 def drop_expired(db: sqlite3.Connection, kept_since: int) -> None:
     """Retention has removed these from Kafka, so an index that was built now would not have them."""
-    expired = "FROM runs WHERE fired_at < :since"
+    # The history goes by when a run was written, which is a little after it fired.
+    expired = "FROM runs WHERE fired_at < :since - :margin"
     for statement in (
         *(f"DELETE FROM {table} WHERE id IN (SELECT id {expired})" for table in ("bodies", "run_keys", "inputs")),
         f"DELETE FROM reports WHERE run_id IN (SELECT run_id {expired})",
@@ -205,4 +207,4 @@ def drop_expired(db: sqlite3.Connection, kept_since: int) -> None:
         "DELETE FROM backfill_commands WHERE sent_at < :since",
         "UPDATE progress SET kept_since = max(kept_since, :since)",
     ):
-        db.execute(statement, {"since": kept_since})
+        db.execute(statement, {"since": kept_since, "margin": times.CLOCK_MARGIN})

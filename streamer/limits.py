@@ -35,6 +35,7 @@ UNBATCHED_EVENTS = 100_000  # that wait in one partition under `max_events`, whe
 RUN_PARTITIONS = 1_000
 RUN_KEYS_BYTES = 256 * KIB
 MATCH_PATTERNS = 10_000
+PRIORITY = 1_000_000
 POOL_SLOTS = 100_000
 POOL_REQUESTS = 100  # One trigger has so many places in a pool's queue. Its other runs join as these leave.
 FOLLOWED_RUNS = 100  # unfinished ones of one partition

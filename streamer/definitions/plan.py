@@ -181,6 +181,14 @@ class Plan:
     deadline: Deadline | None = setting(DEADLINE, "What to do if the condition does not hold in time.")
     max_active_runs: int | None = setting(forms.whole_number(1, 2**31 - 1), "No new run while so many are unfinished.")
     pool: str | None = setting(_POOL, "Each unfinished run takes one of this pool's slots.")
+    priority: int = setting(
+        forms.whole_number(-limits.PRIORITY, limits.PRIORITY),
+        "In a pool's queue and at a runner, higher goes first.",
+        0,
+    )
+    order: Literal["oldest_first", "newest_first"] | None = setting(
+        forms.one_of("oldest_first", "newest_first"), "Held partitions go by their keys, not by when they became ready."
+    )
     wait_for_upstream: bool = setting(forms.FLAG, "Hold a run while a partition that leads to it is at work.", False)
     run_timeout: int = setting(forms.DURATION, "When an unfinished run, or one upstream, stops holding others.", "24h")
     max_events: int | None = setting(forms.whole_number(1, limits.RUN_EVENTS), "The most events that a run consumes.")

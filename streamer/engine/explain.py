@@ -24,6 +24,8 @@ _SHOWN_OF_TRIGGER = (
     "first_partition",
     "sla",
     "pool",
+    "priority",
+    "order",
     "wait_for_upstream",
     "max_events",
     "max_partitions",

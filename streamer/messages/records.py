@@ -19,6 +19,7 @@ NoticeKind = Literal[
     "forgetting",
     "untaken",
     "lost",
+    "runner_lost",
 ]
 NOTICE_KINDS: tuple[str, ...] = get_args(NoticeKind)
 

@@ -1,4 +1,4 @@
-"""What the two kinds of watch have in common."""
+"""What all kinds of watch have in common."""
 
 from __future__ import annotations
 
@@ -32,10 +32,12 @@ class Observation(NamedTuple):
     event: EventRecord | None = None
     mark: str | None = None
     """A key that was there before the watch. The empty one stands for none."""
+    complete_through: int | None = None
+    """Nothing more is expected before this time. It is sent after this event and all earlier ones."""
 
 
 class Source(Protocol):
-    """What a watch looks at: files, or a topic."""
+    """What a watch looks at: files, a topic or a table."""
 
     pause: float
     """Seconds until the next look."""

@@ -82,7 +82,7 @@ class Watcher:
     def _step(self) -> None:
         if not self._memory.is_open:
             self._memory.open()
-            log.info("Watching %s for %s.", self._masked(self.watch.files or self.watch.topic or ""), self.watch.asset)
+            log.info("Watching %s for %s.", self._masked(self.watch.target), self.watch.asset)
             self._report()
         if time.monotonic() >= self._next_look:
             began = times.now()

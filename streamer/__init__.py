@@ -18,6 +18,7 @@ _MODULES = {
     **_DEFINITIONS,
     "Event": "streamer.messages.event",
     "Notice": "streamer.messages.outputs",
+    "Result": "streamer.messages.results",
     "Run": "streamer.messages.outputs",
     "Publisher": "streamer.publish.publisher",
     "Runner": "streamer.runner.runner",

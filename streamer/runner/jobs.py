@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamer import times
 from streamer.errors import Interrupted
 from streamer.messages.outputs import Run
+from streamer.messages.results import CheckedResult
 from streamer.runner.output import Output
 from streamer.supervisor import Supervisor
 
@@ -26,6 +27,13 @@ class JobFailed(Exception):
         super().__init__(message)
         self.final = final
         self.explained = explained
+
+
+class InvalidResult(JobFailed):
+    """It is final, since the job has done its work, and would only give the same answer again."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the job's result is not valid: {cause}", final=True, explained=True)
 
 
 class Cancelled(Exception):
@@ -68,6 +76,8 @@ class Attempt(Patience):
     run: Run
     number: int
     output: Output
+    results: list[CheckedResult] = field(default_factory=list)
+    """The work leaves here what the job answered."""
 
 
 def subject_of(run: Run) -> str:

@@ -27,11 +27,13 @@ class Names:
         self.triggers = f"{prefix}.triggers"
         self.notices = f"{prefix}.notices"
         self.history = f"{prefix}.history"
+        self.logs = f"{prefix}.logs"
         self.dead_letters = f"{prefix}.dead-letters"
         self.conditions = f"{prefix}.state.conditions"
         self.partitions = f"{prefix}.state.partitions"
         self.assets = f"{prefix}.state.assets"
         self.ledger = f"{prefix}.state.ledger"
+        self.leases = f"{prefix}.state.leases"
         self.lineage = f"{prefix}.state.lineage"
         self.watches = f"{prefix}.state.watches"
 

@@ -67,4 +67,6 @@ def dropped_warning(name: str) -> str:
 def refused_warning(name: str) -> str:
     if name == "retention.ms":
         return "Kafka refused to keep runs for 400 days, so the history has your retention.ms. See --keep-runs."
+    if name == "cleanup.policy":
+        return "Kafka refused cleanup.policy=compact,delete, so the logs are not compacted, and take more room."
     return f"Kafka refused {name}, so new topics go without it. {_COSTS[name]}"

@@ -16,6 +16,7 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.errors import is_topic_denied, kafka_trouble
 from streamer.kafka.names import Names
 from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
+from streamer.messages.logs import LOG_PARTITIONS
 from streamer.wording import counted
 
 DEFAULT_SHARDS = 2  # Each one adds requests to every commit, and so latency. With one, any burst would hold all up.
@@ -29,6 +30,8 @@ _DELETE = {"cleanup.policy": "delete"}
 _COMPACT = {"cleanup.policy": "compact"}
 # The active segment is never compacted, so it must roll often. Confluent Cloud refuses less than 50 MiB.
 _SMALL_SEGMENTS = {"segment.ms": str(10 * 60_000), "segment.bytes": str(50 * limits.KIB * limits.KIB)}
+# Compaction removes what a later part of the same output has replaced.
+_LOGS = {"cleanup.policy": "compact,delete", **_SMALL_SEGMENTS, "segment.ms": str(_DAY_MS)}
 _REFUSALS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 
 
@@ -80,11 +83,13 @@ def _layouts(
         names.signals: Layout(shards, True, _DELETE, _kept(7)),
         names.notices: Layout(1, False, _DELETE, _kept(30)),
         names.history: Layout(1, False, _DELETE | history, {}),
+        names.logs: Layout(LOG_PARTITIONS, False, _APPEND_TIME, _LOGS | _kept(30)),
         names.dead_letters: Layout(1, False, _DELETE, _kept(30)),
         names.conditions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.partitions: Layout(shards, True, _COMPACT, _SMALL_SEGMENTS, may_have_spares=True),
         names.assets: Layout(1, True, _COMPACT, _SMALL_SEGMENTS),
         names.ledger: Layout(1, True, _COMPACT, _SMALL_SEGMENTS),
+        names.leases: Layout(1, True, _APPEND_TIME | _DELETE, _kept(1) | {"segment.ms": str(_DAY_MS // 24)}),
         names.lineage: Layout(1, False, {}, _DELETE | _kept(7)),
         names.watches: Layout(WATCH_PARTITIONS, False, _COMPACT, _SMALL_SEGMENTS),
     }
@@ -93,6 +98,11 @@ def _layouts(
 @cache
 def own_topics(names: Names) -> frozenset[str]:
     return frozenset(_layouts(names, 1, (), ()))
+
+
+def topics_of_others(names: Names) -> frozenset[str]:
+    """No trigger needs these, so a worker goes on without them in a deployment that has had no new `apply`."""
+    return frozenset({names.lineage, names.watches, names.history, names.logs, names.leases})
 
 
 class Topics:
@@ -122,9 +132,9 @@ class Topics:
     def check(self, shards: int, event_topics: Collection[str] = (), run_topics: Collection[str] = ()) -> list[str]:
         """Raise if a topic would break a guarantee. Returns the names of those that are missing."""
         layouts = _layouts(self._connection.names, shards, event_topics, run_topics)
-        # No setting of the history's breaks a guarantee, and no worker may wait for the right to read them.
-        history = self._connection.names.history
-        existing = [topic for topic in layouts if self._has_settings(topic) and topic != history]
+        # No setting of these breaks a guarantee, and no worker may wait for the right to read them.
+        unchecked = (self._connection.names.history, self._connection.names.logs)
+        existing = [topic for topic in layouts if self._has_settings(topic) and topic not in unchecked]
         for topic, settings in self._settings(existing).items():
             layout, found = layouts[topic], self.count(topic)
             if layout.may_have_spares and found < shards:
@@ -173,7 +183,7 @@ class Topics:
         failures = self._request(new, trial=True)
         for index, wanted in enumerate(new):
             if wanted.topic in failures:
-                suspects = [name for name in dispensable if name in wanted.settings]
+                suspects = self._suspects(wanted, dispensable)
                 # A cluster that caps retention refuses the history's default, and the user has said what it takes.
                 is_default = wanted.topic == self._connection.names.history and not keep_runs
                 if is_default and "retention.ms" in overrides and self._request([wanted.without(suspects)], trial=True):
@@ -196,6 +206,28 @@ class Topics:
         for error in self._request([wanted], trial=False).values():
             raise _cannot_create(topic, error)
         self._wait_until(lambda: self._has_leaders(topic))
+
+    def create_if_missing(self, topic: str) -> bool:
+        """Creates one of the deployment's own topics that an earlier release did not have, and says whether it did.
+
+        Its replicas, and any shorter retention, are those of the notices, which suit this cluster.
+        """
+        if self.exists(topic):
+            return False
+        names = self._connection.names
+        self._connection.partitions(self._admin, names.notices)  # This says if there is no deployment at all.
+        (replicas, model), layout = self.make_of(names.notices), _layouts(names, 1, (), ())[topic]
+        model.pop("retention.bytes", None)
+        settings = model | layout.advised | layout.required
+        if 0 <= int(model.get("retention.ms", -1)) < int(settings.get("retention.ms", 0)):
+            settings["retention.ms"] = model["retention.ms"]
+        wanted = _Wanted(topic, layout.partitions, replicas, settings)
+        if self._request([wanted], trial=True):
+            wanted = wanted.without(self._unwelcome(wanted, self._suspects(wanted, DISPENSABLE)))
+        for error in self._request([wanted], trial=False).values():
+            raise _cannot_create(topic, error)
+        self._wait_until(lambda: self._has_leaders(topic))
+        return True
 
     def retention(self, topic: str) -> int | None:
         """How long it keeps records. None is for ever."""
@@ -249,6 +281,11 @@ class Topics:
         for refusal in self._request([_Wanted(topic, partitions, replicas, dict(settings))], trial=False).values():
             raise kafka_trouble(f"Cannot create the topic {topic}", refusal)
         self._wait_until(lambda: self.count(topic) == partitions and self._has_leaders(topic))
+
+    def _suspects(self, wanted: _Wanted, dispensable: Iterable[str]) -> list[str]:
+        """The settings that the topic could do without. Logs that are not compacted only take more room."""
+        policy = ["cleanup.policy"] if wanted.topic == self._connection.names.logs else []
+        return [name for name in (*dispensable, *policy) if name in wanted.settings]
 
     def _unwelcome(self, wanted: _Wanted, suspects: list[str]) -> list[str]:
         """Each setting is tried alone, since every service words its refusal differently."""

@@ -44,6 +44,10 @@ class CheckedResult(NamedTuple):
     partition_keys: tuple[str, ...] | None = None
     skipped: bool = False
 
+    @property
+    def skips(self) -> bool:
+        return self.skipped or self.partition_keys == ()
+
 
 class Skip(NamedTuple):
     id: str
@@ -109,7 +113,7 @@ def outcome_of(
     for asset, its_results in _by_asset(run, results, produces, listed_as):
         for key, result in _by_key(asset, its_results, list(own_ids)).items():
             id = own_ids.get(key) or f"{run.run_id}/{hashlib.sha256((key or '').encode()).hexdigest()[:12]}"
-            if _skips(result):
+            if result.skips:
                 outcome.skips.append(Skip(id, asset, key))
             else:
                 fields = {"asset": asset, "id": id, "partition_key": key, "source": run.trigger, "extra": result.extra}
@@ -128,10 +132,6 @@ def _checked_keys(keys: object) -> tuple[str, ...]:
     return tuple(sorted(checked) if isinstance(keys, set | frozenset) else checked)
 
 
-def _skips(result: CheckedResult) -> bool:
-    return result.skipped or result.partition_keys == ()
-
-
 def _by_asset(
     run: Run, results: Sequence[CheckedResult], produces: Sequence[str], listed_as: Callable[[str], str]
 ) -> Iterator[tuple[str, Sequence[CheckedResult]]]:
@@ -146,7 +146,7 @@ def _by_asset(
             named[listed_as(result.asset)].append(result)
     general = [result for result in results if result.asset is None]
     # The job publishes what it `produces` itself, but if it has nothing new, then it has nothing new there either.
-    for_produced = general if all(map(_skips, general)) else []
+    for_produced = general if all(result.skips for result in general) else []
     for asset in made:
         yield asset, named[listed_as(asset)] or (general or [CheckedResult()] if asset in run.outlets else for_produced)
 
@@ -158,7 +158,7 @@ def _by_key(
     for result in results:
         for key in result.partition_keys or own_keys:
             first = by_key.setdefault(key, result)
-            if (first.extra or {}, _skips(first)) != (result.extra or {}, _skips(result)):
+            if (first.extra or {}, first.skips) != (result.extra or {}, result.skips):
                 subject = asset if key is None else f"the key {key!r} of {asset}"
                 raise InputError(f"two results differ about {subject}; give each its own asset or partition_keys")
     if len(by_key) > limits.REMEMBERED_IDS:  # A reader could not tell that a longer batch was a repeat.

@@ -5,6 +5,7 @@ and then the folders to import from.
 """
 
 import inspect
+import os
 import pickle
 import pkgutil
 import sys
@@ -13,29 +14,37 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from types import ModuleType
 
+from streamer.errors import InputError
 from streamer.messages.outputs import Run
+from streamer.messages.results import returned_results
+from streamer.runner import result_files
 
 
-def call_to_the_end(function: Callable[[Run], object], run: Run) -> None:
+def call_to_the_end(function: Callable[[Run], object], run: Run) -> object:
     """The function may be `async`."""
-    result = function(run)
-    if inspect.isawaitable(result):
+    value = function(run)
+    if inspect.isawaitable(value):
         import asyncio  # It is slow to import, and few jobs need it.
 
-        asyncio.run(_awaited(result))
+        return asyncio.run(_awaited(value))
+    return value
 
 
-async def _awaited(result: Awaitable[object]) -> None:
-    await result
+async def _awaited(value: Awaitable[object]) -> object:
+    return await value
 
 
 def main(how: str, target: str, *folders: str) -> None:
     run: Run = pickle.load(sys.stdin.buffer)
     sys.argv[1:], sys.path[:0] = [], folders
+    result_file = Path(os.environ[result_files.VARIABLE])
     try:
-        call_to_the_end(
-            pkgutil.resolve_name(target) if how == "--function" else _job_in(Path(target), run.trigger), run
-        )
+        function = pkgutil.resolve_name(target) if how == "--function" else _job_in(Path(target), run.trigger)
+        value = call_to_the_end(function, run)
+        try:
+            result_files.write_results(result_file, returned_results(value))
+        except InputError as error:
+            result_files.write_refusal(result_file, error)
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__package__") == __package__:

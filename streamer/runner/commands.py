@@ -8,13 +8,15 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from streamer.errors import InputError
 from streamer.redact import Secrets
-from streamer.runner.jobs import Attempt, JobFailed
+from streamer.runner import result_files
+from streamer.runner.jobs import Attempt, InvalidResult, JobFailed
 from streamer.runner.log_forwarding import inherited
 from streamer.runner.processes import PipeReader, Processes
 from streamer.templates.commands import CommandTemplate
@@ -61,28 +63,41 @@ class Launcher:
     ) -> None:
         """Raises JobFailed unless it exits with 0. Its standard input is the run as JSON, unless `input` is given.
 
-        `interrupt_first` is for a program that cleans up only on SIGINT, which its whole group then gets first.
+        The results that it writes are added to the attempt's. `interrupt_first` is for a program that cleans up only
+        on SIGINT, which its whole group then gets first.
         """
-        run = attempt.run.to_dict()
-        variables = {f"STREAMER_{name.upper()}": "" if run[name] is None else str(run[name]) for name in _VARIABLES}
-        variables["STREAMER_PARAMS"] = json.dumps(run["params"], ensure_ascii=False, separators=(",", ":"))
-        keys = json.dumps(run["partition_keys"], ensure_ascii=False, separators=(",", ":"))
-        variables["STREAMER_PARTITION_KEYS"] = keys if len(keys.encode()) <= _LONGEST_VARIABLE else ""
-        variables["STREAMER_ATTEMPT"] = str(attempt.number)
         attempt.output.secrets = Secrets(self.environment)
-        try:
-            # A file, since a pipe would fill up under a command that does not read it.
-            with tempfile.TemporaryFile() as file:
-                file.write(input or f"{json.dumps(run)}\n".encode())
+        with ExitStack() as files:
+            try:
+                result_file = files.enter_context(result_files.new_result_file())
+                # A pipe would fill up under a command that does not read it.
+                file = files.enter_context(tempfile.TemporaryFile())
+                file.write(input or f"{json.dumps(attempt.run.to_dict())}\n".encode())
                 file.seek(0)
-                environment, readers = self.environment | variables, self.forwarding(attempt)
+                environment = self.environment | run_variables(attempt) | {result_files.VARIABLE: str(result_file)}
+                readers = self.forwarding(attempt)
                 code = self.processes.run(arguments, environment, self.folder, file, readers, attempt, interrupt_first)
-        except (OSError, ValueError) as error:
-            raise JobFailed(f"{subject} could not start: {getattr(error, 'strerror', None) or error}") from None
-        if code < 0:
-            raise JobFailed(f"{subject} was ended by signal {-code} ({signal.strsignal(-code)})")
-        if code:
-            raise JobFailed(f"{subject} exited with {code}")
+            except (OSError, ValueError) as error:
+                raise JobFailed(f"{subject} could not start: {getattr(error, 'strerror', None) or error}") from None
+            if code < 0:
+                raise JobFailed(f"{subject} was ended by signal {-code} ({signal.strsignal(-code)})")
+            if code:
+                raise JobFailed(f"{subject} exited with {code}")
+            try:
+                attempt.results.extend(result_files.read_results(result_file))
+            except InputError as error:
+                raise InvalidResult(error) from None
+
+
+def run_variables(attempt: Attempt) -> dict[str, str]:
+    """What a job's process is told of its run."""
+    run = attempt.run.to_dict()
+    variables = {f"STREAMER_{name.upper()}": "" if run[name] is None else str(run[name]) for name in _VARIABLES}
+    variables["STREAMER_PARAMS"] = json.dumps(run["params"], ensure_ascii=False, separators=(",", ":"))
+    keys = json.dumps(run["partition_keys"], ensure_ascii=False, separators=(",", ":"))
+    variables["STREAMER_PARTITION_KEYS"] = keys if len(keys.encode()) <= _LONGEST_VARIABLE else ""
+    variables["STREAMER_ATTEMPT"] = str(attempt.number)
+    return variables
 
 
 class Command:

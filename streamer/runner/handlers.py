@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from streamer.errors import InputError
 from streamer.messages.outputs import Run
+from streamer.messages.results import returned_results
 from streamer.query.selection import log
+from streamer.runner import prints
 from streamer.runner.calling import call_to_the_end
-from streamer.runner.jobs import Attempt, JobFailed, TimedOut
+from streamer.runner.jobs import Attempt, InvalidResult, JobFailed, TimedOut
 
 
 def failure_from(error: BaseException, attempt: Attempt, raiser: str) -> JobFailed:
@@ -25,11 +27,16 @@ def failure_from(error: BaseException, attempt: Attempt, raiser: str) -> JobFail
 def call_handler(handler: Callable[[Run], object], attempt: Attempt) -> None:
     def handle() -> None:
         try:
-            call_to_the_end(handler, attempt.run)
+            with prints.copied_to(attempt.output):
+                value = call_to_the_end(handler, attempt.run)
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return
             raise failure_from(error, attempt, "handler") from None
+        try:
+            attempt.results.extend(returned_results(value))
+        except InputError as error:
+            raise InvalidResult(error) from None
 
     try:
         # A thread cannot be ended, so a cancelled one keeps its slot until it returns.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from streamer.runner.processes import PipeReader
 
 _CHUNK_BYTES = 64 * 1024
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
+_RETURNS = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
 _whole_lines = threading.Lock()
 
 
@@ -34,13 +36,16 @@ def verbatim(attempt: Attempt) -> list[PipeReader]:
 
 def labelled(attempt: Attempt) -> list[PipeReader]:
     """Both streams go to standard output. Each line says whose it is, since many jobs write at once."""
-    name, output = subject_of(attempt.run), attempt.output
+    label, output = f"{subject_of(attempt.run)} | ", attempt.output
 
     def copy_lines(pipe: IO[bytes]) -> None:
         for lines in _masked_lines(pipe, [output], "\n"):
-            for line in lines.decode(errors="replace").removesuffix("\n").split("\n"):
-                with _whole_lines:
-                    _write(_STANDARD_OUTPUT, f"{name} | {line}".rstrip("\r").encode() + b"\n")
+            text = lines.decode(errors="replace").removesuffix("\n")
+            if "\r" in text:
+                text = _RETURNS.sub("", text)
+            data = (label + text.replace("\n", f"\n{label}") + "\n").encode()
+            with _whole_lines:
+                _write(_STANDARD_OUTPUT, data)
 
     return [copy_lines]
 
@@ -50,13 +55,25 @@ def _copy(outputs: list[Output], stream: int, pipe: IO[bytes]) -> None:
         _write(stream, lines)
 
 
+def _kept(pipe: IO[bytes], outputs: list[Output]) -> Iterator[bytes]:
+    """The outputs get whole lines, so that the other stream cannot come between the halves of a secret."""
+    unended = b""
+    while chunk := pipe.read(_CHUNK_BYTES):
+        data = unended + chunk
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or (len(data) if len(data) > _CHUNK_BYTES else 0)
+        for output in outputs:
+            output.add(data[:end])
+        unended = data[end:]
+        yield chunk
+    for output in outputs:
+        output.add(unended)
+
+
 def _masked_lines(pipe: IO[bytes], outputs: list[Output], line_ends: str) -> Iterator[bytes]:
     """A line waits for its end, since a secret may come in two writes. Only a very long one goes on in parts."""
     secrets, decoder = outputs[0].secrets, codecs.getincrementaldecoder("utf-8")("surrogateescape")
     waiting, sent = "", 0
-    while chunk := pipe.read(_CHUNK_BYTES):
-        for output in outputs:
-            output.add(chunk)
+    for chunk in _kept(pipe, outputs):
         waiting += decoder.decode(chunk)
         if end := max(map(waiting.rfind, line_ends)) + 1:
             yield _masked(secrets, waiting[:end], sent, end)

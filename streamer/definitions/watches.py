@@ -87,9 +87,10 @@ class AssetWatch:
         key="key",
     )
     time: str | None = setting(_NAME, "The field of a record that holds its time. Records then count for their hour.")
-    lateness: int | None = setting(
+    lateness: int = setting(
         _DURATION_OR_ZERO,
         "How far behind the newest a record's time may be before its period is taken to be complete.",
+        "5m",
         needs=("time", "needs `time`, the field that it is measured by"),
     )
     complete_through: str | None = setting(

@@ -1,1 +1,1 @@
-"""Carrying out assets' `watch`: turning files, and other topics' records, into events."""
+"""Carrying out assets' `watch`: turning files, other topics' records and tables' commits into events."""

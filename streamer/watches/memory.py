@@ -66,7 +66,7 @@ class WatchMemory:
             self._transactor.commit(records)
             for name, value in changes.items():
                 if value is None:
-                    del self.entries[name]
+                    self.entries.pop(name, None)
                 else:
                     self.entries[name] = value
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +13,7 @@ import fsspec
 from streamer import times
 from streamer.definitions.file_patterns import FilePattern
 from streamer.errors import InputError, StreamerError
-from streamer.redact import Secrets
+from streamer.watches.failures import cause_of, secrets_in
 from streamer.watches.walking import Details, Walk
 
 _LOCAL = (None, "file", "local")
@@ -46,7 +45,7 @@ class Store:
             f"{(home / Path(path).expanduser()).as_posix().rstrip('/')}/" if self._is_local else pattern.root
         )
         self.shows_whole_files = self._protocol in (*_S3, *_GCS)
-        self._secrets = Secrets({**os.environ, **dict(_texts(options))})
+        self._secrets = secrets_in(options)
         self._system: Any = None
         self._root = ""
         self.unfollowed: dict[str, str] = {}
@@ -66,10 +65,8 @@ class Store:
             return self._list()
         except Exception as error:  # Each store's library raises its own.
             self._system = None
-            cause = self._secrets.masked(" ".join(f"{type(error).__name__}: {error}".split()))
-            raise StreamerError(
-                f"Cannot list {self._secrets.masked(self.location)}: {cause.rstrip('.'):.500}."
-            ) from None
+            location, cause = self._secrets.masked(self.location), cause_of(error, self._secrets)
+            raise StreamerError(f"Cannot list {location}: {cause}.") from None
 
     def _list(self) -> dict[str, Listed] | None:
         if self._system is None:
@@ -117,11 +114,3 @@ def _listed(details: Details) -> Listed:
         at = round(modified * times.SECOND)
     version = "-".join(str(part).strip('"') for part in (at or modified, tag) if part)
     return Listed(details.get("size"), version, at, generation)
-
-
-def _texts(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from _texts(value)
-        elif isinstance(value, str):
-            yield ("secret" if name == "connection_string" else name), value

@@ -95,7 +95,7 @@ class Watcher:
                 self._source.reset()
                 self._failure = f"{error} It keeps trying."
                 pause = self._backoff.fail()
-                if self.watch.files:  # Trouble is no reason to list less often than usual.
+                if not self.watch.topic:  # Trouble is no reason to look less often than usual.
                     pause = min(pause, self._source.pause)
                 if not (self.watch.catchup or BEGUN in self._memory.entries or FIRST_TRIED in self._memory.entries):
                     self._memory.commit([Observation(FIRST_TRIED, str(began))])
@@ -108,10 +108,11 @@ class Watcher:
             self._memory.commit(batch)
             published += sum(each.event is not None for each in batch)
             marked += sum(each.mark is not None for each in batch)
-        if marked and self.watch.files:
+        if marked and not self.watch.topic:
             log.info("Marked %s of %s as present.", counted(marked, "key"), self.watch.asset)
-        if published and self.watch.files:
-            log.info("Published %s for %s.", self.watch.asset, counted(published, "file"))
+        if published and not self.watch.topic:
+            unit = "file" if self.watch.files else "change"
+            log.info("Published %s for %s.", self.watch.asset, counted(published, unit))
 
     def _report(self) -> None:
         now, last = times.now(), self._reported

@@ -11,6 +11,8 @@ from streamer.errors import DefinitionError, InputError
 from streamer.kafka.connection import Connection
 from streamer.supervisor import Supervisor
 from streamer.watches.files import FileSource
+from streamer.watches.sources import Source
+from streamer.watches.tables.source import TableSource
 from streamer.watches.topics import TopicSource
 from streamer.watches.watcher import Watcher
 
@@ -40,8 +42,7 @@ class Watchers:
         watchers, problems = {}, []
         for asset, watch in watches.items():
             try:
-                source = FileSource(watch) if watch.files else TopicSource(watch, self._connection)
-                watchers[asset] = Watcher(self._connection, watch, source)
+                watchers[asset] = Watcher(self._connection, watch, self._source(watch))
             except InputError as error:
                 problems.append(f"The watch of {asset}: {error}")
         if problems:
@@ -56,3 +57,8 @@ class Watchers:
         for asset in watchers.keys() - self._running.keys():
             self._running[asset] = watchers[asset]
             self._supervisor.start("streamer-watch", watchers[asset].run)
+
+    def _source(self, watch: AssetWatch) -> Source:
+        if watch.topic:
+            return TopicSource(watch, self._connection)
+        return FileSource(watch) if watch.files else TableSource(watch)

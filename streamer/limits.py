@@ -24,7 +24,9 @@ REMEMBERED_COMMANDS = 100
 ID_DIGEST_BYTES = 8
 MESSAGE_LENGTH = 2_000
 OUTPUT_BYTES = 16 * KIB
-RUNNER_SLOTS = 256  # The offsets of running jobs must fit the 4 KiB that Kafka keeps with a commit.
+RESULT_BYTES = 4 * KIB * KIB  # of a job's result file
+LOG_BYTES = KIB * KIB  # kept of each attempt's output
+RUNNER_SLOTS = 256  # Each of a runner's records lists all the runs that it holds.
 BURST_TICKS = 100_000  # A backfill or catch-up fires so many at once, and then one a millisecond.
 
 OFFSETS = 1_000

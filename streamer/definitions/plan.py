@@ -27,6 +27,7 @@ from streamer.definitions.problems import Invalid, Problems
 from streamer.definitions.project_assets import ASSET_NAME, ProjectAssets
 from streamer.definitions.schedules import SCHEDULE_FORM, CronPartitionTimetable, Schedule
 from streamer.definitions.settings import Form, setting, settings_of
+from streamer.definitions.time_keys import read_time_key
 from streamer.definitions.timelines import Timeline
 from streamer.definitions.values import read_list, read_mapping, read_text, shown
 from streamer.definitions.when import WHEN, resolve_operand
@@ -241,6 +242,21 @@ class Plan:
     def is_before_first(self, key: str) -> bool:
         start = self.timeline.start_of(key) if self.timeline and self.first_start is not None else None
         return start is not None and self.first_start is not None and start < self.first_start
+
+    def time_of(self, key: str) -> int | None:
+        """In seconds. Without a timeline, as under `identity`, a key is a time if it is written as one."""
+        if self.timeline and (start := self.timeline.start_of(key)) is not None:
+            return start
+        time = read_time_key(key)
+        return time and time.wall
+
+    def place_of(self, key: str) -> tuple[int, ...]:
+        """Under `order`, a held partition with a lower place goes first. Without it, all have the same."""
+        if self.order is None:
+            return ()
+        time = self.time_of(key)
+        place = (time is None, time or 0, *key.encode(), -1)  # The last keeps a shorter key's place when reversed.
+        return place if self.order == "oldest_first" else tuple(-each for each in place)
 
     def ticks_of(self, start: int) -> PeriodTicks | None:
         """Those of the period that starts at this second."""

@@ -23,6 +23,7 @@ _SPELLINGS = [
     for expression, grain, pattern in (
         (_DATE, grains.DAY, ""),
         (rf"{_DATE}T\d\d", grains.HOUR, ""),
+        (rf"{_DATE}T\d\dZ", grains.HOUR, "%Y-%m-%dT%HZ"),
         (rf"{_DATE}T\d\d:\d\d", grains.MINUTE, ""),
         (r"\d{4}-\d\d", grains.MONTH, ""),
         (r"\d{4}-Q\d", grains.QUARTER, ""),

@@ -8,7 +8,6 @@ from typing import Any
 from streamer import limits, times
 from streamer.definitions.conditions import SCHEDULE
 from streamer.engine import readiness
-from streamer.engine.partition.settling import time_of
 from streamer.engine.partition.waking import peek
 from streamer.engine.selecting import planned_partitions, select_keys
 from streamer.engine.state import Partition
@@ -47,7 +46,7 @@ def select_missing(trigger: TriggerState, selection: Mapping[str, Any]) -> tuple
         keys = [each.key for each in planned if each.key and is_missing(trigger, each.key)]
         return [{**selection, "only_missing": True}] if keys else [], keys
     known = (*trigger.waiting, *trigger.idle, *trigger.settled)
-    keys = sorted((key for key in known if is_missing(trigger, key)), key=lambda key: (time_of(plan, key) or 0, key))
+    keys = sorted((key for key in known if is_missing(trigger, key)), key=lambda key: (plan.time_of(key) or 0, key))
     return [{**each, "only_missing": True} for each in _selections(trigger, keys)], keys
 
 

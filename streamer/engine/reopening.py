@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from streamer.engine.partition.settling import time_of
 from streamer.engine.readiness import missing
 from streamer.engine.state import ByHand, Partition
 from streamer.engine.trigger import TriggerState
@@ -23,7 +22,7 @@ def warn_if_reopened(trigger: TriggerState, partition: Partition, is_new: bool) 
             advice = "If that data exists, `streamer assets mark` says so, and it runs."
             _notify(trigger, partition, "that only a backfill or a person has run", advice)
     elif is_new and trigger.forgotten is not None:
-        start = time_of(trigger.plan, partition.key)
+        start = trigger.plan.time_of(partition.key)
         if start is not None and start <= trigger.forgotten:
             advice = "`streamer assets mark` says what exists; without `retention` it would have run."
             _notify(trigger, partition, "that `retention` has forgotten", advice)

@@ -11,9 +11,10 @@ from streamer.engine.activity import Activity
 from streamer.engine.admission import routed_size, too_large_to_route
 from streamer.engine.catalogue import Catalogue, renames_for_secrets, undeclared_name
 from streamer.engine.dispatch import Dispatch
+from streamer.engine.ledger.completeness import Completeness
 from streamer.engine.ledger.facts import Facts
 from streamer.engine.ledger.recalls import Recalls
-from streamer.engine.ledger.writing import Ledger
+from streamer.engine.ledger.writing import Ledger, renamed_assets
 from streamer.engine.pools import Pools
 from streamer.engine.relay import Relay
 from streamer.engine.upstream_waits import Watching
@@ -22,7 +23,7 @@ from streamer.messages import keys, signals
 from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, NOTES
 from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
-from streamer.messages.records import CommandRecord, EventRecord, RoutedDefinition, RunStatusRecord
+from streamer.messages.records import CommandRecord, EventRecord, MarkerRecord, RoutedDefinition, RunStatusRecord
 from streamer.messages.statuses import FINAL_STATUSES
 from streamer.redact import masked
 from streamer.wording import shortened
@@ -40,6 +41,7 @@ class Router:
         self._dispatch = Dispatch(shards)
         self._relay = Relay(self.catalogue, self.pools, self._dispatch)
         self.facts = Facts(self.catalogue, self.ledger, self.recalls, self._dispatch)
+        self.completeness = self.facts.completeness
         self.undeclared = 0
         self.statuses: Counter[tuple[str, str]] = Counter()
         self._defined: dict[str, RoutedDefinition] = {}
@@ -61,7 +63,8 @@ class Router:
         return bool(self._has_makers or self._relay.watching.watched or self.catalogue.pools or self.pools.slots)
 
     def load(self, key: str, value: bytes) -> None:
-        owners: dict[str, Pools | Ledger | Recalls] = {
+        owners: dict[str, Pools | Ledger | Recalls | Completeness] = {
+            keys.COMPLETENESS: self.completeness,
             keys.SLOT: self.pools,
             keys.LEDGER: self.ledger,
             keys.LEDGER_ASSET: self.ledger,
@@ -74,6 +77,7 @@ class Router:
         yield from self.pools.take_changes()
         yield from self.ledger.take_changes()
         yield from self.recalls.take_changes()
+        yield from self.completeness.take_changes()
         yield from self.activity.take_changes(self.catalogue.assets, self.clock)
 
     def take_ledger_records(self) -> dict[str, bytes | None]:
@@ -93,6 +97,8 @@ class Router:
         event: Any = checked
         dispatch = self._dispatch
         if at > dispatch.clock:
+            if self.completeness.due is not None:
+                self.completeness.release(at)
             dispatch.clock = at
         at = dispatch.clock
         is_declared, patterns = self._stamp(event, at)
@@ -113,6 +119,11 @@ class Router:
             encoded = signals.EVENT_BRANCH + encoded
             for outbox in outboxes:
                 outbox.add(encoded, at)
+
+    def marker(self, checked: MarkerRecord, at: int, hold: int = 0) -> None:
+        """Completeness is held for so long, where events that were sent before it may still follow it."""
+        self._advance(at)
+        self.facts.take_marker(checked, hold)
 
     def enter_past_event(self, checked: EventRecord, at: int, suffix: str) -> None:
         """One of the ledger's backlog. It was routed when it came, so no trigger hears of it."""
@@ -160,6 +171,8 @@ class Router:
             self.event(record_from_fields(event), self.clock)
         elif action in DATA_NOTES:
             self.facts.take_note(command)
+        elif action == "complete":
+            self.facts.complete(command)
         elif action in ASSET_ACTIONS:
             self.facts.mark(command)
         else:
@@ -177,6 +190,8 @@ class Router:
         before, oversized, revision_id = self._defined, self._oversized, self.catalogue.revision["id"]
         if self.ledger.follow(self.catalogue, assets, self.clock):
             self.recalls.drop_folds()
+        for old, new in renamed_assets(self.catalogue, assets):
+            self.completeness.rename(old, new)
         self._index()
         for name in sorted(before.keys() - self._defined.keys()):
             self._dispatch.send(name, {"id": revision_id, "action": "remove"})
@@ -206,6 +221,7 @@ class Router:
         yield from self._dispatch.flush(routed_at, to_all=to_all)
 
     def _advance(self, to: int) -> None:
+        self.completeness.release(to)
         self._dispatch.clock = max(to, self._dispatch.clock)
 
     def _define(self, id: str, definition: RoutedDefinition, revision_id: str) -> None:

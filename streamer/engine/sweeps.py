@@ -11,7 +11,7 @@ from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
 from streamer.engine.partition.knowledge import conclude, conclude_soon
 from streamer.engine.partition.memory import drop_unused_periods, recount
-from streamer.engine.partition.settling import pack_if_quiet, time_of
+from streamer.engine.partition.settling import pack_if_quiet
 from streamer.engine.partition.transitions import drop_waiting, forget, index, requeue, settle, take
 from streamer.engine.partition.waking import history_of, unpack
 from streamer.engine.readiness import is_closed
@@ -101,7 +101,7 @@ def _still_to_sweep(trigger: TriggerState, sweep: Sweep) -> list[str]:
     chosen += trigger.settled if sweep["is_deep"] else ()
 
     def place(key: str) -> tuple[int, str]:
-        return (time_of(trigger.plan, key) or 0) if action == "release" else 0, key
+        return (trigger.plan.time_of(key) or 0) if action == "release" else 0, key
 
     places = sorted(map(place, chosen), reverse=True)
     return [each[1] for each in places if after is None or each > place(after)]

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.names import Names
-from streamer.messages.formats import COMMAND, EVENT, RUN_STATUS, Format
+from streamer.messages.formats import COMMAND, EVENT, MARKER, RUN_STATUS, Format
 from streamer.messages.wire import SchemaId
 from streamer.messages.writers import Writer, top_record
 from streamer.redact import without_secrets
@@ -105,8 +105,10 @@ class SchemaRegistry:
         return self._ids[topic, format.name]
 
     def _subjects(self, topic: str, format: Format[Any]) -> list[str]:
-        """The best comes first. Commands share a topic with statuses, but under one subject they would clash."""
+        """The best comes first. Commands share a topic with statuses, and markers with events, but not a subject."""
         by_topic, by_record = f"{topic}-value", f"{topic}-{top_record(format.schema)['name']}"
+        if format is MARKER:
+            return [by_record]
         # Release 0.1.0 gave the topic's subject to whichever of the two came first.
         if format is COMMAND:
             return [by_record] if self._registers else [by_record, by_topic]

@@ -15,7 +15,7 @@ from streamer.messages.outputs import keys_of
 from streamer.messages.records import CommandRecord, RunStatusRecord
 
 ACTIONS = ("pause", "resume", "fire", "backfill", "cancel_backfill", "clear", "rerun", "retract", "done")
-ASSET_ACTIONS = ("mark", "skip")
+ASSET_ACTIONS = ("mark", "skip", "complete")
 NO_TRIGGER = "-"
 """In a command that is about an asset alone. No trigger can have this name."""
 NOTES = ("ask", "free", "busy", "idle", "probe", "echo")
@@ -73,6 +73,8 @@ def check_command(command: CommandRecord) -> None:
     _check_keys(command["partition_keys"])
     if command["action"] == "backfill":
         _check_backfill(command)
+    if command["action"] == "complete" and command["end"] is None:
+        raise InputError("completeness needs a time")
     if command["action"] in ("retract", *ASSET_ACTIONS, *DATA_NOTES):
         check_text(command["asset"], "the asset", limits.NAME_LENGTH)
     if runs := [command["run"] or b""] if command["action"] == "rerun" else command["runs"]:

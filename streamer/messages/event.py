@@ -15,6 +15,7 @@ from streamer.messages.records import EventRecord, RoutedEvent, Row
 from streamer.redact import without_secrets
 
 FIELDS = ("asset", "id", "time", "partition_key", "source", "extra")
+_FIRST_PLAUSIBLE_TIME = 10**14  # In microseconds this is 1973. A time in milliseconds would be far less.
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +97,14 @@ def check_event(record: EventRecord) -> None:
         check_instant(record["time"], "time")
     if record["extra"] and record["extra"] != NO_EXTRA:
         check_extra(record["extra"])
+
+
+def check_plausible(instant: int, what: str) -> None:
+    if 0 < instant < _FIRST_PLAUSIBLE_TIME:
+        raise InputError(
+            f"{what} is {instant}, which looks like seconds or milliseconds, but a number counts microseconds since "
+            "1970; write an ISO 8601 time such as 2026-04-23T06:00:00Z"
+        )
 
 
 def check_instant(instant: int, what: str) -> None:

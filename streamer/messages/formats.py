@@ -20,7 +20,15 @@ from fastavro.types import Schema
 from streamer.errors import StreamerError
 from streamer.messages.decoder import compile_decoder
 from streamer.messages.encoder import compile_encoder
-from streamer.messages.records import CommandRecord, EventRecord, NoticeRecord, RunRecord, RunStatusRecord, Signals
+from streamer.messages.records import (
+    CommandRecord,
+    EventRecord,
+    MarkerRecord,
+    NoticeRecord,
+    RunRecord,
+    RunStatusRecord,
+    Signals,
+)
 
 Fields = TypeVar("Fields", bound=Mapping[str, object])
 
@@ -117,6 +125,7 @@ class Format(Generic[Fields]):
 
 
 EVENT = Format[EventRecord]("event")
+MARKER = Format[MarkerRecord]("marker")
 RUN = Format[RunRecord]("run")
 RUN_STATUS = Format[RunStatusRecord]("run_status")
 NOTICE = Format[NoticeRecord]("notice")

@@ -47,6 +47,7 @@ SLOT = _word("slot", "slot", stored.SlotRecord)  # /TICKET
 OPEN_TRANSACTION = _word("open-transaction", "open_transaction", stored.OpenTransaction)
 LEDGER = _word("ledger", "ledger_status", stored.LedgerStatus)
 LEDGER_ASSET = _word("ledger-asset", "ledger_asset", stored.LedgerAsset)  # /ASSET
+COMPLETENESS = _word("completeness", "completeness", stored.CompletenessRecord)  # /ASSET
 RECALL = _word("recall", "recall_request", stored.RecallRequest)  # /TRIGGER
 RESHARD = _word("reshard", "reshard", stored.ReshardRecord)  # In each shard's partitions too, with /TOPIC
 

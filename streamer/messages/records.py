@@ -24,6 +24,7 @@ NoticeKind = Literal[
 NOTICE_KINDS: tuple[str, ...] = get_args(NoticeKind)
 
 
+@final
 class EventRecord(TypedDict):
     asset: str
     id: str | None
@@ -31,6 +32,17 @@ class EventRecord(TypedDict):
     partition_key: str | None
     source: str | None
     extra: str | None
+
+
+@final
+class MarkerRecord(TypedDict):
+    mark: str | None
+    skip: str | None
+    complete: str | None
+    partition_key: str | None
+    through: int | None
+    id: str | None
+    source: str | None
 
 
 @final

@@ -123,6 +123,20 @@ class LedgerAsset(TypedDict):
     former_names: Mapping[str, int]
 
 
+class HeldCompleteness(TypedDict):
+    through: int
+    until: int
+    by: str | None
+
+
+class CompletenessRecord(TypedDict):
+    through: int | None
+    at: int
+    by: str | None
+    reason: str | None
+    held: list[HeldCompleteness]
+
+
 class Stretch(Position):
     end: int
 

@@ -12,9 +12,10 @@ from streamer.messages.by_name import NameReader
 from streamer.messages.control import check_command
 from streamer.messages.event import check_event, check_instant, record_from_fields
 from streamer.messages.fields import parse_json
-from streamer.messages.formats import COMMAND, EVENT, HEADER_LENGTH, MAGIC, RUN_STATUS, Fields, Format
+from streamer.messages.formats import COMMAND, EVENT, HEADER_LENGTH, MAGIC, MARKER, RUN_STATUS, Fields, Format
 from streamer.messages.headers import SCHEMA_ID, HasHeaders, headers_of
-from streamer.messages.records import CommandRecord, EventRecord, NoticeRecord, RunRecord, RunStatusRecord
+from streamer.messages.markers import KINDS, is_marker, marker_from_fields
+from streamer.messages.records import CommandRecord, EventRecord, MarkerRecord, NoticeRecord, RunRecord, RunStatusRecord
 from streamer.messages.statuses import check_status
 from streamer.messages.writers import Writer, top_record
 
@@ -61,13 +62,23 @@ class Wire:
             self._registry.register(topic, format)
 
     def read_event(self, data: bytes | None, message: HasHeaders | None = None) -> EventRecord:
+        if "asset" not in (record := self.read_input(data, message)):
+            raise InputError("the message is a mark, a skip or completeness, and not an event")
+        return record
+
+    def read_input(self, data: bytes | None, message: HasHeaders | None = None) -> EventRecord | MarkerRecord:
+        """From an event topic: an event, which has an `asset`, or a marker, which has not."""
         if not data:
             raise InputError("the message is empty")
         if data.startswith(EVENT.header):
             record = self._read(EVENT, data)
         # Confluent's JSON serializer may put its id in a header too, and what it writes needs no schema.
         elif not data.startswith(b"{") and (framed := self._unframe(EVENT, data, message)):
+            if _writes_markers(framed[0]):
+                return marker_from_fields(_read_by_name(MARKER, *framed))
             record = _read_by_name(EVENT, *framed)
+        elif MARKER.wrote(data):
+            return marker_from_fields(self._read(MARKER, data))
         elif data.startswith((MAGIC, _CONFLUENT_MAGIC)):
             record = self._read(EVENT, data)
         else:
@@ -75,13 +86,14 @@ class Wire:
         check_event(record)
         return record
 
-    def _read_json_event(self, data: bytes) -> EventRecord:
+    def _read_json_event(self, data: bytes) -> EventRecord | MarkerRecord:
         if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             try:
                 text = data.decode("utf-8-sig")
             except UnicodeDecodeError:
                 raise InputError("the message looks like JSON, but is not UTF-8") from None
-            return record_from_fields(parse_json(text, "the message"), ignore_unknown=True)
+            fields = parse_json(text, "the message")
+            return marker_from_fields(fields) if is_marker(fields) else record_from_fields(fields, ignore_unknown=True)
         if _is_bare_event(data):
             raise InputError(
                 "the message is a bare Avro datum: put the ten-byte single-object header in front of it "
@@ -191,6 +203,12 @@ def _resolve(format: Format[Any], writer: Writer, datum: bytes) -> Any:
 
 
 _name_reader = lru_cache(maxsize=1_000)(NameReader)
+
+
+@lru_cache(maxsize=1_000)
+def _writes_markers(writer: Writer) -> bool:
+    names = {field["name"].lower() for field in top_record(writer.declared)["fields"]}
+    return "asset" not in names and not names.isdisjoint(KINDS)
 
 
 def _read_by_name(format: Format[Fields], writer: Writer, datum: bytes) -> Fields:

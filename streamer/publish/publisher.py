@@ -17,15 +17,14 @@ from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.names import check_topic_name
 from streamer.kafka.settings import ConfigSource
-from streamer.messages.event import FIELDS, Event, event_from_record, record_from_fields
-from streamer.messages.formats import EVENT
+from streamer.messages.event import FIELDS, Event, check_plausible, event_from_record, record_from_fields
+from streamer.messages.formats import EVENT, MARKER
+from streamer.messages.markers import Kind, check_past, kind_and_asset, new_marker, read_through
 from streamer.messages.records import EventRecord
 from streamer.publish.sending import DEFAULT_TIMEOUT, Sender
 from streamer.redact import without_secrets
 
 Work = TypeVar("Work", bound=Callable[..., Any])
-
-_FIRST_PLAUSIBLE_TIME = 10**14  # In microseconds this is 1973. A time in milliseconds would be far less.
 
 
 class Publisher(Closing):
@@ -106,6 +105,28 @@ class Publisher(Closing):
         """A decorator or context manager that publishes an event for each asset if the work raises nothing."""
         return Outlets(self, assets, partition_key, dict(extra or {}), id)
 
+    def complete(self, asset: Asset | str, through: datetime | str) -> None:
+        """Say that nothing more is expected for the asset before this time. Without an offset, it is UTC.
+
+        It takes effect after all that was published before it. It is no update, and an earlier time changes nothing.
+        """
+        instant = read_through(through)
+        check_past(instant, times.now())
+        self._send_marker("complete", asset, through=instant)
+
+    def mark(self, asset: Asset | str, *, partition_key: str | None = None) -> None:
+        """Say that this key exists. That is no update: it starts only the runs whose news waited for it."""
+        self._send_marker("mark", asset, partition_key=partition_key)
+
+    def skip(self, asset: Asset | str, *, partition_key: str | None = None) -> None:
+        """Say that there is nothing new for this key, so that nothing waits for it."""
+        self._send_marker("skip", asset, partition_key=partition_key)
+
+    def _send_marker(self, kind: Kind, asset: Asset | str, **fields: Any) -> None:
+        source = self._source and without_secrets(self._source)
+        marker = new_marker(kind, _name_of(asset), id=os.urandom(16).hex(), source=source, **fields)
+        self._sender.send(self._topic, MARKER, [marker], key=kind_and_asset(marker)[1])
+
     def _send(self, records: list[EventRecord]) -> list[Event]:
         if records:
             self._sender.send(self._topic, EVENT, records, key=records[0]["asset"])
@@ -170,22 +191,21 @@ def checked_record(event: Event | Mapping[str, Any], default_source: str | None 
         fields = dict(event)
     else:
         raise InputError(f"an event must be an Event or a mapping of its fields, not {type(event).__name__}")
-    asset = fields.get("asset")
-    if isinstance(asset, Asset):
-        fields["asset"] = asset.name
-    elif isinstance(asset, str) and (cleaned := without_secrets(asset)) != asset:
-        fields["asset"] = normalize_uri(cleaned)
+    fields["asset"] = _name_of(fields.get("asset"))
     source = default_source if fields.get("source") is None else fields["source"]
     # A signed URL may be within the limit of length only without its secrets.
     fields["source"] = without_secrets(source) if isinstance(source, str) else source
     if fields.get("id") is None:
         fields["id"] = os.urandom(16).hex()
-    if type(time := fields.get("time")) is int and 0 < time < _FIRST_PLAUSIBLE_TIME:
-        raise InputError(
-            f"time is {time}, which looks like seconds or milliseconds, but a number counts microseconds since 1970; "
-            "write an ISO 8601 time such as 2026-04-23T06:00:00Z"
-        )
+    if type(time := fields.get("time")) is int:
+        check_plausible(time, "time")
     return record_from_fields(fields)
+
+
+def _name_of(asset: Any) -> Any:
+    if isinstance(asset, Asset):
+        return asset.name
+    return normalize_uri(cleaned) if isinstance(asset, str) and (cleaned := without_secrets(asset)) != asset else asset
 
 
 def published_event(record: EventRecord) -> Event:

@@ -22,11 +22,12 @@ _SLICE = 5_000
 class Sender:
     """Safe to share between threads. `timeout` is how many seconds a record may go unconfirmed."""
 
-    def __init__(self, connection: Connection, timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(self, connection: Connection, timeout: float = DEFAULT_TIMEOUT, *, linger_ms: int = 1) -> None:
         if not 0.1 <= timeout <= 86_400:
             raise InputError(f"The timeout must be from 0.1 to 86,400 seconds, not {timeout}.")
         self._connection = connection
         self._timeout = timeout
+        self._linger_ms = linger_ms
         self._lock = threading.Lock()
         self._producer: Producer | None = None
         self._process = os.getpid()
@@ -62,7 +63,11 @@ class Sender:
                 self._inherited.append(self._producer)
                 self._producer, self._process = None, os.getpid()
             if self._producer is None:
-                defaults = {"message.timeout.ms": int(self._timeout * 1000), "linger.ms": 1, "retry.backoff.ms": 20}
+                defaults = {
+                    "message.timeout.ms": int(self._timeout * 1000),
+                    "linger.ms": self._linger_ms,
+                    "retry.backoff.ms": 20,
+                }
                 self._producer, self._checked = self._connection.producer(defaults), set()
             producer, checked = self._producer, self._checked
         if topic not in checked:

@@ -20,7 +20,7 @@ from streamer.kafka.reading import Reader
 from streamer.kafka.shards import count_shards, resharded, under_way
 from streamer.kafka.trimming import Trimmer
 from streamer.messages import keys
-from streamer.messages.stored import LedgerStatus, SlotRecord, TriggerDefinition, TriggerStatus
+from streamer.messages.stored import CompletenessRecord, LedgerStatus, SlotRecord, TriggerDefinition, TriggerStatus
 from streamer.query.renames import Renames
 from streamer.query.stored_triggers import StoredTriggers, put
 
@@ -49,6 +49,7 @@ class View(Closing):
         self._slots: dict[str, bytes] = {}
         self._ledger: bytes | None = None
         self._ledger_assets: dict[str, bytes] = {}
+        self._completeness: dict[str, bytes] = {}
         self._route: bytes | None = None
         self._open_transaction: bytes | None = None
         self._ahead: list[Message] = []
@@ -170,6 +171,11 @@ class View(Closing):
         """The assets that the ledger has records of, each with its former names, as `Fold` takes them."""
         return {name: keys.LEDGER_ASSET.decode(value)["former_names"] for name, value in self._ledger_assets.items()}
 
+    def completeness(self, asset: str) -> CompletenessRecord | None:
+        """None if nobody has said how far the asset is complete. It goes by its canonical name."""
+        record = keys.COMPLETENESS.decode(self._completeness[asset]) if asset in self._completeness else None
+        return record if record and record["through"] is not None else None
+
     def holdup(self) -> str | None:
         """A warning while a producer's open transaction hides input."""
         transaction = self._open_transaction and keys.OPEN_TRANSACTION.decode(self._open_transaction)
@@ -252,6 +258,8 @@ class View(Closing):
             self._ledger = value
         elif kind == keys.LEDGER_ASSET:
             put(self._ledger_assets, rest, value)
+        elif kind == keys.COMPLETENESS:
+            put(self._completeness, rest, value)
         elif kind not in (keys.RECEIPT, keys.EMITTED, keys.SEEN_IDS, keys.RECALL):
             keys.format_of(key)  # raises if a newer release wrote it
             if self._is_at_home(id, message):

@@ -118,7 +118,9 @@ class BacklogReading:
         # A record from before its topic had LogAppendTime carries any time that its producer liked.
         at, suffix = min(max(0, appended_at(message)), router.clock), f"{topic}-{number}"
         if topic != self._connection.names.control:
-            event = wire.read_event(value, message)
+            if "asset" not in (event := wire.read_input(value, message)):
+                router.facts.enter_past_marker(event, at, suffix)
+                return
             if event["id"] is None:
                 event["id"] = positional_id(topic, number, offset, at)
             router.enter_past_event(event, at, suffix)

@@ -63,6 +63,12 @@ def router_gauges(router: Router, clock: int) -> Iterator[GaugeMetricFamily]:
         if (updated_at := router.activity.updated_at(name)) is not None:
             updates.add_metric([name], updated_at / times.SECOND)
     yield updates
+    meaning = "How long ago the time is that an asset is complete through."
+    lags = GaugeMetricFamily("streamer_asset_completeness_lag_seconds", meaning, labels=["asset"])
+    for name, record in router.completeness.assets.copy().items():
+        if record["through"] is not None and name in router.catalogue.assets:
+            lags.add_metric([name], _age(record["through"]))
+    yield lags
 
 
 def transaction_gauges(transactions: Sequence[OpenTransaction]) -> Iterator[GaugeMetricFamily]:

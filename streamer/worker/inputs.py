@@ -80,6 +80,9 @@ class Inputs:
             return not self.holdups.awaited()
         return any(self._ahead.queues.values()) or self._ahead.fill(seconds, _ROUND_RECORDS)
 
+    def has_several_partitions(self, topic: str) -> bool:
+        return (topic, 1) in self._ahead.queues
+
     def positions(self) -> dict[Partition, int]:
         positions = self._reader.positions()
         return positions | {each: queue[0].offset() or 0 for each, queue in self._ahead.queues.items() if queue}

@@ -45,6 +45,8 @@ class Metrics(Collector):
         self.open_transactions: list[OpenTransaction] = []
         self.recorded_at = time.monotonic()
         """When the run history was last up to date, while this worker records it."""
+        self.lost_runners: int | None = None
+        """None unless this worker watches the runners."""
         self.registry = registry = CollectorRegistry()
         self._pulses: dict[str, float] = {}
         self._turns: dict[str, float] = {}
@@ -167,4 +169,6 @@ class Metrics(Collector):
             yield from transaction_gauges(self.open_transactions)
             meaning = "How long ago the run history was last up to date."
             yield GaugeMetricFamily("streamer_history_lag_seconds", meaning, time.monotonic() - self.recorded_at)
+        if self.lost_runners is not None:
+            yield GaugeMetricFamily("streamer_lost_runners", "Runners that went silent with runs.", self.lost_runners)
         yield from shard_gauges(list(self._shards.values()))

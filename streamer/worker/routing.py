@@ -42,6 +42,8 @@ from streamer.worker.tolerance import Tolerance
 
 _LOOK_SECONDS = 10  # for new partitions
 _ROUND_FACTS = 5_000  # A few commands can mark a million keys, which no one transaction has time for.
+# Append times order a topic's partitions only to the millisecond, and only as well as the brokers' clocks agree.
+_COMPLETENESS_HOLD = 100 * times.MILLISECOND
 _SLICE_SECONDS = 0.02  # of reading for the ledger, between two rounds
 _SLICE_SHARE = 0.25
 _log = logging.getLogger("streamer.route")
@@ -130,6 +132,7 @@ class Routing:
                 inputs.follow(followed, router.clock)
             is_reading = backlog.work(slice_seconds) or history.work(slice_seconds)
             has_output = router.recalls.can_answer or len(router.ledger.records) >= _ROUND_FACTS
+            has_output |= router.completeness.due is not None and router.completeness.due < times.now()
             transactor.rest()
             # A beat is on the second, where most ticks are. They go on if this machine's clock is set back.
             second, past = divmod(times.now(), times.SECOND)
@@ -191,7 +194,7 @@ class Routing:
 
     def _round(self, inputs: Inputs, transactor: Transactor, is_beat: bool) -> None:
         router, names = self._router, self._names
-        read_event = self._connection.wire.read_event
+        read_input = self._connection.wire.read_input
         dead: list[Outgoing] = []
         events = 0
         for at, (topic, number), message in inputs.next_round():
@@ -203,8 +206,11 @@ class Routing:
                 elif topic == names.definitions:
                     if self._take_definition(message, at):
                         break  # There may be other topics to read now.
+                elif "asset" not in (event := read_input(message.value(), message)):
+                    router.marker(event, at, _COMPLETENESS_HOLD if inputs.has_several_partitions(topic) else 0)
+                    if router.facts.count >= _ROUND_FACTS:
+                        break
                 else:
-                    event = read_event(message.value(), message)
                     if event["id"] is None:
                         event["id"] = positional_id(topic, number, message.offset() or 0, at)
                     router.event(event, at)

@@ -11,7 +11,7 @@ from streamer.errors import InputError, KafkaTrouble, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import AccessDenied
 from streamer.kafka.shards import Resharding, refuse_during_reshard
-from streamer.kafka.topics import Topics
+from streamer.kafka.topics import Topics, topics_of_others
 from streamer.retries import Backoff
 from streamer.supervisor import Supervisor
 from streamer.worker.errors import FATAL
@@ -109,8 +109,7 @@ class Worker:
                 if topics.exists(self._connection.names.assets):
                     refuse_during_reshard(self._connection)
                 # No trigger needs these, and a deployment from before them must go on without a new `apply`.
-                names = self._connection.names
-                unused = (names.lineage, names.watches, names.history)
+                unused = topics_of_others(self._connection.names)
                 missing = [each for each in topics.check(topics.shards()) if each not in unused]
             except Resharding as reshard:
                 if said != (said := str(reshard)):

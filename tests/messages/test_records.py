@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from types import NoneType, UnionType
-from typing import get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 
 import pytest
 
-from streamer.messages import formats, keys, records, stored
+from streamer.messages import formats, keys, leases, records, stored
 
 PRIMITIVES = {NoneType: "null", bool: "boolean", int: "long", str: "string", bytes: "bytes"}
 STORED = {
@@ -33,6 +33,7 @@ STORED = {
     keys.APPLIED_NAME: stored.AppliedName,
     keys.LEDGER: stored.LedgerStatus,
     keys.LEDGER_ASSET: stored.LedgerAsset,
+    keys.COMPLETENESS: stored.CompletenessRecord,
     keys.RECALL: stored.RecallRequest,
     keys.EVENT: records.MatchedEvent,
     keys.MARK: stored.LedgerFact,
@@ -42,7 +43,8 @@ STORED = {
     keys.RECORDS: stored.HistoryPack,
     keys.CHECKPOINT: stored.HistoryCheckpoint,
 }
-TYPED = {each: get_args(each.__orig_class__)[0] for each in vars(formats).values() if isinstance(each, formats.Format)}
+DECLARED = [each for module in (formats, leases) for each in vars(module).values() if isinstance(each, formats.Format)]
+TYPED = {each: get_args(each.__orig_class__)[0] for each in DECLARED}
 TYPED |= {word.codec: record for word, record in STORED.items()}
 
 
@@ -50,6 +52,8 @@ def shape_of_type(hint):
     if is_typeddict(hint):
         return {name: shape_of_type(each) for name, each in get_type_hints(hint).items()}
     origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return "string"
     if origin is UnionType:
         return [shape_of_type(each) for each in sorted(arguments, key=lambda each: each is not NoneType)]
     if origin in (list, Sequence):

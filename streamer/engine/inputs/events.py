@@ -149,6 +149,8 @@ class EventInput:
 
     def _heeds(self, trigger: TriggerState, fact: Fact) -> bool:
         operand, kind = self.operand, fact["kind"]
+        if kind == "complete":
+            return False
         if kind in ("doubt", "lift"):
             return not operand.use_after_failure
         if operand.count or (operand.expire_after and fact["at"] + operand.expire_after <= trigger.context.now):

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from streamer import times
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.dispatch import Dispatch
+from streamer.engine.ledger.completeness import Completeness
 from streamer.engine.ledger.recalls import Recalls
 from streamer.engine.ledger.writing import Ledger
 from streamer.messages import keys, signals
-from streamer.messages.control import ASSET_ACTIONS, NO_TRIGGER
-from streamer.messages.records import CommandRecord
+from streamer.messages.control import NO_TRIGGER
+from streamer.messages.markers import check_past, kind_and_asset
+from streamer.messages.records import CommandRecord, MarkerRecord
 from streamer.messages.stored import LedgerFact, RecallRequest
 from streamer.wording import counted
 
 _HISTORY_A_ROUND = 2_000  # facts, for all triggers together
+_SENDERS_CLOCK_AHEAD = 5 * times.SECOND
 _WORDS = {"mark": keys.MARK, "skip": keys.SKIP, "doubt": keys.DOUBT}
 
 
@@ -24,6 +28,7 @@ class Facts:
         self._ledger = ledger
         self._recalls = recalls
         self._dispatch = dispatch
+        self.completeness = Completeness(dispatch)
 
     def mark(self, command: CommandRecord) -> None:
         """Carry out a command that marks or skips keys."""
@@ -33,10 +38,40 @@ class Facts:
             answer = "This command was received before, so it changes nothing now."
         else:
             for key in listed:
-                self._tell(action, asset, key, command)
+                self._tell(action, asset, key, command["target"] or command["id"], command["by"], command["reason"])
             which = f"{counted(len(listed), 'key')} of {asset}" if listed[0] else asset
             answer = f"Marked {which} as {'present' if action == 'mark' else 'skipped'}."
         self._dispatch.send(NO_TRIGGER, {"id": command["id"], "action": "answer", "reason": answer})
+
+    def complete(self, command: CommandRecord) -> None:
+        asset, through = self._asset_of(command), command["end"] or 0
+        _check_past(through, self._dispatch.clock)
+        has_moved = self.completeness.advance(asset, through, command["by"], command["reason"])
+        how_far = times.iso(self.completeness.through(asset) or 0)
+        answer = f"{asset} is complete through {how_far}{'' if has_moved else ' already'}."
+        self._dispatch.send(NO_TRIGGER, {"id": command["id"], "action": "answer", "reason": answer})
+
+    def take_marker(self, marker: MarkerRecord, hold: int) -> None:
+        """Completeness takes effect only after `hold`."""
+        (kind, written), now, by = kind_and_asset(marker), self._dispatch.clock, marker["source"] or None
+        asset = self._catalogue.listed_as(written)
+        if (through := marker["through"]) is None:
+            self._tell(kind, asset, marker["partition_key"], marker["id"] or "", by, None)
+            return
+        _check_past(through, now)
+        if asset not in self._catalogue.assets:  # One file of a lake says nothing of the asset that matches it.
+            return
+        if hold:
+            self.completeness.hold(asset, through, by, now + hold)
+        else:
+            self.completeness.advance(asset, through, by)
+
+    def enter_past_marker(self, marker: MarkerRecord, at: int, suffix: str) -> None:
+        """One of the ledger's backlog."""
+        kind, written = kind_and_asset(marker)
+        for asset, own_asset in self._standing_for(self._catalogue.listed_as(written)) if kind in _WORDS else ():
+            fact = _ledger_fact(marker["source"] or None, None, own_asset, at)
+            self._ledger.add_fact(_WORDS[kind], asset, marker["partition_key"], fact, suffix)
 
     def take_note(self, note: CommandRecord) -> None:
         action, asset, key = note["action"], self._asset_of(note), note["partition_key"]
@@ -44,8 +79,10 @@ class Facts:
             assets = [asset, *map(self._catalogue.listed_as, note["operands"])]
             request: RecallRequest = {"id": note["id"], "assets": assets, "after": key, "size": note["total"]}
             self._recalls.ask(note["trigger"], request)
+        elif action == "skipped":
+            self._tell("skip", asset, key, "", note["by"], note["reason"])
         else:
-            self._tell("skip" if action == "skipped" else action, asset, key, note)
+            self._tell(action, asset, key, note["id"], note["by"], note["reason"])
 
     def enter_retraction(self, command: CommandRecord, at: int, suffix: str = "") -> None:
         """In the ledger only, since each reader gets a command of its own. One from the backlog has a `suffix`."""
@@ -54,7 +91,8 @@ class Facts:
             asked = [] if own_asset and not (command["total"] or suffix) else [command["partition_key"]]
             for key in (*asked, *command["partition_keys"]):
                 self.count += 1
-                self._ledger.add_fact(keys.RETRACTION, asset, key, _ledger_fact(command, own_asset, at), suffix)
+                fact = _ledger_fact(command["by"], command["reason"], own_asset, at)
+                self._ledger.add_fact(keys.RETRACTION, asset, key, fact, suffix)
 
     def take_records(self) -> dict[str, bytes | None]:
         """What is to be written to the ledger. It also sends the history that is ready."""
@@ -71,16 +109,15 @@ class Facts:
                 break
         return records
 
-    def _tell(self, kind: str, name: str, key: str | None, command: CommandRecord) -> None:
+    def _tell(self, kind: str, name: str, key: str | None, id: str, by: str | None, reason: str | None) -> None:
         """Enter a fact in the ledger, and send it where an event for that key would go."""
-        run_id, now = command["id"] if kind in ("doubt", "lift") else "", self._dispatch.clock
-        id = (command["target"] or command["id"]) if command["action"] in ASSET_ACTIONS else run_id
+        run_id, now = id if kind in ("doubt", "lift") else "", self._dispatch.clock
         for asset, own_asset in self._standing_for(name):
             self.count += 1
             if kind == "lift":
                 self._ledger.lift_doubt(asset, key, run_id)
             else:
-                self._ledger.add_fact(_WORDS[kind], asset, key, _ledger_fact(command, own_asset, now), run_id)
+                self._ledger.add_fact(_WORDS[kind], asset, key, _ledger_fact(by, reason, own_asset, now), run_id)
             if outboxes := self._dispatch.interested.get(asset):
                 encoded = signals.encode_fact(signals.new_fact(kind, asset, own_asset, key, now, id=id))
                 for outbox in outboxes:
@@ -94,5 +131,9 @@ class Facts:
         return [(name, ""), *((pattern, name) for pattern in self._catalogue.patterns_of(name))]
 
 
-def _ledger_fact(command: CommandRecord, own_asset: str, at: int) -> LedgerFact:
-    return {"at": at, "own_asset": own_asset, "by": command["by"], "reason": command["reason"]}
+def _ledger_fact(by: str | None, reason: str | None, own_asset: str, at: int) -> LedgerFact:
+    return {"at": at, "own_asset": own_asset, "by": by, "reason": reason}
+
+
+def _check_past(through: int, now: int) -> None:
+    check_past(through, now + _SENDERS_CLOCK_AHEAD)

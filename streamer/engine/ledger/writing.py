@@ -11,6 +11,14 @@ from streamer.messages import keys
 from streamer.messages.stored import AppliedAsset, LedgerFact, Stretch
 
 
+def renamed_assets(catalogue: Catalogue, before: Mapping[str, list[AppliedAsset]]) -> Iterator[tuple[str, str]]:
+    """The old and the new canonical name of each."""
+    for old in sorted(before.keys() - catalogue.assets.keys()):
+        names = (text for each in before[old] for text in (each["name"], each["uri"]) if text)
+        if new := next(filter(None, map(catalogue.resolve, names)), None):
+            yield old, new
+
+
 class Ledger:
     def __init__(self) -> None:
         self.remembered: frozenset[str] = frozenset()
@@ -40,9 +48,8 @@ class Ledger:
         declared = catalogue.assets
         self.remembered = frozenset(name for name in declared if all(each["remember"] for each in declared[name]))
         is_renamed = False
-        for old in sorted((before.keys() - declared.keys()) & self.assets.keys()):
-            names = (text for each in before[old] for text in (each["name"], each["uri"]) if text)
-            if new := next(filter(None, map(catalogue.resolve, names)), None):
+        for old, new in renamed_assets(catalogue, before):
+            if old in self.assets:
                 self.assets[new] = {**self.assets.get(new, {}), **self.assets.pop(old), old: now}
                 self._changed_assets.update((old, new))
                 is_renamed = True

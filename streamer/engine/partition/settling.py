@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from streamer import limits
-from streamer.definitions.plan import Plan
-from streamer.definitions.time_keys import read_time_key
 from streamer.engine import readiness
 from streamer.engine.partition.transitions import forget
 from streamer.engine.state import ByHand, Partition, PastRuns
@@ -13,19 +11,11 @@ from streamer.engine.trigger import TriggerState
 from streamer.messages.statuses import PENDING, STARTED
 
 
-def time_of(plan: Plan, key: str) -> int | None:
-    """In seconds. Without a timeline, as under `identity`, a key is a time if it is written as one."""
-    if plan.timeline and (start := plan.timeline.start_of(key)) is not None:
-        return start
-    time = read_time_key(key)
-    return time and time.wall
-
-
 def put_away(trigger: TriggerState, partition: Partition) -> None:
     if not readiness.will_forget(trigger, partition):
         _pack(trigger, partition)
         return
-    if partition.revision and (start := time_of(trigger.plan, partition.key)) is not None:
+    if partition.revision and (start := trigger.plan.time_of(partition.key)) is not None:
         trigger.forgotten = start if trigger.forgotten is None else max(start, trigger.forgotten)
     forget(trigger, partition)
 
@@ -54,7 +44,7 @@ def _pack(trigger: TriggerState, partition: Partition) -> None:
         history=history,
         known=partition.known,
     )
-    is_time = time_of(trigger.plan, partition.key) is not None
+    is_time = trigger.plan.time_of(partition.key) is not None
     trigger.store_blocks(trigger.settled.add(kept, 0 if is_time else trigger.context.next_number()))
     if trigger.settled.untimed > limits.SETTLED_KEYS:
         _forget_oldest(trigger)

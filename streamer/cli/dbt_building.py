@@ -15,6 +15,7 @@ from streamer.integrations.findings import Findings
 from streamer.kafka.connection import Connection
 from streamer.messages.event import Event
 from streamer.publish.publisher import Publisher
+from streamer.publish.trial import is_tried
 
 
 def build_and_publish(
@@ -37,7 +38,9 @@ def build_and_publish(
             return code or 1
         try:
             if invocation.checks_sources:
-                freshness.remember(_publish(publisher, freshness.read_freshness(target_dir), keys), target_dir)
+                published = _publish(publisher, freshness.read_freshness(target_dir), keys)
+                if not is_tried():  # The next real run must still publish them.
+                    freshness.remember(published, target_dir)
             else:
                 invocation.keep_unrecorded_options()
                 found = read_artifacts(target_dir, include_failed_tests=include_failed_tests)
@@ -64,7 +67,7 @@ def _publish(publisher: Publisher, found: Findings, keys: Sequence[str], run_id:
     for note in found.notes:
         warn(note)
     events = publisher.publish_many(keyed(found.events, keys, run_id))
-    for event in events:
+    for event in () if is_tried() else events:
         say(f"Published {cell(event.asset)}{'' if event.partition_key is None else f' [{event.partition_key}]'}")
     if not events:
         warn("There is nothing to publish.")

@@ -6,9 +6,6 @@ import json
 import zlib
 from typing import NamedTuple, Self
 
-from streamer import limits
-
-LOG_BYTES = limits.KIB * limits.KIB
 LOG_PARTITIONS = 4
 
 
@@ -18,6 +15,8 @@ class LogChunk(NamedTuple):
     run_id: str
     group: str | None
     attempt: int
+    began: int
+    """When this runner took the attempt. One that takes it over starts its output afresh."""
     start: int
     end: int
     text: str
@@ -38,7 +37,7 @@ class LogChunk(NamedTuple):
             chunk = cls(*(fields[name] for name in cls._fields))
         except (ValueError, LookupError, TypeError, RecursionError):
             return None
-        return chunk if all(map(isinstance, chunk, (str, str | None, int, int, int, str, bool))) else None
+        return chunk if all(map(isinstance, chunk, (str, str | None, int, int, int, int, str, bool))) else None
 
 
 def key_prefix(run_id: str) -> bytes:

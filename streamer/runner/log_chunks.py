@@ -6,12 +6,12 @@ import heapq
 import itertools
 from collections.abc import Iterator
 
-from streamer import limits
-from streamer.messages.logs import LOG_BYTES, LogChunk
+from streamer import limits, times
+from streamer.messages.logs import LogChunk
 from streamer.runner.jobs import Attempt
 from streamer.runner.output import Excerpt
 
-BURST_BYTES = 2 * LOG_BYTES
+BURST_BYTES = 2 * limits.LOG_BYTES
 BYTES_A_SECOND = 32 * limits.KIB
 _CHUNK_BYTES = 64 * limits.KIB
 
@@ -24,7 +24,7 @@ class LogChunker:
     """
 
     def __init__(self, attempt: Attempt, group: str | None, now: float) -> None:
-        self._attempt, self._group = attempt, group
+        self._attempt, self._group, self._began = attempt, group, times.now()
         self._allowance, self._refilled_at = float(BURST_BYTES), now
         self._seen = 0
         self._unsent: list[tuple[int, int]] = []
@@ -70,10 +70,11 @@ class LogChunker:
                 return
 
     def _chunk(self, start: int, end: int, text: str) -> LogChunk:
-        return LogChunk(self._attempt.run.run_id, self._group, self._attempt.number, start, end, text, False)
+        attempt = self._attempt
+        return LogChunk(attempt.run.run_id, self._group, attempt.number, self._began, start, end, text, False)
 
     def _slot_for(self, chunk: LogChunk, size: int) -> int:
-        is_free = self._slots and self._slots[0][0] <= size - LOG_BYTES
+        is_free = self._slots and self._slots[0][0] <= size - limits.LOG_BYTES
         slot = heapq.heappop(self._slots)[1] if is_free else len(self._slots)
         heapq.heappush(self._slots, (chunk.end, slot))
         return slot

@@ -34,6 +34,11 @@ def verbatim(attempt: Attempt) -> list[PipeReader]:
     return [partial(_copy, [output], _STANDARD_OUTPUT), partial(_copy, [output, output.errors], _STANDARD_ERROR)]
 
 
+def to_standard_error(attempt: Attempt) -> list[PipeReader]:
+    """Both streams go there, which leaves standard output to the command's own answer."""
+    return [partial(_copy, [attempt.output], _STANDARD_ERROR)]
+
+
 def labelled(attempt: Attempt) -> list[PipeReader]:
     """Both streams go to standard output. Each line says whose it is, since many jobs write at once."""
     label, output = f"{subject_of(attempt.run)} | ", attempt.output

@@ -8,8 +8,10 @@ from streamer.engine.catalogue import Catalogue
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
-from streamer.messages.control import NO_TRIGGER, new_command
-from streamer.messages.formats import COMMAND, EVENT
+from streamer.messages.formats import EVENT, MARKER
+from streamer.messages.markers import new_marker
+from streamer.messages.outputs import Run
+from streamer.messages.records import MarkerRecord
 from streamer.messages.results import Outcome, outcome_of
 from streamer.publish.sending import Sender
 from streamer.runner.jobs import Attempt, InvalidResult
@@ -22,21 +24,18 @@ def publish_outlets(
     outcome = outcome_in(catalogue or (lambda: read_catalogue(connection)), attempt)
     topic, trigger = connection.names.events, attempt.run.trigger
     sender.send(topic, EVENT, outcome.events, trigger)
-    skips = [
-        new_command("skip", NO_TRIGGER, asset=s.asset, partition_keys=list(filter(None, [s.partition_key])))
-        for s in outcome.skips
-    ]
-    sender.send(connection.names.control, COMMAND, skips, trigger)
+    sender.send(topic, MARKER, skip_markers(outcome, attempt.run), trigger)
+
+
+def skip_markers(outcome: Outcome, run: Run) -> list[MarkerRecord]:
+    return [new_marker("skip", asset, partition_key=key, id=id, source=run.trigger) for id, asset, key in outcome.skips]
 
 
 def outcome_in(catalogue: Callable[[], Catalogue], attempt: Attempt) -> Outcome:
     """A run lists only its outlets, so the definitions are asked when a result may concern what the job `produces`."""
     run, results = attempt.run, attempt.results
-    known = (
-        catalogue()
-        if any(each.skips if each.asset is None else each.asset not in run.outlets for each in results)
-        else None
-    )
+    concerns_others = (result.skips if result.asset is None else result.asset not in run.outlets for result in results)
+    known = catalogue() if any(concerns_others) else None
     try:
         if known is None:
             return outcome_of(run, results)

@@ -6,14 +6,12 @@ import re
 import threading
 
 from streamer import limits
-from streamer.messages.logs import LOG_BYTES
 from streamer.redact import Secrets
 
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 _LONGEST_LINE = 64 * limits.KIB
 _LINE_END = re.compile(rb"\r?\n|\r")
-_CHARACTER_START = re.compile(rb"[^\x80-\xbf]")
 
 
 class Output:
@@ -34,13 +32,13 @@ class Output:
         with self._lock:
             self._tail += chunk
             self.size += len(chunk)
-            if len(self._tail) > LOG_BYTES + _LONGEST_LINE:
-                del self._tail[: -LOG_BYTES - self.secrets.longest]
+            if len(self._tail) > limits.LOG_BYTES + _LONGEST_LINE:
+                del self._tail[: -limits.LOG_BYTES - self.secrets.longest]
 
     def since(self, position: int) -> Excerpt:
         """What has been added from this position on, as far as it is kept."""
         with self._lock:
-            start = max(position, self.size - LOG_BYTES, 0)
+            start = max(position, self.size - limits.LOG_BYTES, 0)
             context = max(start - self.secrets.longest, self.size - len(self._tail))
             return Excerpt(bytes(self._tail[len(self._tail) - self.size + context :]), context, start, self.secrets)
 
@@ -70,24 +68,29 @@ class Excerpt:
         """A line waits for its end, since a secret may come in two writes. Only a very long one goes on in parts."""
         end = self._offset + max(self._data.rfind(b"\n"), self._data.rfind(b"\r")) + 1
         if self.end - end > _LONGEST_LINE + self._secrets.longest:
-            end = self.cut_near(self.end - self._secrets.longest - 4, self.end - self._secrets.longest)
+            end = self.end - self._secrets.longest
         return max(end, self.start)
 
     def cut_near(self, position: int, limit: int) -> int:
-        """The first start of a line from `position` on, or else of a character. It is `limit` at the most."""
-        at, stop = position - self._offset, min(limit, position + _LONGEST_LINE) - self._offset
-        if line_end := _LINE_END.search(self._data, max(0, at - 1), stop):
-            return self._offset + line_end.end()
-        character = _CHARACTER_START.search(self._data, at, stop)
-        return self._offset + character.start() if character else position
+        """The first start of a line from `position` on, if one is near and not past `limit`."""
+        stop = min(limit, position + _LONGEST_LINE) - self._offset
+        line_end = _LINE_END.search(self._data, max(0, position - self._offset - 1), stop)
+        return self._offset + line_end.end() if line_end else position
 
     def text(self, start: int, end: int) -> str:
-        first, last, margin = start - self._offset, end - self._offset, self._secrets.longest
+        first, last, margin = self._character_at(start), self._character_at(end), self._secrets.longest
         # No secret goes past the end of a line.
         before = _plain(self._data[max(0, first - margin) : first].rpartition(b"\n")[2])
         wanted = _plain(self._data[first:last])
         after = "" if wanted.endswith("\n") else _plain(self._data[last : last + margin])
         return self._secrets.masked(before + wanted + after, len(before), len(before) + len(wanted))
+
+    def _character_at(self, position: int) -> int:
+        """The index at which it starts. In UTF-8, up to three bytes that start with the bits 10 follow the first."""
+        index = position - self._offset
+        for _ in range(3):
+            index -= 0 < index < len(self._data) and self._data[index] >> 6 == 0b10
+        return index
 
 
 def _plain(data: bytes) -> str:

@@ -16,7 +16,6 @@ from streamer.messages.results import CheckedResult, result_from_fields
 from streamer.text import decode_text
 
 VARIABLE = "STREAMER_RESULT"
-RESULT_BYTES = 4 * limits.KIB * limits.KIB
 
 _NAME = f"${VARIABLE}"
 _REFUSAL = "\x15"  # It starts no JSON, so what follows can be the reason why a function's value is no result.
@@ -50,7 +49,7 @@ def read_results(path: Path) -> list[CheckedResult]:
         if not path.stat().st_size:
             return []
         with path.open("rb") as file:
-            data = file.read(RESULT_BYTES + 1)
+            data = file.read(limits.RESULT_BYTES + 1)
     except FileNotFoundError:
         return []
     except OSError as error:
@@ -60,8 +59,8 @@ def read_results(path: Path) -> list[CheckedResult]:
 
 def parse_results(data: bytes) -> list[CheckedResult]:
     """Reads JSON Lines, and also what `jq` and `json.dump` write: objects over several lines, or a list of them."""
-    if len(data) > RESULT_BYTES:
-        raise InputError(f"{_NAME} is larger than the limit of {RESULT_BYTES // limits.KIB**2} MiB")
+    if len(data) > limits.RESULT_BYTES:
+        raise InputError(f"{_NAME} is larger than the limit of {limits.RESULT_BYTES // limits.KIB**2} MiB")
     text = decode_text(data, _NAME).replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith(_REFUSAL):
         raise InputError(text.removeprefix(_REFUSAL))

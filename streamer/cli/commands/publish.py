@@ -66,6 +66,7 @@ def publish(
       streamer publish --dbt target/ --dry-run
     """
     from streamer.publish.publisher import Publisher, checked_record, published_event
+    from streamer.publish.trial import is_tried
 
     if sum(given is not None for given in (asset, file, dbt, openlineage)) != 1:
         raise InputError("Give exactly one of ASSET, --file, --dbt and --openlineage, as in: streamer publish sales")
@@ -96,7 +97,7 @@ def publish(
     else:
         with Publisher.over(connect(context), topic=topic) as publisher:
             events = publisher.publish_many(records)
-    _show(events, dry_run, as_json)
+    _show(events, dry_run or is_tried(), as_json)
 
 
 def _read_extra(pairs: list[str]) -> dict[str, Any]:

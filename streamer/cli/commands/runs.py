@@ -10,7 +10,7 @@ import typer
 
 from streamer import limits
 from streamer.cli.context import DEFAULT_WAIT, AsJson, DryRun, Reason, Since, Wait, connect, steering
-from streamer.cli.output import AnyRow, print_json, print_rows, progress_bar, say, short_time, warn
+from streamer.cli.output import AnyRow, print_json, print_rows, progress_bar, say, warn
 from streamer.cli.repairs import finish, print_cancellations, print_outcomes
 from streamer.errors import InputError
 from streamer.wording import shortened
@@ -125,36 +125,24 @@ def stats(
 
 
 @runs.command()
-def logs(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
-    """Show the end of what each of a run's attempts printed.
+def logs(
+    context: typer.Context,
+    run_id: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run has ended.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what each of a run's attempts has printed so far.
 
     \b
-    Example:
+    Examples:
       streamer runs logs enrich-3f9a61c2d0-17
+      streamer runs logs enrich-3f9a61c2d0-17 --follow
     """
-    from streamer.query.run_details import ended_attempts
-    from streamer.query.runs import no_such_run
+    from streamer.cli.run_logs import print_log
+    from streamer.query.run_logs import RunLogs
 
-    with _index(context) as index:
-        found = index.find([run_id]).get(run_id)
-    if found is None:
-        raise InputError(no_such_run(run_id))
-    for attempt in (attempts := ended_attempts(found)):
-        if as_json:
-            print_json(attempt)
-            continue
-        period = short_time(f"{attempt['started_at']} to {attempt['finished_at']}")
-        say(f"--- attempt {attempt['attempt']}, {period}: {attempt['message'] or attempt['status']}")
-        if attempt["output"] is None:
-            warn("Its runner sends no logs.")
-        for line in (attempt["output"] or "").splitlines():
-            say(line.expandtabs())
-    if found.status == "pending":
-        warn("No runner has taken this run yet.")
-    elif not found.is_final:
-        warn("The run is not finished. An attempt's output comes when the attempt ends.")
-    elif not attempts:
-        warn(f"No attempt was reported: {found.message or found.status}.")
+    with _index(context) as index, RunLogs(connect(context), index) as run_logs:
+        print_log(run_logs, run_id, follow, as_json)
 
 
 @runs.command()

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from streamer import times
 from streamer.definitions.assets import normalize_uri
-from streamer.definitions.jobs import Job
+from streamer.definitions.jobs import AirflowDag, Job
 from streamer.messages.outputs import Run
 from streamer.redact import Secrets
 from streamer.runner.airflow.api import AirflowApi, AirflowAway
@@ -27,14 +27,25 @@ _UNEXPECTED_ANSWER = (KeyError, TypeError, AttributeError)  # Raised further, th
 
 def build(job: Job, launcher: Launcher) -> Work:
     assert job.airflow
-    dag, api = job.airflow, AirflowApi(job.airflow.url, launcher.environment, launcher.folder)
-    built_at = times.now()
+    return _AirflowWork(job.airflow, launcher)
 
-    def work(attempt: Attempt) -> None:
-        attempt.output.secrets = Secrets(launcher.environment)
-        dag_run = DagRun(api, dag.dag_id, attempt)
-        progress = _Progress(dag_run, dag.publish_events, built_at)
+
+class _AirflowWork:
+    outlives_runner = True
+
+    def __init__(self, dag: AirflowDag, launcher: Launcher) -> None:
+        self._dag = dag
+        self._launcher = launcher
+        self._api = AirflowApi(dag.url, launcher.environment, launcher.folder)
+        self._built_at = times.now()
+
+    def __call__(self, attempt: Attempt) -> None:
+        attempt.output.secrets = Secrets(self._launcher.environment)
+        dag_run = DagRun(self._api, self._dag.dag_id, attempt)
+        progress = _Progress(dag_run, self._dag.publish_events, self._built_at)
         try:
+            if attempt.is_cancelled():  # A runner that was lost may have left a DAG run going.
+                raise Cancelled
             attempt.wait_for(progress.has_ended)
         except (Cancelled, TimedOut):
             try:
@@ -45,11 +56,10 @@ def build(job: Job, launcher: Launcher) -> Work:
         # This follows a failure too: in Airflow, each task that succeeded has updated its assets.
         if lines := "".join(f"{json.dumps(event)}\n" for event in progress.events):
             command = [sys.executable, "-P", "-m", "streamer", "publish", "--file", "-"]
-            launcher.run(command, replace(attempt, timeout=None), "publishing the DAG run's events", lines.encode())
+            publishing = replace(attempt, timeout=None)
+            self._launcher.run(command, publishing, "publishing the DAG run's events", lines.encode())
         if progress.failure:
             raise JobFailed(progress.failure, explained=True)
-
-    return work
 
 
 def _stop(dag_run: DagRun) -> None:

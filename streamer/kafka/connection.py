@@ -50,11 +50,11 @@ class Connection:
         kafka_config: ConfigSource | None = None,
         schema_registry: str | None = None,
     ) -> None:
-        self._properties = gather_properties(kafka_config, "STREAMER_KAFKA_")
+        self.properties = gather_properties(kafka_config, "STREAMER_KAFKA_")
         self.bootstrap_servers: str = (
             bootstrap_servers
             or os.environ.get("STREAMER_BOOTSTRAP_SERVERS")
-            or self._properties.get("bootstrap.servers", "127.0.0.1:9092")
+            or self.properties.get("bootstrap.servers", "127.0.0.1:9092")
         )
         self.names = Names(prefix or os.environ.get("STREAMER_PREFIX") or "streamer")
         self._registry_url = schema_registry or os.environ.get("STREAMER_SCHEMA_REGISTRY")
@@ -91,7 +91,7 @@ class Connection:
 
     def debugging(self, context: str) -> dict[str, Any]:
         """The properties that make librdkafka log this, besides what the user has asked for."""
-        return {"debug": ",".join(filter(None, [self._properties.get("debug"), context])), "log_level": 7}
+        return {"debug": ",".join(filter(None, [self.properties.get("debug"), context])), "log_level": 7}
 
     def admin(self) -> AdminClient:
         from confluent_kafka.admin import AdminClient  # It is slow to import, and a publisher does not need it.
@@ -143,7 +143,7 @@ class Connection:
 
     @cached_property
     def _client_properties(self) -> dict[str, Any]:
-        usable = {name: value for name, value in self._properties.items() if name not in _NOT_THE_USERS}
+        usable = {name: value for name, value in self.properties.items() if name not in _NOT_THE_USERS}
         return with_tokens(usable, self.bootstrap_servers)
 
     def _note(self, error: KafkaError) -> None:

@@ -89,12 +89,24 @@ class Offsets:
 class Reader(Closing):
     """Reads committed records from given offsets. With `strict`, an offset that is gone raises OffsetGone."""
 
-    def __init__(self, connection: Connection, *, strict: bool = False, wait_ms: int = 100, lean: bool = False) -> None:
-        self.offsets = Offsets(connection)
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        strict: bool = False,
+        wait_ms: int = 100,
+        lean: bool = False,
+        isolation: str = "read_committed",
+    ) -> None:
+        self.offsets = Offsets(connection, isolation)
         self._consumer = connection.consumer(
             {"fetch.wait.max.ms": wait_ms, "queued.max.messages.kbytes": 16_384, "fetch.error.backoff.ms": 100}
             | (LEAN if lean else {}),
-            {"enable.partition.eof": True, "auto.offset.reset": "error" if strict else "earliest"},
+            {
+                "enable.partition.eof": True,
+                "auto.offset.reset": "error" if strict else "earliest",
+                "isolation.level": isolation,
+            },
         )
         self._reached: dict[Partition, int] = {}
         self._troubles: list[tuple[Partition, KafkaTrouble]] = []

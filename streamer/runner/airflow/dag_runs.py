@@ -65,7 +65,8 @@ class DagRun:
 
     def stop(self) -> None:
         """Airflow has no cancelling. Marking a run as failed ends its tasks, other than teardowns."""
-        if (found := self._find()) and found["state"] not in FINISHED:
+        if (found := self._find() or self._taken_over()) and found["state"] not in FINISHED:
+            self.id = found["dag_run_id"]
             after = self._api.request("PATCH", self._path, {"state": "failed", "note": self._note(ENDED, found)})
             is_over = after["state"] == "failed"
             self.say("Marked the DAG run as failed." if is_over else "Ended the DAG run's tasks, other than teardowns.")
@@ -106,6 +107,15 @@ class DagRun:
                 raise
             return None
 
+    def _of_its_date(self) -> list[Answer]:
+        date = self.run.to_dict()["logical_date"]
+        date_range = {"logical_date_gte": date, "logical_date_lte": date}
+        return self._api.request("GET", f"{self._dag}/dagRuns", **date_range)["dag_runs"] if date else []
+
+    def _taken_over(self) -> Answer | None:
+        """A DAG run of another id, in which an earlier runner did this run."""
+        return next((each for each in self._of_its_date() if _owner(each) == self.run.run_id), None)
+
     def _create(self) -> Answer | None:
         """Gives the DAG run that is in the way, if one is: a DAG has only one for each logical date."""
         run = self.run.to_dict()
@@ -134,8 +144,7 @@ class DagRun:
             )
         if self._post(plain | dates):
             return None
-        date_range = {"logical_date_gte": run["logical_date"], "logical_date_lte": run["logical_date"]}
-        holders: list[Answer] = self._api.request("GET", f"{self._dag}/dagRuns", **date_range)["dag_runs"]
+        holders = self._of_its_date()
         if not holders:
             raise JobFailed(f"Airflow refused the run of {self.dag_id} as a duplicate, but lists no such DAG run")
         return holders[0]

@@ -261,6 +261,25 @@ def test_cancelling_ends_the_dag_run(airflow, held):
     assert airflow.dag_run(run)["state"] == "failed"
 
 
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_the_next_runner_ends_the_dag_run_of_a_cancelled_run_and_starts_none(airflow, held, is_taken_over):
+    run = airflow.run(**(dates := new_dates()))
+    id = airflow.run_by_airflow(dates) if is_taken_over else run.run_id
+    left = held(run)
+    airflow.wait_until_it_says("Following")
+    airflow.interrupt.set()
+    left.exception()
+    airflow.interrupt.clear()
+    airflow.cancel.set()
+
+    assert isinstance(held(run).exception(), Cancelled)
+    assert airflow.api.request("GET", f"dags/plain/dagRuns/{id}")["state"] == "failed"
+    unstarted = airflow.run()
+    assert isinstance(held(unstarted).exception(), Cancelled)
+    with pytest.raises(JobFailed, match="404"):
+        airflow.dag_run(unstarted)
+
+
 def test_a_time_out_ends_the_dag_run_and_a_retry_does_its_work(airflow, held):
     run = airflow.run()
     assert isinstance(held(run, timeout=0.01).exception(), TimedOut)
@@ -456,9 +475,13 @@ def test_an_outage_in_a_take_over_neither_skips_nor_repeats_the_work(tmp_path, p
 def test_a_proxys_404_does_not_leave_a_cancelled_dag_run_going(tmp_path):
     fake, strays = FakeAirflow(), [(404, "")]
     (tmp_path / "hold").touch()
-    with serving(lambda request: strays.pop() if strays and request.method == "PATCH" else fake(request)) as server:
-        bench = Bench(server.url, tmp_path)
+
+    def cancelling(request):
         bench.cancel.set()
+        return strays.pop() if strays and request.method == "PATCH" else fake(request)
+
+    with serving(cancelling) as server:
+        bench = Bench(server.url, tmp_path)
         with pytest.raises(Cancelled):
             bench.do(run := bench.run())
 

@@ -21,12 +21,14 @@ from streamer.engine.missing import select_missing
 from streamer.engine.revisions import changes_between, check_pools, records_of
 from streamer.engine.selecting import backfill_range, read_time, select_keys, select_range
 from streamer.errors import InputError
-from streamer.messages.control import new_command, new_status
+from streamer.messages.control import NO_TRIGGER, new_command, new_status
 from streamer.messages.event import record_from_fields
 from streamer.messages.formats import RUN
 from streamer.messages.json_lines import read_json_lines
-from streamer.messages.outputs import Notice, Run, keys_of, notice_from_record, outlet_ids, run_from_record
+from streamer.messages.markers import new_marker, read_through
+from streamer.messages.outputs import Notice, Run, notice_from_record, run_from_record
 from streamer.messages.records import RunRecord
+from streamer.messages.results import Outcome, outcome_of, result_from_fields
 from streamer.messages.stored import Applied
 from streamer.wording import counted
 
@@ -36,6 +38,7 @@ log = logging.getLogger("streamer.simulate")
 
 _NAMED_UNDECLARED = 10
 _Script = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+_OF_A_RESULT = ("extra", "partition_keys", "skipped")
 _OPTIONS = {
     "pause": (),
     "resume": ("drop",),
@@ -47,7 +50,8 @@ _OPTIONS = {
     "skip": ("partition_key", "from_partition", "to_partition"),
     "done": ("partition_key", "skipped"),
     "clear": ("partition_key",),
-    "finish": ("failed",),
+    "complete": ("through",),
+    "finish": ("failed", *_OF_A_RESULT),
     "apply": (),
 }
 
@@ -120,13 +124,18 @@ class _Simulation:
         if action == "apply":
             self._apply(records_of(load_definitions(step["apply"], needs_jobs=False)), at)
             return
+        if action == "complete":
+            asset = asset_commands.completed_asset(self._router.catalogue, str(step[action]))
+            if (through := read_through(step.get("through"))) <= at:  # Its command refuses a time in the future.
+                self._command(at, action, NO_TRIGGER, asset=asset, end=through)
+            return
         if action in ("retract", "mark", "skip"):
             for command in self._retraction(step) if action == "retract" else self._marking(action, step):
                 self._command(at, **command)
             return
         name = self._router.catalogue.trigger(str(step[action]))["name"]
         if action == "finish":
-            self._finish(name, step.get("failed", False), at)
+            self._finish(name, step, at)
             return
         if action == "rerun":
             for run in self._failed.pop(self._id(name), {}).values():
@@ -184,16 +193,27 @@ class _Simulation:
         if self._router.undeclared > undeclared:
             self._undeclared[event["asset"]] += 1
 
-    def _finish(self, name: str, failed: bool, at: int) -> None:
+    def _finish(self, name: str, step: Mapping[str, Any], at: int) -> None:
         if not (active := self._active[self._id(name)]):
             raise InputError(f"{name} has no active run to finish at {times.iso(at)}")
-        run = active.pop(next(iter(active)))
-        for outlet in () if failed else run["outlets"]:
-            for id, key in outlet_ids(run["run_id"], keys_of(run)):
-                self._publish({"asset": outlet, "id": id, "partition_key": key}, at)
+        run, catalogue = active.pop(next(iter(active))), self._router.catalogue
+        failed, message = step.get("failed", False), None
+        try:
+            results = [result_from_fields({field: step.get(field) for field in _OF_A_RESULT})]
+            outcome = outcome_of(
+                run_from_record(run), results, catalogue.triggers[name]["produces"], catalogue.listed_as
+            )
+        except InputError as error:
+            outcome, failed, message = Outcome([], []), True, f"its result is not valid: {error}"
+            log.warning("The run %s fails, since %s", run["run_id"], message)
         if failed:
             self._failed[self._id(name)][run["run_id"]] = run
-        status = new_status(run["run_id"], name, "failed" if failed else "succeeded", at)
+        else:
+            for event in outcome.events:
+                self._publish(event, at)
+            for id, asset, key in outcome.skips:
+                self._router.marker(new_marker("skip", asset, partition_key=key, id=id, source=name), at)
+        status = new_status(run["run_id"], name, "failed" if failed else "succeeded", at, message=message)
         self._router.control(status | {"partition_key": run["partition_key"]}, at)
 
     def _advance(self, until: int) -> Iterator[Run | Notice]:

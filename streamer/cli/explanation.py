@@ -147,11 +147,15 @@ def _progress(leaf: Operand) -> str:
         facts.append("in doubt" + (f", with {counted(leaf['events'], 'event')} waiting" if leaf["events"] else ""))
     elif leaf["events"] > 1:
         facts.append(f"{counted(leaf['events'], 'tick' if leaf['operand'] == SCHEDULE else 'event')} waiting")
+    elif leaf["events"] and leaf["completeness"] and not leaf["met"]:
+        facts.append("1 event waiting")
     elif not leaf["met"]:
         facts.append("no tick yet" if leaf["operand"] == SCHEDULE else "missing")
+    if (completeness := leaf["completeness"]) and completeness["needed"] and not completeness["met"]:
+        facts.append(f"not yet complete through {completeness['needed']}")
     if leaf["where"]:
         facts.append(f"only where {leaf['where']}")
-    return "; ".join(facts + leaf["settings"])
+    return "; ".join(facts + [each for each in leaf["settings"] if each != "complete" or leaf["met"]])
 
 
 def _pool(pool: PoolReport) -> str:
@@ -178,6 +182,9 @@ def _facts(explanation: Explanation | PartitionedExplanation) -> list[tuple[str,
         facts.append(("schedule", f"{explanation['schedule']}; {next_tick}", ""))
     if explanation["settings"]:
         facts.append(("settings", "; ".join(explanation["settings"]), ""))
+    for operand, through in explanation["complete_through"].items():
+        text = f"{operand} through {short_time(through)}" if through else f"nobody has said how far {operand} is"
+        facts.append(("complete", text, "" if through else "yellow"))
     if explanation["sla_due"]:
         facts.append(("sla", f"next checked at {_coming(explanation['sla_due'])}", ""))
     if pool := explanation["pool"]:

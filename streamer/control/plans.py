@@ -17,6 +17,8 @@ from streamer.messages.control import NO_TRIGGER
 from streamer.messages.records import CommandRecord, Receipt
 from streamer.wording import named
 
+_NOUNS = {"done": "mark", "complete": "completeness"}
+
 
 @dataclass
 class Step:
@@ -53,7 +55,7 @@ class Step:
             why += f"says which. Its id is {command['id']}."
         trigger = self.expected["trigger"]
         subject = named(trigger, self.expected["partition_key"]) if trigger else command["asset"]
-        what = f"The {'mark' if action == 'done' else action.replace('_', '-')} of {subject}"
+        what = f"The {_NOUNS.get(action) or action.replace('_', '-')} of {subject}"
         return f"{what} is queued, and will be carried out: do not send it again. {why}"
 
 

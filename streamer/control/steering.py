@@ -11,6 +11,7 @@ from streamer.control.answers import Repair
 from streamer.control.backfilling import plan_backfill, plan_cancel_backfill
 from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.completing import plan_complete
 from streamer.control.dead_letters import plan_replay
 from streamer.control.marking import plan_mark, plan_skip
 from streamer.control.plans import ChangePlan
@@ -264,6 +265,18 @@ class Steering:
         """There is nothing new for these keys, which are selected as for `mark`. One that is present stays so."""
         request = self._request(reason, request_id)
         return _answer(plan_skip(request, _name_of(asset), partition_keys, from_partition, to_partition), dry_run)
+
+    def complete(
+        self,
+        asset: Asset | str,
+        through: date | str,
+        *,
+        reason: str | None = None,
+        dry_run: bool = False,
+        request_id: str | None = None,
+    ) -> Repair:
+        """Nothing more is expected for the asset before this time, which is UTC unless it has an offset."""
+        return _answer(plan_complete(self._request(reason, request_id), _name_of(asset), through), dry_run)
 
     def retract(
         self,

@@ -10,9 +10,11 @@ import json
 from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-from streamer import limits
+from streamer import limits, times
+from streamer.definitions.completion import Completion, completion_of
 from streamer.definitions.conditions import SCHEDULE, AtLeast, Condition, Leaf
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.mappers import MAPPERS, PartitionMapper
@@ -27,12 +29,29 @@ from streamer.definitions.values import read_mapping, shown
 
 _SETTINGS = settings_of(Plan)
 _KEYS = (*_SETTINGS.keys, "job")  # A job is no part of the plan.
-_TIMED_OUT = ("max_active_runs", "pool", "wait_for_upstream", "first_partition")  # the last, for one's own outlet
+# A chain, which waits for its own outlet, has `first_partition`.
+_TIMED_OUT = (
+    "max_active_runs",
+    "pool",
+    "wait_for_upstream",
+    "failure_outlets",
+    "first_partition",
+)
 _BY_TIME = (
     "a mapper such as `start_of_day`, a rollup of one, or a product with one such part; "
     "its `output_format` must name the year, and tell one period from the next"
 )
-_NOT_OF_TICKS = ("where", "offsets", "latest", "key_from", "count", "changed", "first_partition", "use_after_failure")
+_NOT_OF_TICKS = (
+    "where",
+    "offsets",
+    "latest",
+    "key_from",
+    "count",
+    "changed",
+    "first_partition",
+    "use_after_failure",
+    "complete",
+)
 _SHAPE = {"condition", "schedule", "manual", "partition_by", "operands"}
 """The settings without which no rule between settings can be checked."""
 
@@ -48,12 +67,17 @@ def read_plan(name: str, project: str, written: object, assets: ProjectAssets, d
             values |= _partitioning(values, problems)
             values |= _timing(values, problems)
         if settings.get("run_timeout") is not None and not any(map(settings.get, _TIMED_OUT)):
-            message = f"run_timeout only ends a hold of {', '.join(_TIMED_OUT[:3])}; add one of them, or remove it"
+            holds = ", ".join(_TIMED_OUT[:3])
+            message = (
+                f"run_timeout only ends a hold of {holds}, or fails a run for failure_outlets; "
+                "add one of them, or remove it"
+            )
             problems.add(Invalid(message, "run_timeout"))
     if not values["debounce"]:
         values["max_wait"] = None
     if values["max_partitions"] == 1:
         values["max_partitions"] = None
+    values["has_run_timeout"] = bool(values["failure_outlets"]) and settings.get("run_timeout") is not None
     document = document or _document(values, inputs)
     if values["retention"] == FOREVER:  # The document keeps the word, as it was stored when it was not the default.
         values["retention"] = None
@@ -61,6 +85,7 @@ def read_plan(name: str, project: str, written: object, assets: ProjectAssets, d
     return Plan(name=name, project=project, document=document, **values)
 
 
+@lru_cache(maxsize=64)  # Restoring and replaying read the same documents again.
 def build_plan(name: str, project: str, document: str) -> Plan:
     """From a canonical document."""
     written = json.loads(document)
@@ -79,7 +104,10 @@ def _document(values: dict[str, Any], inputs: Container[str]) -> str:
         for name, each in values["operands"].items()
         if name in inputs or each.mapper is not usual
     }
-    document = canonical_json(_SETTINGS.write((values | {"operands": own}).get))
+    written = _SETTINGS.write((values | {"operands": own}).get)
+    if values["has_run_timeout"]:  # Here the default means something too.
+        written["run_timeout"] = times.format_duration(values["run_timeout"])
+    document = canonical_json(written)
     if (size := len(document.encode())) > limits.TRIGGER_BYTES:
         raise Invalid(
             f"its definition has {size:,} bytes; the limit is {limits.TRIGGER_BYTES // limits.KIB} KiB, "
@@ -127,6 +155,8 @@ def _partitioning(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
                 raise Invalid(f"{misplaced[0]} is for the events of an asset, not for ticks; remove it", misplaced[0])
             if operand.latest and operand.mapper:
                 raise Invalid("`latest` data counts for every partition, so it takes no mapper; keep one", "mapper")
+            if operand.latest and operand.complete:
+                raise Invalid("`latest` data is of no period, so it cannot wait to be `complete`; keep one", "complete")
             mapper = None if operand.latest else operand.mapper or default
             operands[name] = replace(operand, mapper=mapper, count=None if operand.count == 1 else operand.count)
     mappers = [each.mapper for each in operands.values() if each.mapper] or list(filter(None, [default]))
@@ -153,6 +183,9 @@ def _timing(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
         if (operand.offsets or operand.first_partition) and not operand.latest:
             with problems.part("inputs", name, "offsets" if operand.offsets else "first_partition"):
                 operands[name] = replace(operand, shifted=_shifted(operand, ticks, first))
+        if operand.complete:
+            with problems.part("inputs", name, "complete"):
+                operands[name] = replace(operands[name], completion=_completion(operands[name], ticks, first))
     if first is None:
         return {"timeline": timeline}
     with problems.part("first_partition"):
@@ -163,18 +196,29 @@ def _timing(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
 
 
 def _shifted(operand: Operand, ticks: Timeline | None, first: str | None) -> ShiftedMapper:
+    what = "offsets count periods" if operand.offsets else "first_partition is a period"
+    mapper, timeline, start = _periods_of(operand, ticks, first, what)
+    return shifted_mapper(mapper, timeline, operand.offsets or (0,), start)
+
+
+def _completion(operand: Operand, ticks: Timeline | None, first: str | None) -> Completion:
+    mapper, timeline, start = _periods_of(operand, ticks, first, "`complete` waits for the end of a period")
+    return completion_of(mapper, operand.shifted, timeline, start)
+
+
+def _periods_of(
+    operand: Operand, ticks: Timeline | None, first: str | None, what: str
+) -> tuple[PartitionMapper, Timeline, int | None]:
+    """With the start of its first one. `what` says which setting needs them."""
     mapper = operand.mapper
     timeline = None if mapper is None or mapper.kind == "fan_out" else timeline_of(mapper)
     if mapper and mapper.kind == "identity":  # The keys are the ticks' own, so it steps over weekends and holidays.
         timeline = ticks
     if mapper is None or timeline is None:
-        what = "offsets count periods" if operand.offsets else "first_partition is a period"
         raise Invalid(f"{what}, so this input needs {_BY_TIME}")
     if operand.first_partition:
-        start: int | None = _first_start(timeline, operand.first_partition)
-    else:
-        start = None if first is None else timeline.periods.meant_by(first)
-    return shifted_mapper(mapper, timeline, operand.offsets or (0,), start)
+        return mapper, timeline, _first_start(timeline, operand.first_partition)
+    return mapper, timeline, None if first is None else timeline.periods.meant_by(first)
 
 
 def _first_start(timeline: Timeline, first: str) -> int:

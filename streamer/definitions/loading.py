@@ -84,7 +84,7 @@ def _load(
     try:
         _check_cycles(definitions, uris)
     except CycleError as cycle:
-        key = "outlets" if plans[cycle.trigger].outlets else "produces"
+        key = next(each for each in ("outlets", "produces", "failure_outlets") if getattr(plans[cycle.trigger], each))
         raise declared[cycle.trigger].place.error(str(cycle), key) from None
     return definitions
 
@@ -186,8 +186,8 @@ def _check_cycles(definitions: Definitions, uris: dict[str, str]) -> None:
         raise Invalid(f"{len(matches):,} assets have `match`; the limit is {limits.MATCH_PATTERNS:,}")
     patterns, names = Patterns(matches), {uri: name for name, uri in uris.items()}
     links = {
-        name: Links(same(plan.operands), same(plan.made), same(plan.builds_on))
+        name: Links(same(plan.operands), same((*plan.made, *plan.failure_outlets)), same(plan.builds_on))
         for name, plan in definitions.plans.items()
-        if plan.made
+        if plan.made or plan.failure_outlets
     }
     check_cycles(links, lambda asset: patterns.fitting({asset, names.get(asset, asset)}))

@@ -94,6 +94,16 @@ class ShiftedMapper:
         start = self.timeline.start_of(mapped_key)
         return [] if start is None else [self.timeline.moved(mapped_key, each) for each in self._walk(start, 1)]
 
+    def starts_awaited(self, start: int) -> list[int]:
+        return self._walk(start, 1)
+
+    def members_in(self, mapped_key: str, start: int) -> frozenset[int]:
+        """The partition's members that are of one of the periods that it waits for."""
+        if not self.mapper.is_rollup:
+            return frozenset([start])
+        period = self.mapper.period_for(self.timeline.moved(mapped_key, start))
+        return frozenset(_member(start, each) for each in (period.members if period else ()))
+
     def _is_too_early(self, start: int) -> bool:
         return self.first is not None and start < self.first
 

@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from streamer import limits, times
 from streamer.definitions import forms
+from streamer.definitions.completion import Completion
 from streamer.definitions.conditions import SCHEDULE, Condition
 from streamer.definitions.deadlines import DEADLINE, SLA, Deadline, Sla
 from streamer.definitions.json_values import canonical_json, read_json_object
@@ -60,8 +61,11 @@ class Operand:
     changed: str | None = setting(_FIELD, "Ignore an event in which this field of `extra` is as it was in the last.")
     first_partition: str | None = setting(_PERIOD, "Its first period, in place of the trigger's.")
     use_after_failure: bool = setting(forms.FLAG, "Count its data even while a failed run leaves that in doubt.", False)
+    complete: bool = setting(forms.FLAG, "It is met only once its asset is complete through the period's end.", False)
     shifted: ShiftedMapper | None = None
     """In a plan, the mapper and the offsets together."""
+    completion: Completion | None = None
+    """In a plan, what `complete` needs to know of the periods."""
 
     @property
     def keys(self) -> ShiftedMapper | PartitionMapper | None:
@@ -199,6 +203,7 @@ class Plan:
     sla: Sla | None = setting(SLA, "Give a `late` notice unless a run succeeds within so long, or by a time of day.")
     outlets: tuple[str, ...] = setting(_ASSETS, "Assets that a successful run updates.", ())
     produces: tuple[str, ...] = setting(_ASSETS, "Assets that the job publishes itself.", ())
+    failure_outlets: tuple[str, ...] = setting(_ASSETS, "Assets that get an event when a run fails or times out.", ())
     topic: str | None = setting(forms.TOPIC, "Where runs go, instead of the shared topic.")
     params: str = setting(_PARAMS, "JSON that is copied into each run.", {})
     description: str | None = setting(forms.text(may_be_empty=True), "Text for people.")
@@ -209,6 +214,8 @@ class Plan:
     """If its partitions are periods of time."""
     first_start: int | None = None
     """The second at which `first_partition` starts."""
+    has_run_timeout: bool = False
+    """It gives `run_timeout` for its `failure_outlets`. By default a run that holds nothing back may take any time."""
     partitioned: bool = field(init=False)
     builds_on: tuple[str, ...] = field(init=False)
     """The assets that it makes, and of which it waits for earlier periods."""
@@ -224,8 +231,8 @@ class Plan:
 
     @property
     def waits_for_runs(self) -> bool:
-        """One of its runs that is never reported finished would hold others back, so it times out with a notice."""
-        return bool(self.max_active_runs or self.pool or self.builds_on)
+        """A run that is never reported finished times out with a notice, mostly since it would hold others back."""
+        return bool(self.max_active_runs or self.pool or self.builds_on or self.has_run_timeout)
 
     @property
     def zone(self) -> Zone | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
@@ -58,6 +58,10 @@ class Timeline:
         """Equal for keys that differ only in their time."""
         before, _, after = self.split(key) or ([], "", [])
         return (*before, *after)
+
+    def key_in(self, line: Sequence[str], start: int) -> str:
+        split = len(self.before)
+        return self.delimiter.join([*line[:split], self.periods.name_of(start), *line[split:]])
 
     @property
     def is_declared(self) -> bool:

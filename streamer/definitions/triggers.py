@@ -107,7 +107,7 @@ class Trigger:
         """The `Asset` objects that it mentions, which thereby are declared."""
         inputs = self.settings["inputs"]
         pending = [list(inputs) if isinstance(inputs, dict) else None]
-        pending += (self.settings[key] for key in ("produces", "outlets", "when"))
+        pending += (self.settings[key] for key in ("failure_outlets", "produces", "outlets", "when"))
         seen = set()
         while pending:
             item = pending.pop()

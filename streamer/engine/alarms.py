@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from streamer import times
 from streamer.engine import readiness
+from streamer.engine.completeness_stalls import check_stalls, stall_check_due
+from streamer.engine.empty_periods import skipping_due, step_skipping
 from streamer.engine.inputs.latest import expire_latest, expiry_due
 from streamer.engine.inputs.ticks import take_tick, tick_due
 from streamer.engine.lateness import sla_due
@@ -69,6 +71,8 @@ def _trigger_due(trigger: TriggerState) -> Due | None:
             (expiry_due(trigger), Phase.EXPIRE_LATEST),
             (now if can_fire_by_hand(trigger) else None, Phase.BY_HAND),
         ]
+    if trigger.complete_inputs:
+        dues += [(skipping_due(trigger), Phase.SKIP_EMPTY), (stall_check_due(trigger), Phase.STALL)]
     # Runs from live data go ahead of those that were asked for.
     if trigger.queued:
         dues.append((readiness.opens_at(trigger), Phase.RELEASE))
@@ -112,4 +116,6 @@ _ACTIONS = {
     Phase.REQUEST: step_request,
     Phase.TICK: take_tick,
     Phase.LATE: check_sla,
+    Phase.SKIP_EMPTY: step_skipping,
+    Phase.STALL: check_stalls,
 }

@@ -37,6 +37,14 @@ def declared_asset(catalogue: Catalogue, asset: str) -> str:
     return name
 
 
+def completed_asset(catalogue: Catalogue, asset: str) -> str:
+    """The canonical name of one that is to be said to be complete."""
+    if (name := declared_asset(catalogue, asset)) not in catalogue.assets:
+        patterns = " and ".join(catalogue.patterns_of(name))
+        raise InputError(f"{name} is not declared itself. Say how far all of {patterns} is complete, by that name.")
+    return name
+
+
 def selected_keys(keys: Sequence[str], first: str | None, last: str | None) -> Iterable[str]:
     """Listed keys, a range, or with neither the empty key, which stands for none."""
     if (first is None) != (last is None):

@@ -172,6 +172,9 @@ class Catalogue:
     def made_by(self, trigger: AppliedTrigger) -> list[str]:
         return [self.listed_as(asset) for asset in (*trigger["outlets"], *trigger["produces"])]
 
+    def failure_outlets_of(self, trigger: AppliedTrigger) -> list[str]:
+        return list(map(self.listed_as, trigger["failure_outlets"]))
+
     def definition_of(self, trigger: AppliedTrigger) -> RoutedDefinition:
         """As its shard gets it, but for what `Watching` adds."""
         return {

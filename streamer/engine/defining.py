@@ -8,10 +8,13 @@ from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.plan import Plan
 from streamer.engine import links
 from streamer.engine.backfills import cancel_backfills
+from streamer.engine.failures import follow_unfinished
 from streamer.engine.gates import GATES
 from streamer.engine.inputs import inputs_of
+from streamer.engine.inputs.complete import CompleteInput
 from streamer.engine.inputs.ticks import follow_schedule, has_same_keys
 from streamer.engine.operand_changes import OperandChanges, operand_changes
+from streamer.engine.partition.transitions import reorder_queue
 from streamer.engine.runs import end_run
 from streamer.engine.sla import follow_sla
 from streamer.engine.sweeps import start_sweep
@@ -25,14 +28,15 @@ def assemble(trigger: TriggerState) -> None:
     plan = trigger.plan
     trigger.inputs = inputs_of(trigger)
     trigger.particular_inputs = tuple(each for each in trigger.inputs.values() if not each.is_plain)
+    trigger.complete_inputs = tuple(each for each in trigger.inputs.values() if isinstance(each, CompleteInput))
     trigger.gates = tuple(gate for gate in GATES if gate.applies(plan) and not gate.per_partition)
     trigger.partition_gates = tuple(gate for gate in GATES if gate.applies(plan) and gate.per_partition)
     trigger.remembers = plan.on_repeat != "rearm"  # Under `ignore` that matters after a retraction.
     trigger.has_offsets = any(each.shifted for each in plan.operands.values())
     has_timers = plan.deadline or trigger.has_offsets or any(each.expire_after for each in plan.operands.values())
     trigger.waits_for_ever = not has_timers
-    trigger.links.stirred = set() if plan.builds_on or trigger.watched_for else None
-    trigger.is_linked = bool(plan.pool or plan.wait_for_upstream or trigger.links.stirred is not None)
+    trigger.links.stirred = set() if plan.builds_on or plan.pool or trigger.watched_for else None
+    trigger.is_linked = plan.wait_for_upstream or trigger.links.stirred is not None
     trigger.fires_at_once = not (plan.pool or plan.wait_for_upstream or plan.builds_on or plan.max_partitions)
 
 
@@ -63,6 +67,8 @@ def redefine(trigger: TriggerState, plan: Plan, definition: RoutedDefinition, re
         forget_runs(trigger)
     (links.repeat_tickets if old.pool == plan.pool else links.free_tickets)(trigger)
     follow_sla(trigger, old if has_same_periods or has_same_keys(old, plan) else None)
+    follow_unfinished(trigger, old)
+    reorder_queue(trigger)
     trigger.ahead.clear()
     start_sweep(trigger, "define", revision_id, changes, old.document, _concerns_settled(old, plan, changes))
     return changes
@@ -71,7 +77,9 @@ def redefine(trigger: TriggerState, plan: Plan, definition: RoutedDefinition, re
 def _concerns_settled(old: Plan, new: Plan, changes: OperandChanges) -> bool:
     """Most edits leave the settled partitions as they are, and there may be millions."""
     has_changed = changes.dropped or changes.renamed or changes.remapped or changes.refiltered
-    return bool(has_changed) or any(
+    was_complete = {changes.renamed.get(name, name) for name, each in old.operands.items() if each.complete}
+    is_newly_complete = any(each.complete and name not in was_complete for name, each in new.operands.items())
+    return bool(has_changed or is_newly_complete) or any(
         getattr(old, name) != getattr(new, name) for name in ("partitioned", "first_start", "retention")
     )
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from streamer.engine import readiness
 from streamer.engine.backfills import stopped_by
+from streamer.engine.completeness import complete_through
 from streamer.engine.explain_condition import condition_of, settings_in_words
 from streamer.engine.explain_status import latest_run, run_in_words, state_of, status_of
 from streamer.engine.explain_summary import summary_of
@@ -30,6 +31,7 @@ _SHOWN_OF_TRIGGER = (
     "max_events",
     "max_partitions",
     "produces",
+    "failure_outlets",
     "tags",
     "retention",
     "formerly",
@@ -57,6 +59,9 @@ def explain_trigger(trigger: TriggerState) -> TriggerFacts:
         "partitioned": plan.partitioned,
         "on_repeat": plan.on_repeat if plan.partitioned or trigger.remembers else None,
         "settings": settings_in_words(plan, _SHOWN_OF_TRIGGER),
+        "complete_through": {
+            each.name: iso_or_none(complete_through(trigger, each.name)) for each in trigger.complete_inputs
+        },
         "sla_due": iso_or_none(sla_due(trigger)),
         "schedule": plan.schedule.summary if plan.schedule else None,
         "next_tick": iso_or_none(trigger.ticks.next_at),

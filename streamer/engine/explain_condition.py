@@ -8,15 +8,25 @@ from collections.abc import Container, Iterator
 from streamer.definitions.conditions import Condition, Leaf
 from streamer.definitions.plan import written
 from streamer.engine import readiness
-from streamer.engine.explanation import Branch, Doubt, Members, Operand
+from streamer.engine.completeness import complete_through, completion_of
+from streamer.engine.explanation import Branch, Completeness, Doubt, Members, Operand
 from streamer.engine.inputs.latest import kept
 from streamer.engine.state import Partition
 from streamer.engine.trigger import TriggerState
 from streamer.messages import stored
-from streamer.times import iso, iso_or_none
+from streamer.times import EARLIEST, LATEST, iso, iso_or_none
 
 _LISTED_DOUBTS = 20
-_SHOWN_OF_OPERAND = ("offsets", "latest", "key_from", "count", "changed", "first_partition", "use_after_failure")
+_SHOWN_OF_OPERAND = (
+    "offsets",
+    "latest",
+    "key_from",
+    "count",
+    "changed",
+    "first_partition",
+    "use_after_failure",
+    "complete",
+)
 
 
 def condition_of(trigger: TriggerState, partition: Partition) -> Branch | Operand:
@@ -64,6 +74,15 @@ def _doubts(trigger: TriggerState, partition: Partition, name: str) -> list[Doub
     ]
 
 
+def _completeness(trigger: TriggerState, key: str, name: str) -> Completeness:
+    through, needed = complete_through(trigger, name), completion_of(trigger, name).needed_for(key)
+    return {
+        "through": iso_or_none(through),
+        "needed": None if needed in (EARLIEST, LATEST) else iso(needed),
+        "met": needed <= (EARLIEST if through is None else through),
+    }
+
+
 def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) -> Operand:
     operand, arrivals = trigger.plan.operands[name], partition.waiting.get(name, [])
     since, period, present = trigger.inputs[name].standing(trigger, partition)
@@ -95,6 +114,7 @@ def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) 
         "events": sum(arrival.count for arrival in arrivals),
         "last_at": iso(arrivals[-1].last_at) if arrivals else None,
         "members": members,
+        "completeness": _completeness(trigger, partition.key, name) if operand.complete else None,
         "mapper": operand.mapper.summary if operand.mapper else None,
         "where": str(operand.where) if operand.where else None,
     }

@@ -72,7 +72,10 @@ def _needs(node: Branch | Operand, nested: bool = False) -> str:
 
 
 def _amount(node: Operand) -> str:
-    members = node["members"]
+    members, completeness = node["members"], node["completeness"]
+    if completeness and completeness["needed"] and not completeness["met"]:
+        so_far = f"it is through {through}" if (through := completeness["through"]) else "nobody has said how far it is"
+        return f"{node['operand']} to be complete through {completeness['needed']} ({so_far})"
     if members and members["present"]:
         return f"{members['needed'] - members['present']:,} more of {node['operand']}"
     if node["needed_events"] and 0 < node["events"] < node["needed_events"]:

@@ -19,6 +19,14 @@ class Members(TypedDict):
     missing: list[str]
 
 
+class Completeness(TypedDict):
+    """How far the asset is complete, if anybody has said, and how far the partition needs it to be."""
+
+    through: Time | None
+    needed: Time | None
+    met: bool
+
+
 class Doubt(TypedDict):
     """The run that failed, and the key that it would have published. Neither is named beyond the first hundred."""
 
@@ -45,6 +53,7 @@ class Operand(TypedDict):
     events: int
     last_at: Time | None
     members: Members | None
+    completeness: Completeness | None
     mapper: str | None
     where: str | None
 
@@ -127,6 +136,8 @@ class Ignored(TypedDict):
 
 
 class TriggerFacts(TypedDict):
+    """`complete_through` has each input with `complete`, and null for one of which nothing has been said."""
+
     trigger: str
     project: str
     description: str | None
@@ -134,6 +145,7 @@ class TriggerFacts(TypedDict):
     partitioned: bool
     on_repeat: str | None
     settings: list[str]
+    complete_through: dict[str, Time | None]
     sla_due: Time | None
     schedule: str | None
     next_tick: Time | None

@@ -7,16 +7,18 @@ orders them like any input and answers with instructions, so a shard stays a pur
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from itertools import zip_longest
 
 from streamer import limits
 from streamer.engine import readiness
 from streamer.engine.partition.transitions import index, requeue
-from streamer.engine.requests import has_request_ready
+from streamer.engine.requests import has_request_ready, startable_by_hand
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
 from streamer.messages.records import Instruction
 
 _EVERY_KEY: list[str | None] = [None]
+_LIVE, _RERUN, _BACKFILL = range(3)
 
 
 def converse(trigger: TriggerState) -> None:
@@ -28,6 +30,9 @@ def converse(trigger: TriggerState) -> None:
             _probe(trigger)
         if trigger.plan.pool:
             _balance_tickets(trigger)
+    # Slots are freed after it has asked for the next, or a lower priority would always slip in between.
+    while trigger.links.freed:
+        trigger.note("free", trigger.links.freed.pop(0))
 
 
 def _is_busy(trigger: TriggerState, key: str) -> bool:
@@ -37,7 +42,7 @@ def _is_busy(trigger: TriggerState, key: str) -> bool:
 def _announce(trigger: TriggerState) -> None:
     assert trigger.links.stirred is not None
     stirred, trigger.links.stirred = trigger.links.stirred, set()
-    affected: set[str] = set()
+    affected = set(stirred) if trigger.links.has_runners else set()
     for key in sorted(stirred):
         if (is_busy := _is_busy(trigger, key)) != (key in trigger.links.busy):
             (trigger.links.busy.add if is_busy else trigger.links.busy.remove)(key)
@@ -135,27 +140,42 @@ def take_echo(trigger: TriggerState, instruction: Instruction) -> None:
         trigger.changed()
 
 
-def _tickets_wanted(trigger: TriggerState) -> int:
-    """One for each run that only the pool is in the way of."""
-    plan, by_hand = trigger.plan, len(trigger.shelf(keys.FIRE))
+def _tickets_wanted(trigger: TriggerState) -> list[int]:
+    """The rank of each run that only the pool is in the way of."""
     if trigger.removed or trigger.faults.set_aside:
-        return 0
+        return []
+    plan, by_hand = trigger.plan, [_LIVE] * len(startable_by_hand(trigger))
     if any(held.kind != "pool" for held in readiness.trigger_holds(trigger)):
         return by_hand
     runs = -(-trigger.queued // (plan.max_partitions or 1)) or int(has_request_ready(trigger))
     if plan.max_active_runs:
         runs = min(runs, plan.max_active_runs - len(trigger.runs.active))
-    return min(by_hand + min(runs, 1 if plan.cooldown else runs), limits.POOL_REQUESTS)
+    rank = _LIVE if trigger.queued else _RERUN if keys.RERUN in trigger.shelves else _BACKFILL
+    return by_hand + [rank] * min(runs, 1 if plan.cooldown else runs, limits.POOL_REQUESTS - len(by_hand))
 
 
 def _balance_tickets(trigger: TriggerState) -> None:
     wanted = _tickets_wanted(trigger)
-    free_tickets(trigger, wanted)
-    for _ in range(wanted - len(trigger.shelf(keys.TICKET))):
-        order = trigger.context.next_number()
-        ticket = f"{trigger.name}-{trigger.incarnation}-{order}"
-        trigger.shelve(keys.TICKET, ticket, {"order": order, "granted": False})
-        trigger.note("ask", ticket, target=trigger.plan.pool)
+    free_tickets(trigger, len(wanted))
+    for ticket, rank in zip_longest(list(trigger.shelf(keys.TICKET)), wanted):
+        if ticket is None:
+            order = trigger.context.next_number()
+            _ask(trigger, f"{trigger.name}-{trigger.incarnation}-{order}", order, rank)
+        elif (asked := trigger.shelf(keys.TICKET)[ticket])["rank"] != rank and not asked["granted"]:
+            _ask(trigger, ticket, asked["order"], rank)
+
+
+def _ask(trigger: TriggerState, ticket: str, order: int, rank: int) -> None:
+    trigger.shelve(keys.TICKET, ticket, {"order": order, "granted": False, "rank": rank})
+    trigger.note("ask", ticket, target=trigger.plan.pool, total=rank)
+
+
+def take_runners(trigger: TriggerState, instruction: Instruction) -> None:
+    if trigger.links.has_runners != (has_runners := bool(instruction["total"])):
+        trigger.links.has_runners = has_runners
+        trigger.changed()
+        for key in sorted(trigger.links.running):
+            _index_if_ready(trigger, key)
 
 
 def free_tickets(trigger: TriggerState, kept: int = 0) -> None:
@@ -166,13 +186,13 @@ def free_tickets(trigger: TriggerState, kept: int = 0) -> None:
 
 def repeat_tickets(trigger: TriggerState) -> None:
     """In case a note was lost, as under --accept-data-loss. It changes nothing otherwise."""
-    for ticket in trigger.shelf(keys.TICKET):
-        trigger.note("ask", ticket, target=trigger.plan.pool)
+    for ticket, asked in trigger.shelf(keys.TICKET).items():
+        trigger.note("ask", ticket, target=trigger.plan.pool, total=asked["rank"])
 
 
 def take_grant(trigger: TriggerState, instruction: Instruction) -> None:
     ticket = instruction["id"]
     if asked := trigger.shelf(keys.TICKET).get(ticket):
-        trigger.shelve(keys.TICKET, ticket, {"order": asked["order"], "granted": True})
+        trigger.shelve(keys.TICKET, ticket, {**asked, "granted": True})
     elif all(run["ticket"] != ticket for run in trigger.runs.active.values()):
         trigger.note("free", ticket)

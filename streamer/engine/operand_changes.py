@@ -45,11 +45,12 @@ def operand_changes(old: Plan | None, new: Plan, renames: Mapping[str, str]) -> 
             renamed.pop(former, None)
             continue
         is_remapped = _mapping(old, was) != _mapping(new, operand)
-        if is_remapped or _first(was) != _first(operand):
+        first_was, first = _firsts(was, operand)
+        if is_remapped or first_was != first:
             changes.remapped.add(name)
         if is_refiltered := str(was.where) != str(operand.where):
             changes.refiltered.add(name)
-        if not (is_remapped or is_refiltered or _first(operand) < _first(was)):
+        if not (is_remapped or is_refiltered or first < first_was):
             changes.recalled.remove(name)
             if was.use_after_failure and not operand.use_after_failure:
                 changes.doubted.add(name)
@@ -76,6 +77,9 @@ def _only_mapping(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in _NOT_OF_MAPPING}
 
 
-def _first(operand: Operand) -> float:
-    first = operand.shifted.first if operand.shifted else None
-    return float("-inf") if first is None else first
+def _firsts(was: Operand, operand: Operand) -> list[float]:
+    """Under `complete`, an earlier first period needs history too, or the periods that it adds would seem empty."""
+    parts = (
+        (was.completion, operand.completion) if was.complete and operand.complete else (was.shifted, operand.shifted)
+    )
+    return [float("-inf") if each is None or each.first is None else each.first for each in parts]

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from streamer.messages import keys
 from streamer.messages.stored import SlotRecord
+
+Place = tuple[int, int, int, str]
+
+
+def place_in_queue(ticket: str, slot: SlotRecord, priority: int) -> Place:
+    """Higher priority goes first; then live data, reruns and backfills; then whoever asked first."""
+    return -priority, slot["rank"], slot["order"], ticket
 
 
 class Pools:
@@ -14,45 +22,55 @@ class Pools:
         self.slots: dict[str, SlotRecord] = {}
         """By ticket."""
         self.held: Counter[str] = Counter()
-        self.queues: dict[str, dict[str, SlotRecord]] = {}
+        self.held_by: Counter[str] = Counter()
+        """By the trigger's id, in whatever pool."""
+        self.queues: dict[str, list[Place]] = {}
+        self._priorities: Mapping[str, int] = {}
         self._order = 0
-        self._is_sorted = True
         self._changed: dict[str, SlotRecord | None] = {}
 
     def load(self, key: str, value: bytes) -> None:
         self._add(key.partition("/")[2], keys.SLOT.decode(value, key))
-        self._is_sorted = False
 
-    def ask(self, ticket: str, trigger: str, pool: str) -> None:
-        if ticket not in self.slots:
-            self._add(ticket, {"order": self._order + 1, "pool": pool, "trigger": trigger, "granted": False})
+    def set_priorities(self, priorities: Mapping[str, int]) -> None:
+        """By the triggers' ids. They hold for the tickets that wait already, too."""
+        self._priorities = priorities
+        self.queues = {pool: sorted(self._place(each[-1]) for each in queue) for pool, queue in self.queues.items()}
+
+    def ask(self, ticket: str, trigger: str, pool: str, rank: int = 0) -> None:
+        """A ticket that waits for another kind of run now goes to the back of that kind's queue."""
+        if (slot := self.slots.get(ticket)) is None or not (slot["granted"] or slot["rank"] == rank):
+            self.free(ticket)
+            self._add(
+                ticket, {"order": self._order + 1, "pool": pool, "trigger": trigger, "granted": False, "rank": rank}
+            )
             self._changed[ticket] = self.slots[ticket]
 
     def free(self, ticket: str) -> str | None:
         """Returns its pool."""
-        if (slot := self.slots.pop(ticket, None)) is None:
+        if (slot := self.slots.get(ticket)) is None:
             return None
-        self._changed[ticket] = None
         if slot["granted"]:
-            self.held[slot["pool"]] -= 1
+            self._count(slot, -1)
         else:
-            del self.queues[slot["pool"]][ticket]
+            queue = self.queues[slot["pool"]]
+            del queue[bisect_left(queue, self._place(ticket))]
+        del self.slots[ticket]
+        self._changed[ticket] = None
         return slot["pool"]
 
-    def grant(self, pool: str, size: int) -> Iterator[tuple[str, str]]:
-        """The ticket and trigger of each that now has room, first come first served."""
-        if not self._is_sorted:
-            self.queues = {
-                name: dict(sorted(queue.items(), key=lambda each: each[1]["order"]))
-                for name, queue in self.queues.items()
-            }
-            self._is_sorted = True
-        queue = self.queues.get(pool, {})
-        while queue and self.held[pool] < size:
-            ticket = next(iter(queue))
-            slot = self._changed[ticket] = queue.pop(ticket)
-            slot["granted"] = True
-            self.held[pool] += 1
+    def grant(self, pool: str, size: int, can_start: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+        """The ticket and trigger of each that now has room. One that could not start keeps its place."""
+        queue, position, passed_over = self.queues.get(pool, []), 0, set[str]()
+        while position < len(queue) and self.held[pool] < size:
+            slot = self.slots[ticket := queue[position][-1]]
+            if slot["trigger"] in passed_over or not can_start(slot["trigger"]):
+                passed_over.add(slot["trigger"])
+                position += 1
+                continue
+            del queue[position]
+            slot["granted"], self._changed[ticket] = True, slot
+            self._count(slot, 1)
             yield ticket, slot["trigger"]
 
     def take_changes(self) -> list[tuple[str, bytes | None]]:
@@ -62,6 +80,14 @@ class Pools:
     def _add(self, ticket: str, slot: SlotRecord) -> None:
         self.slots[ticket], self._order = slot, max(self._order, slot["order"])
         if slot["granted"]:
-            self.held[slot["pool"]] += 1
+            self._count(slot, 1)
         else:
-            self.queues.setdefault(slot["pool"], {})[ticket] = slot
+            insort(self.queues.setdefault(slot["pool"], []), self._place(ticket))
+
+    def _count(self, slot: SlotRecord, change: int) -> None:
+        self.held[slot["pool"]] += change
+        self.held_by[slot["trigger"]] += change
+
+    def _place(self, ticket: str) -> Place:
+        slot = self.slots[ticket]
+        return place_in_queue(ticket, slot, self._priorities.get(slot["trigger"], 0))

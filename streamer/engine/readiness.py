@@ -186,7 +186,7 @@ def early_until(trigger: TriggerState, partition: Partition) -> int | None:
 
 def first_in_queue(trigger: TriggerState) -> Partition | None:
     while trigger.queue:
-        order, key = trigger.queue[0]
+        _, order, key = trigger.queue[0]
         partition = trigger.waiting.get(key)
         if partition is not None and partition.state == "queued" and partition.ready_order == order:
             return partition

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from streamer import times
 from streamer.engine.doubts import cast_doubts, expect_outputs, lift_doubts
+from streamer.engine.failures import note_end
 from streamer.engine.history import follow_again, has_started, note_status
 from streamer.engine.partition.transitions import index, settle
 from streamer.engine.partition.waking import history_of, peek
@@ -32,6 +33,8 @@ def take_status(trigger: TriggerState, run_id: str, status: str, message: str) -
         return
     keys = trigger.runs.unfinished.get(number, ())
     _note(trigger, number, status, message)
+    if status != STARTED:  # After the doubts, so that a clean-up does not read what the run may have spoilt.
+        note_end(trigger, run_id, status, message)
     if status == SUCCEEDED and trigger.plan.sla:
         note_succeeded(trigger, sorted(keys))
 
@@ -58,7 +61,8 @@ def time_out(trigger: TriggerState) -> None:
         limit = times.format_duration(trigger.plan.run_timeout)
         message = f"The run {run_id} was not reported finished within {limit}"
         trigger.notify("timed_out", run["partition_key"], message, run_id=run_id)
-        _note(trigger, run["number"], TIMED_OUT, f"it was not reported finished within {limit}")
+        _note(trigger, run["number"], TIMED_OUT, why := f"it was not reported finished within {limit}")
+        note_end(trigger, run_id, TIMED_OUT, why)
 
 
 def _note(trigger: TriggerState, number: int, status: str, message: str) -> None:

@@ -6,6 +6,7 @@ from streamer import limits
 from streamer.definitions.schedules.base import Tick
 from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
+from streamer.engine.gates.same_partition import must_wait_its_turn
 from streamer.engine.giving_back import operands_of
 from streamer.engine.partition.launching import launch
 from streamer.engine.partition.waking import history_of, peek
@@ -32,11 +33,19 @@ def fire_by_hand(trigger: TriggerState, command: Instruction) -> None:
 
 
 def can_fire_by_hand(trigger: TriggerState) -> bool:
-    return keys.FIRE in trigger.shelves and (not trigger.plan.pool or trigger.granted_ticket() is not None)
+    if keys.FIRE not in trigger.shelves:
+        return False
+    return not trigger.plan.pool or bool(trigger.granted_ticket() and startable_by_hand(trigger))
+
+
+def startable_by_hand(trigger: TriggerState) -> list[str]:
+    """The ids of the requests to fire that need only a slot."""
+    requests = trigger.shelf(keys.FIRE).items()
+    return [id for id, request in requests if not must_wait_its_turn(trigger, request["partition_key"])]
 
 
 def step_by_hand(trigger: TriggerState) -> None:
-    id, request = next(iter(trigger.shelf(keys.FIRE).items()))
+    request = trigger.shelf(keys.FIRE)[id := startable_by_hand(trigger)[0]]
     trigger.shelve(keys.FIRE, id, None)
     _fire(trigger, id, request)
 
@@ -111,12 +120,12 @@ def has_request_ready(trigger: TriggerState) -> bool:
     reruns = trigger.shelves.get(keys.RERUN)
     if not (reruns or trigger.backfills):
         return False
-    if not trigger.plan.builds_on:
+    if not (trigger.plan.builds_on or (trigger.links.has_runners and trigger.links.running)):
         return True
     if not reruns and backfills.current(trigger) is None:
         return False
     key = next(iter(reruns.values()))["partition_key"] if reruns else backfills.next_key(trigger)
-    return key is None or earlier_at_work(trigger, key) is None
+    return not must_wait_its_turn(trigger, key) and (key is None or earlier_at_work(trigger, key) is None)
 
 
 def step_request(trigger: TriggerState) -> None:

@@ -85,7 +85,7 @@ def check_changes(catalogue: Catalogue, changes: Changes, projects: Collection[s
     links = {
         name: Links(
             list(result.sources(trigger).values()),
-            result.made_by(trigger),
+            [*result.made_by(trigger), *result.failure_outlets_of(trigger)],
             list(map(result.listed_as, trigger["builds_on"])),
         )
         for name, trigger in result.triggers.items()
@@ -112,7 +112,7 @@ def _check_patterns(catalogue: Catalogue) -> None:
             projects = " and ".join(each["project"] for each in declarations)
             raise DefinitionError(f"The projects {projects} disagree on what the asset {name} stands for: rename one.")
     for trigger in catalogue.triggers.values() if patterns else ():
-        if made := patterns.keys() & catalogue.made_by(trigger):
+        if made := patterns.keys() & {*catalogue.made_by(trigger), *catalogue.failure_outlets_of(trigger)}:
             raise DefinitionError(f"{min(made)} has `match`, so it cannot be made by the trigger {trigger['name']}.")
 
 

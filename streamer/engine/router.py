@@ -23,6 +23,7 @@ from streamer.messages import keys, signals
 from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, NOTES
 from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
+from streamer.messages.leases import Offer
 from streamer.messages.records import CommandRecord, EventRecord, MarkerRecord, RoutedDefinition, RunStatusRecord
 from streamer.messages.statuses import FINAL_STATUSES
 from streamer.redact import masked
@@ -164,10 +165,12 @@ class Router:
         id, action = command["id"], command["action"]
         if action in NOTES:
             self._relay.take(command)
-        elif action == "publish":
+        elif action in ("publish", "failed"):
             asset, key = self.catalogue.listed_as(command["asset"] or ""), command["partition_key"]
             source = self.catalogue.name_of(command["trigger"])
-            event = {"asset": asset, "id": id, "partition_key": key, "source": source}
+            event: dict[str, Any] = {"asset": asset, "id": id, "partition_key": key, "source": source}
+            if action == "failed":
+                event["extra"] = {"run_id": command["target"], "trigger": source, "message": command["reason"] or ""}
             self.event(record_from_fields(event), self.clock)
         elif action in DATA_NOTES:
             self.facts.take_note(command)
@@ -206,6 +209,10 @@ class Router:
             raise InputError(f"{too_large_to_route(min(left_out))} The rest of this revision is in effect.")
         return True
 
+    def take_offers(self, offers: Sequence[Offer]) -> None:
+        """What the live runners can do. It is not stored: a router that starts is told again."""
+        self._relay.take_offers(offers)
+
     def repeat_definitions(self) -> None:
         """For shards that may have lost some. It changes nothing in those that have not."""
         if revision := self.catalogue.revision:
@@ -229,6 +236,10 @@ class Router:
         assets = (asset for _, asset in sorted(definition["sources"].items()))
         known = [place for place, asset in enumerate(assets) if self.ledger.may_know(asset)]
         self._dispatch.send(id, {"id": revision_id, "action": "define", "definition": definition, "in_ledger": known})
+        for operand in self.catalogue.triggers[definition["name"]]["complete_operands"]:
+            asset = definition["sources"][operand]
+            self.completeness.tell(id, asset, asset in self.ledger.remembered)
+        self._relay.tell_of_runners(id)
 
     def _index(self) -> None:
         self._defined, self._oversized, self._has_patterns = {}, set(), bool(self.catalogue.patterns)
@@ -240,7 +251,10 @@ class Router:
                 continue
             definition["watched_for"], definition["lineage"] = watching.patience_with(name), watching.version_for(name)
             self._defined[self.catalogue.id_of(name)] = definition
-        self._has_makers = any(each["makes"] for each in self._defined.values())
+        self._has_makers = any(
+            each["outlets"] or each["produces"] or each["failure_outlets"] for each in self.catalogue.triggers.values()
+        )
+        self._relay.follow_definitions()
         # A trigger also hears of what it makes, since that is not in doubt if its run then fails.
         heard = {id: (*each["sources"].values(), *each["makes"].values()) for id, each in self._defined.items()}
         self._dispatch.subscribe(heard)

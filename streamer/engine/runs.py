@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from streamer import limits
+from streamer.engine.failures import follow_run
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.state import Arrival
 from streamer.engine.trigger import Draft, TriggerState
@@ -65,8 +66,10 @@ def emit_run(trigger: TriggerState, draft: Draft) -> str:
     journal.outputs.append((plan.topic, run))
     journal.weight += 1 + len(plan.document) // BYTES_A_WEIGHT
     trigger.runs.last = {"run_id": run_id, "fired_at": now, "reason": draft.reason, "partition_key": key}
-    if plan.max_active_runs or trigger.is_linked:
+    if plan.max_active_runs or trigger.is_linked or plan.has_run_timeout:
         _begin_run(trigger, run_id, draft)
+    if plan.failure_outlets:
+        follow_run(trigger, trigger.runs.count, draft.keys or [key or ""])
     journal.triggers.add(trigger.id)
     return run_id
 
@@ -92,7 +95,9 @@ def end_run(trigger: TriggerState, run_id: str) -> None:
     if run := trigger.runs.active.pop(run_id, None):
         trigger.context.journal.active[trigger.id, run_id] = None
         trigger.links.count_running(run, -1)
-        if run["ticket"]:
+        if run["ticket"] and trigger.plan.pool:
+            trigger.links.freed.append(run["ticket"])
+        elif run["ticket"]:
             trigger.note("free", run["ticket"])
 
 

@@ -11,6 +11,7 @@ from typing import cast
 from streamer.definitions.building import build_plan
 from streamer.definitions.plan import Plan
 from streamer.engine.alarms import index_trigger, ring_partition, ring_trigger
+from streamer.engine.completeness import follow_completeness
 from streamer.engine.defining import assemble, redefine
 from streamer.engine.faults import SET_ASIDE, note_failure
 from streamer.engine.inputs.ticks import start_ticking
@@ -212,6 +213,7 @@ class Shard:
             follow_sla(trigger)
         self.adopt(trigger)
         rebuild_links(trigger)
+        follow_completeness(trigger, changes)
         operands = sorted(trigger.sources)
         start_recall(trigger, changes, [operands[place] for place in instruction["in_ledger"]])
         self.context.journal.definitions.add(name)

@@ -106,6 +106,7 @@ ACTIONS: dict[str, Callable[[TriggerState, Instruction], None]] = {
     "finish": take_report,
     "start": take_report,
     "grant": links.take_grant,
+    "runners": links.take_runners,
     "busy": links.take_busy,
     "idle": links.take_idle,
     "recalled": end_piece,

@@ -39,7 +39,7 @@ _STATUS_FIELDS = {
         for name in ("paused_at", "paused_by", "resumed_at", "commands", "retractions", "backfills", "paced_until")
     },
     **{name: name for name in ("forgotten", "is_forgetting", "sweep", "recall")},
-    **{name: f"links.{name}" for name in ("probing", "echoes", "probed")},
+    **{name: f"links.{name}" for name in ("probing", "echoes", "probed", "has_runners")},
     **{name: f"faults.{name}" for name in ("failed_at", "set_aside")},
     **{"runs": "runs.count", "last_run": "runs.last", "sla_from": "sla.since", "is_late": "sla.is_late"},
     **{"next_tick": "ticks.next_at", "tick_chosen": "ticks.is_chosen"},

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from streamer.definitions.conditions import SCHEDULE
+from streamer.engine.completeness import completion_of, kept
 from streamer.engine.history import mark_late
 from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
-from streamer.engine.partition.knowledge import conclude, conclude_soon
+from streamer.engine.partition.knowledge import conclude, conclude_soon, skip_empty
 from streamer.engine.partition.memory import drop_unused_periods, recount
 from streamer.engine.partition.settling import pack_if_quiet
 from streamer.engine.partition.transitions import drop_waiting, forget, index, requeue, settle, take
@@ -23,7 +24,7 @@ from streamer.messages import keys
 from streamer.messages.stored import Sweep
 from streamer.wording import counted
 
-_OF_WAITING = ("resume", "settle", "release")
+_OF_WAITING = ("resume", "settle", "release", "complete")
 """Unless they are deep, these go only through the partitions that wait."""
 
 
@@ -73,6 +74,13 @@ def start_settling(trigger: TriggerState) -> None:
         trigger.changed()
 
 
+def start_completing(trigger: TriggerState, operand: str, before: int) -> None:
+    """After the operand's asset has become complete further than `before`. The partitions go oldest first."""
+    if trigger.waiting and not (trigger.sweep or trigger.faults.set_aside):
+        trigger.sweep = {**_sweep("complete", operand), "count": before}
+        trigger.changed()
+
+
 def start_release(trigger: TriggerState, is_deep: bool) -> None:
     """Once its partitions have all their history, and all the news that was mapped afresh. They go oldest first."""
     if trigger.sweep is None or trigger.sweep["action"] in _OF_WAITING:
@@ -99,9 +107,12 @@ def _still_to_sweep(trigger: TriggerState, sweep: Sweep) -> list[str]:
         return sorted(moved, key=lambda id: moved[id]["order"], reverse=True)
     chosen = [*trigger.waiting, *(trigger.idle if sweep["is_deep"] or action not in _OF_WAITING else ())]
     chosen += trigger.settled if sweep["is_deep"] else ()
+    if action == "complete":
+        needed_for, through = completion_of(trigger, sweep["id"]).needed_for, kept(trigger, sweep["id"])["through"]
+        chosen = [key for key in chosen if sweep["count"] < needed_for(key) <= through]
 
     def place(key: str) -> tuple[int, str]:
-        return (trigger.plan.time_of(key) or 0) if action == "release" else 0, key
+        return (trigger.plan.time_of(key) or 0) if action in ("release", "complete") else 0, key
 
     places = sorted(map(place, chosen), reverse=True)
     return [each[1] for each in places if after is None or each > place(after)]
@@ -144,13 +155,22 @@ def _settle(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
 
 def _release(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     recount(trigger, partition)
-    if sweep["is_deep"]:
+    for each in trigger.complete_inputs if partition.waiting else ():
+        each.note_periods(trigger, partition)
+        each.skip_empty(trigger, partition)
+    # Under `rearm`, history that is used up would leave a period looking empty, so `empty_periods` concludes that.
+    if sweep["is_deep"] and (trigger.remembers or not trigger.complete_inputs):
         conclude(trigger, partition, has_skips=True)
     settle(trigger, partition)
     if partition.ready_order:
         requeue(trigger, partition)
     elif partition.waiting:
         warn_if_reopened(trigger, partition, is_new=False)
+
+
+def _complete(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
+    skip_empty(trigger, partition)
+    settle(trigger, partition)
 
 
 def _is_gone(trigger: TriggerState, partition: Partition) -> bool:
@@ -182,6 +202,8 @@ def _adapt(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
         mark_late(trigger, history_of(trigger, key)[1], False)
     recount(trigger, partition)
     drop_unused_periods(trigger, partition)
+    for each in trigger.complete_inputs:
+        each.note_periods(trigger, partition)
     if partition.known and sweep["dropped"]:  # What is left of its condition may be all skipped.
         conclude_soon(trigger, partition, has_skips=True)
     settle(trigger, partition)
@@ -235,5 +257,6 @@ _STEPS: dict[str, Callable[[TriggerState, Partition, Sweep], None]] = {
     "clear": _clear,
     "settle": _settle,
     "release": _release,
+    "complete": _complete,
     "resume": lambda trigger, partition, sweep: index(trigger, partition),  # Deadlines start afresh.
 }

@@ -10,7 +10,8 @@ from enum import IntEnum
 class Phase(IntEnum):
     """The order of timers that are due at one instant."""
 
-    SWEEP = -1
+    SWEEP = -2
+    SKIP_EMPTY = -1
     EXPIRE_LATEST = 0
     FORGET = 1
     EXPIRE = 2
@@ -22,6 +23,7 @@ class Phase(IntEnum):
     REQUEST = 8
     TICK = 9
     LATE = 10
+    STALL = 11
 
 
 PARTITION_PHASES = frozenset({Phase.FORGET, Phase.EXPIRE, Phase.DEADLINE, Phase.OPEN})

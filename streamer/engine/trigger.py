@@ -135,6 +135,21 @@ class Input(Listener, Protocol):
         """For the start of a notice."""
 
 
+class WaitsForCompleteness(Protocol):
+    """An input with `complete`."""
+
+    name: str
+
+    def is_complete(self, trigger: TriggerState, key: str) -> bool:
+        """Whether its asset is complete as far as this partition needs."""
+
+    def note_periods(self, trigger: TriggerState, partition: Partition) -> None:
+        """Count what a partition has from an earlier definition as periods that had an event."""
+
+    def skip_empty(self, trigger: TriggerState, partition: Partition) -> None:
+        """Skip what the partition lacks, if nothing more is expected. It need not be one of the trigger's yet."""
+
+
 class Held(NamedTuple):
     kind: str
     until: int | None
@@ -211,8 +226,8 @@ class TriggerState:
     idle: dict[str, Partition] = field(default_factory=dict)
     settled: Settled = field(default_factory=Settled)
     overdue: int = 0
-    queue: list[tuple[int, str]] = field(default_factory=list)
-    """A heap of the order and key of each queued partition, and of some that no longer are."""
+    queue: list[tuple[tuple[int, ...], int, str]] = field(default_factory=list)
+    """A heap of the place, order and key of each queued partition, and of some that no longer are."""
     queued: int = 0
     ahead: set[str] = field(default_factory=set)
     """Those that have only events of earlier periods, and whose own has not ended. They are not shown as waiting."""
@@ -229,6 +244,7 @@ class TriggerState:
     inputs: Mapping[str, Input] = field(init=False)
     particular_inputs: tuple[Input, ...] = ()
     """Those that are not plain, in the order that they consume."""
+    complete_inputs: tuple[WaitsForCompleteness, ...] = ()
     gates: tuple[Gate, ...] = ()
     partition_gates: tuple[Gate, ...] = ()
     remembers: bool = False

@@ -46,11 +46,15 @@ class RunState:
 
 @dataclass(slots=True, eq=False)
 class LinkState:
-    """What it tells and hears of other triggers. `links` changes it, and only the probe's numbers are stored."""
+    """What it tells and hears of other triggers. `links` changes it, and only its first four are stored."""
 
     probing: int = 0
     echoes: int = 0
     probed: int = 0
+    has_runners: bool = False
+    """It has a pool, and live runners, which do the runs of a partition one at a time."""
+    freed: list[str] = field(default_factory=list)
+    """The tickets of the runs that have ended in this step."""
     stirred: set[str] | None = None
     """The partitions that this step may have made busy or idle. None unless that matters to any."""
     busy: set[str] = field(default_factory=set)

@@ -20,7 +20,7 @@ NO_TRIGGER = "-"
 """In a command that is about an asset alone. No trigger can have this name."""
 NOTES = ("ask", "free", "busy", "idle", "probe", "echo")
 """What a trigger tells the router, about its pool or for `wait_for_upstream`."""
-DATA_NOTES = ("doubt", "lift", "skipped", "publish", "recall")
+DATA_NOTES = ("doubt", "lift", "skipped", "publish", "failed", "recall")
 """What a trigger tells the router of the assets that it makes, or asks of those that it reads."""
 NO_ARGUMENTS: Mapping[str, object] = {
     **dict.fromkeys(("partition_key", "logical_date", "start", "end", "run", "asset", "target", "by", "reason")),

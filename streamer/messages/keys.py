@@ -72,7 +72,9 @@ UPSTREAM = _word("upstream", "upstream_work", stored.UpstreamWork)  # /TRIGGER/O
 RERUN = _word("rerun", "request", stored.RunRequest)  # /TRIGGER/RUN_ID
 FIRE = _word("fire", "request", stored.RunRequest)  # /TRIGGER/COMMAND_ID
 MOVED = _word("moved", "moved_arrival", stored.MovedArrival)  # /TRIGGER/DIGEST
-SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED)
+COMPLETE = _word("complete", "input_completeness", stored.InputCompleteness)  # /TRIGGER/OPERAND
+FOLLOWED = _word("followed", "followed_run", stored.FollowedRun)  # /TRIGGER/RUN_ID
+SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED, COMPLETE, FOLLOWED)
 
 # The partitions topic; with an empty PARTITION, the conditions topic. `engine.storage` types them.
 READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION

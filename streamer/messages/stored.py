@@ -43,6 +43,9 @@ class AppliedTrigger(TriggerRecord):
     """With what else its document says of its place among the others."""
 
     produces: list[str]
+    failure_outlets: list[str]
+    complete_operands: list[str]
+    priority: int
     builds_on: list[str]
     pool: str | None
     upstream_wait: int
@@ -260,6 +263,7 @@ class TriggerStatus(TypedDict):
     recall: Recall | None
     is_forgetting: bool
     retractions: bytes | None
+    has_runners: bool
 
 
 class ActiveRunRecord(TypedDict):
@@ -287,10 +291,12 @@ class SlotRecord(Shelved):
     pool: str
     trigger: str
     granted: bool
+    rank: int
 
 
 class Ticket(Shelved):
     granted: bool
+    rank: int
 
 
 class UpstreamWork(Shelved):
@@ -309,6 +315,30 @@ class LatestEvent(Shelved):
     seen: bytes
     version: int | None
     doubts: Sequence[Doubt]
+
+
+class Gap(TypedDict):
+    start: int
+    end: int
+    line: str | None
+
+
+class InputCompleteness(Shelved):
+    through: int
+    is_new: bool
+    unknown_until: int
+    first: int | None
+    next: int | None
+    gaps: Sequence[Gap]
+    lines: Sequence[str]
+    has_more_lines: bool
+    paced_until: int
+    check_at: int | None
+
+
+class FollowedRun(Shelved):
+    fired_at: int
+    partition_keys: Sequence[str]
 
 
 class MovedArrival(Shelved):

@@ -22,6 +22,7 @@ from streamer.messages.formats import EVENT, MARKER
 from streamer.messages.markers import Kind, check_past, kind_and_asset, new_marker, read_through
 from streamer.messages.records import EventRecord
 from streamer.publish.sending import DEFAULT_TIMEOUT, Sender
+from streamer.publish.trial import TrialSender
 from streamer.redact import without_secrets
 
 Work = TypeVar("Work", bound=Callable[..., Any])
@@ -65,7 +66,7 @@ class Publisher(Closing):
     def _set_up(self, connection: Connection, source: str | None, topic: str | None, timeout: float) -> None:
         self._source = source
         self._topic = connection.names.events if topic is None else check_topic_name(topic, "The topic")
-        self._sender = Sender(connection, timeout)
+        self._sender = TrialSender.if_tried() or Sender(connection, timeout)
 
     def close(self) -> None:
         """Let go of the connection. Nothing is ever left to flush."""

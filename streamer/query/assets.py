@@ -40,6 +40,8 @@ class AssetSummary(TypedDict):
     projects: list[str]
     updated_at: Time | None
     event_count: int
+    complete_through: Time | None
+    completed_by: str | None
     producers: list[str]
     consumers: list[str]
 
@@ -76,6 +78,9 @@ class Assets:
         self.regroup()
         lineage = Lineage(catalogue)
         self._producers = lineage.producers
+        for name, trigger in sorted(catalogue.triggers.items()):
+            for asset in catalogue.failure_outlets_of(trigger):
+                self._producers[asset] = sorted({*self._producers[asset], name})
         self._consumers: defaultdict[str, list[str]] = defaultdict(list)
         for asset in catalogue.assets:
             self._consumers[asset] = sorted({trigger for trigger, _ in lineage.readers_of(asset)})
@@ -119,6 +124,7 @@ class Assets:
     def summary(self, name: str) -> AssetSummary:
         declarations = self._catalogue.assets.get(name, [])
         event_count, updated_at = self._count_and_time(name)
+        complete = self._view.completeness(name)
         declared = {
             field: next((each[field] for each in declarations if each[field]), None)
             for field in ("uri", "group", "description", "extra")
@@ -134,6 +140,8 @@ class Assets:
             "projects": sorted({each["project"] for each in declarations}),
             "updated_at": iso_or_none(updated_at),
             "event_count": event_count,
+            "complete_through": iso_or_none(complete["through"]) if complete else None,
+            "completed_by": complete["by"] if complete else None,
             "producers": self._producers.get(name, []),
             "consumers": self._consumers.get(name, []),
         }

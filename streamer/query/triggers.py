@@ -50,6 +50,7 @@ class TriggerSummary(Troubles):
     schedule: str | None
     outlets: list[str]
     produces: list[str]
+    failure_outlets: list[str]
     state: TriggerState
     status: str
     paused: bool
@@ -97,6 +98,7 @@ def trigger_summary(view: View, name: str) -> TriggerSummary:
         "schedule": plan.schedule.summary if plan.schedule else None,
         "outlets": list(plan.outlets),
         "produces": list(plan.produces),
+        "failure_outlets": list(plan.failure_outlets),
         "state": health.state,
         "status": health.status,
         **_troubles(stored),

@@ -10,6 +10,7 @@ from confluent_kafka import Message
 from streamer import times
 from streamer.engine import storage
 from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.engine.pools import place_in_queue
 from streamer.engine.trigger import TriggerState
 from streamer.kafka.applied import take_definitions, text_key
 from streamer.kafka.clocks import clock_ahead
@@ -202,9 +203,15 @@ class View(Closing):
         return {key: each for key, each in arrivals.items() if key not in ahead}
 
     def slots(self, pool: str) -> dict[str, SlotRecord]:
-        """By ticket: those that hold a slot and those that wait for one, in the order they asked."""
+        """By ticket: those that hold a slot, and then those that wait for one, the next first."""
+
+        def place(each: tuple[str, SlotRecord]) -> tuple[object, ...]:
+            trigger = self.catalogue.triggers.get(self.catalogue.name_of(each[1]["trigger"]))
+            priority = trigger["priority"] if trigger else 0
+            return (0, each[1]["order"]) if each[1]["granted"] else (1, *place_in_queue(*each, priority))
+
         slots = ((ticket, keys.SLOT.decode(value)) for ticket, value in self._slots.items())
-        return dict(sorted((each for each in slots if each[1]["pool"] == pool), key=lambda each: each[1]["order"]))
+        return dict(sorted((each for each in slots if each[1]["pool"] == pool), key=place))
 
     def trigger_state(self, name: str, partition_keys: Iterable[str] = ()) -> TriggerState:
         """The trigger as its worker has it, with only these partitions. Those that are settled come unpacked."""

@@ -38,6 +38,7 @@ from streamer.worker.errors import FATAL, CannotContinue, is_outage
 from streamer.worker.inputs import Inputs
 from streamer.worker.ledger_reading import LedgerReading
 from streamer.worker.metrics import Metrics
+from streamer.worker.runner_offers import RunnerOffers
 from streamer.worker.tolerance import Tolerance
 
 _LOOK_SECONDS = 10  # for new partitions
@@ -103,9 +104,10 @@ class Routing:
                 _log.info("The ledger is new. It is being filled from the events that Kafka still holds.")
             backlog = stack.enter_context(closing(BacklogReading(self._connection, router, inputs.written)))
             history = stack.enter_context(closing(LedgerReading(self._connection, router, inputs.written)))
+            runners = stack.enter_context(closing(RunnerOffers(self._connection)))
             self._metrics.route_with(router)
             _log.info("This worker routes.")
-            self._take_turns(inputs, transactor, backlog, history)
+            self._take_turns(inputs, transactor, backlog, history, runners)
 
     def _needs_filling(self, inputs: Inputs) -> bool:
         ledger, partition = self._router.ledger, (self._names.ledger, 0)
@@ -121,7 +123,12 @@ class Routing:
         return not ledger.is_stored
 
     def _take_turns(
-        self, inputs: Inputs, transactor: Transactor, backlog: BacklogReading, history: LedgerReading
+        self,
+        inputs: Inputs,
+        transactor: Transactor,
+        backlog: BacklogReading,
+        history: LedgerReading,
+        runners: RunnerOffers,
     ) -> None:
         router = self._router
         beaten, next_look, slice_seconds = 0, 0.0, _SLICE_SECONDS
@@ -143,6 +150,8 @@ class Routing:
             if is_beat:
                 self._check_clock()
             if has_input or has_output or is_beat:
+                if router.catalogue.pools:
+                    router.take_offers(runners.current())
                 self._round(inputs, transactor, is_beat)
             # Or the long rounds of a busy router would leave history next to no time.
             slice_seconds = max(_SLICE_SECONDS, (time.monotonic() - started) * _SLICE_SHARE)

@@ -34,6 +34,8 @@ STORED = {
     keys.LEDGER: stored.LedgerStatus,
     keys.LEDGER_ASSET: stored.LedgerAsset,
     keys.COMPLETENESS: stored.CompletenessRecord,
+    keys.COMPLETE: stored.InputCompleteness,
+    keys.FOLLOWED: stored.FollowedRun,
     keys.RECALL: stored.RecallRequest,
     keys.EVENT: records.MatchedEvent,
     keys.MARK: stored.LedgerFact,

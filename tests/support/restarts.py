@@ -18,7 +18,7 @@ class RestartingDriver(StoringDriver):
     def __init__(self, seed, chance=0.2):
         self._rng, self._chance = random.Random(seed), chance
         super().__init__(budget=self._rng.choice([1, 3, 100]), restarts=False)
-        self.pieces = None
+        self.pieces = self.offers = None
         self._piece_size = self._rng.choice([1, 2, 5])
         self._requests, self._definitions, self._router_records = [], [], {}
 
@@ -49,6 +49,8 @@ class RestartingDriver(StoringDriver):
         # These were in the old one's last transaction.
         self.router._dispatch.outboxes, self.router.ledger.records = old._dispatch.outboxes, old.ledger.records
         self.router.resume(old.clock, old.sent)
+        if self.offers is not None:
+            self.router.take_offers(self.offers)
 
     def _feed(self, signals):
         self._router_records |= self.router.take_changes()

@@ -78,6 +78,9 @@ def details(context: typer.Context, name: AssetName, as_json: AsJson = False) ->
     for field in ("name", "aliases", "uri", "group", "description", "projects", *always[1:]):
         if (value := row.get(field)) or field in always:
             say(f"{field:<13}{cell(value)}")
+    if row["complete_through"]:
+        by = f", said by {cell(row['completed_by'])}" if row["completed_by"] else ""
+        say(f"{'complete':<13}through {cell(row['complete_through'])}{by}")
     if remark := _remark(row):
         say(f"{'note':<13}{remark}")
     say("")
@@ -201,6 +204,27 @@ def skip(
             dry_run=dry_run,
         )
     finish(print_outcomes(answer, as_json))
+
+
+@app.command()
+def complete(
+    context: typer.Context,
+    name: AssetName,
+    through: Annotated[str, typer.Option(metavar="TIME", help="An ISO 8601 time. Without an offset, it is UTC.")],
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    wait: Wait = DEFAULT_WAIT,
+    as_json: AsJson = False,
+) -> None:
+    """Say that nothing more is expected for an asset before a time.
+
+    Inputs with `complete: true` wait for this. It cannot be moved back.
+
+    \b
+    Example:
+      streamer assets complete clicks --through 2026-04-23T06:00:00Z
+    """
+    finish(print_outcomes(steering(context, wait).complete(name, through, reason=reason, dry_run=dry_run), as_json))
 
 
 @app.command()

@@ -7,11 +7,12 @@ from streamer.engine.gates.earlier import EarlierPartitions
 from streamer.engine.gates.pause import Pause
 from streamer.engine.gates.pool import Pool
 from streamer.engine.gates.recall import Recalling
+from streamer.engine.gates.same_partition import SamePartition
 from streamer.engine.gates.upstream import UpstreamAsWhole, UpstreamPartitions
 from streamer.engine.trigger import Gate
 
 GATES: tuple[Gate, ...] = (
     *(Pause(), Recalling(), ActiveRuns(), Cooldown(), UpstreamAsWhole(), Pool()),
-    *(Debounce(), EarlierPartitions(), UpstreamPartitions()),
+    *(Debounce(), EarlierPartitions(), SamePartition(), UpstreamPartitions()),
 )
 """In the order that `explain` lists them."""

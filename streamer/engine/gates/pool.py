@@ -17,4 +17,5 @@ class Pool:
     def hold(self, trigger: TriggerState, partition: Partition) -> Held | None:
         if keys.TICKET not in trigger.shelves or trigger.granted_ticket():
             return None
-        return Held("pool", None, lambda: f"waiting for a slot of the pool {trigger.plan.pool}")
+        and_runner = ", and for a runner that has room" if trigger.links.has_runners else ""
+        return Held("pool", None, lambda: f"waiting for a slot of the pool {trigger.plan.pool}{and_runner}")

@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+from streamer.engine.inputs.complete import (
+    CompleteCountedInput,
+    CompleteInput,
+    CompleteMemberInput,
+    CompleteOffsetInput,
+)
 from streamer.engine.inputs.counted import CountedInput
 from streamer.engine.inputs.events import EventInput
 from streamer.engine.inputs.latest import LatestInput
@@ -12,6 +18,7 @@ from streamer.engine.trigger import Input, TriggerState
 
 KINDS: tuple[type[EventInput], ...] = (
     *(TickMemberInput, TickInput),
+    *(CompleteOffsetInput, CompleteMemberInput, CompleteCountedInput, CompleteInput),
     *(LatestInput, OffsetInput, MemberInput, CountedInput, EventInput),
 )
 """An operand is of the first kind that fits it. They consume in this order, too."""

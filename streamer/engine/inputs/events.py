@@ -18,7 +18,7 @@ from streamer.definitions.where import MISSING, find_field
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.mapping import WHOLE, key_in_extra, targets_for
-from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, note_once, take_back, unskip
+from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, note_once, skip_empty, take_back, unskip
 from streamer.engine.partition.memory import recount, set_version
 from streamer.engine.partition.transitions import arrive, drop_arrivals, settle, take, touch
 from streamer.engine.partition.waking import wake
@@ -37,7 +37,7 @@ parsed = lru_cache(maxsize=1)(json.loads)  # One event goes to many triggers in 
 _shared = lru_cache(maxsize=4_096)(str)  # Many assets publish the same key.
 
 
-def _number(*parts: object) -> int:
+def number_of(*parts: object) -> int:
     """A digest that is stored as a long."""
     return int.from_bytes(blake2b(canonical_json(parts).encode(errors="replace"), digest_size=7).digest())
 
@@ -61,7 +61,7 @@ def _drop_restated(trigger: TriggerState, partition: Partition, new: Arrival) ->
 
 
 def doubt_from(fact: Fact) -> Doubt:
-    id = _number(fact["id"], fact["partition_key"], fact["own_asset"])
+    id = number_of(fact["id"], fact["partition_key"], fact["own_asset"])
     return {"id": id, "at": fact["at"], "run_id": fact["id"], "partition_key": fact["partition_key"] or ""}
 
 
@@ -244,15 +244,15 @@ class EventInput:
         return blake2b((f"{text}\0\0{key}" if key else text).encode(), digest_size=limits.ID_DIGEST_BYTES).digest()
 
     def _retraction(self, own_asset: str, key: str | None) -> int:
-        return _number("retracted", self._first_name, own_asset, key)
+        return number_of("retracted", self._first_name, own_asset, key)
 
     def _place(self, members: tuple[int, ...]) -> int:
-        return _number(self._first_name, members)
+        return number_of(self._first_name, members)
 
     def _version(self, event: AnyEvent, own_asset: str) -> int | None:
         field = self.operand.changed
         value = MISSING if field is None else find_field(parsed(event["extra"]), field)
-        return None if value is MISSING else _number(own_asset, event["partition_key"], field, value)
+        return None if value is MISSING else number_of(own_asset, event["partition_key"], field, value)
 
     def _count(self, trigger: TriggerState, event: AnyEvent, target: Target) -> None:
         context, id, key = trigger.context, event["id"], event["partition_key"]
@@ -290,6 +290,8 @@ class EventInput:
                     _drop_restated(trigger, partition, arrival)
             self._note_counted(trigger)
             settle(trigger, partition, at_once=True)
+            if trigger.complete_inputs and partition.state == "waiting":
+                skip_empty(trigger, partition)
             if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":
                 warn_if_reopened(trigger, partition, is_new)
 

@@ -13,6 +13,7 @@ from streamer.engine.gates.debounce import quiet_at
 from streamer.engine.inputs.events import EventInput
 from streamer.engine.inputs.members import MemberInput
 from streamer.engine.mapping import WHOLE, targets_for
+from streamer.engine.partition.knowledge import skip_empty
 from streamer.engine.partition.transitions import arrive, mark_overdue, settle, take
 from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed, missing, no_room
@@ -228,6 +229,7 @@ def _count_tick(trigger: TriggerState, tick: Tick, target: Target) -> None:
     arrival = Arrival(trigger.context.next_number(), SCHEDULE, now, "", tick.at, tick.key, None, "", now)
     arrive(trigger, partition, arrival, target)
     settle(trigger, partition)
+    skip_empty(trigger, partition)
 
 
 def targets_of(plan: Plan, tick: Tick) -> tuple[Target, ...]:

@@ -39,7 +39,7 @@ def learn(trigger: TriggerState, operand: str, target: Target, known: Known, end
     if not known.is_skipped:
         unskip(trigger, partition)
     _refresh(trigger, partition, operand, members)
-    conclude_soon(trigger, partition, has_skips=known.is_skipped)
+    conclude_soon(trigger, partition, has_skips=known.is_skipped or bool(trigger.plan.builds_on))
     settle(trigger, partition)
 
 
@@ -52,6 +52,12 @@ def note_once(trigger: TriggerState, target: Target, digest: bytes) -> bool:
     if len(partition.ids) >= CHUNK_BYTES:
         shelve_ids(trigger, partition)
     return True
+
+
+def skip_empty(trigger: TriggerState, partition: Partition) -> None:
+    """What its `complete` inputs still lack, if their assets are complete so far."""
+    for each in trigger.complete_inputs:
+        each.skip_empty(trigger, partition)
 
 
 def conclude_soon(trigger: TriggerState, partition: Partition, has_skips: bool) -> None:
@@ -77,7 +83,12 @@ def _is_all_skipped(trigger: TriggerState, partition: Partition) -> bool:
     is_done = partition.has_run or (partition.history and partition.history.status)
     if is_done or partition.waiting or partition.doubts or not partition.known:
         return False
-    return all(each.is_skipped(trigger, partition) for each in trigger.inputs.values())
+    others = [each for each in trigger.inputs.values() if not each.is_skipped(trigger, partition)]
+    # In a chain, an earlier partition that is only history starts no run. If this one waited for that, all would.
+    return not others or (
+        all(each.name in trigger.plan.builds_on and each.is_met(trigger, partition) for each in others)
+        and not partition.known.keys() <= {*trigger.plan.builds_on}
+    )
 
 
 def _is_complete_by_history(trigger: TriggerState, partition: Partition) -> bool:

@@ -255,10 +255,15 @@ def index(trigger: TriggerState, partition: Partition) -> None:
 
 def enqueue(trigger: TriggerState, partition: Partition) -> None:
     partition.state = TRANSITIONS["open"][partition.state]
-    heapq.heappush(trigger.queue, (partition.ready_order, partition.key))
+    heapq.heappush(trigger.queue, (trigger.plan.place_of(partition.key), partition.ready_order, partition.key))
     trigger.queued += 1
     if trigger.is_linked:
         trigger.changed(partition)
+
+
+def reorder_queue(trigger: TriggerState) -> None:
+    """After a new definition, whose `order` or periods may be others."""
+    trigger.queue = sorted((trigger.plan.place_of(key), order, key) for _, order, key in trigger.queue)
 
 
 def _unqueue(trigger: TriggerState, partition: Partition) -> None:

@@ -69,6 +69,11 @@ class SkipBody(KeysBody):
     asset: str
 
 
+class CompleteBody(ChangeBody):
+    asset: str
+    through: str = Field(description="An ISO 8601 time that is not in the future. Without an offset, it is UTC.")
+
+
 class BackfillBody(KeysBody):
     from_tick: str | None = None
     to_tick: str | None = None
@@ -238,6 +243,13 @@ def skip_asset(call: Call) -> Repair:
     """There is nothing new for these keys. One that is present stays so."""
     client, _, keywords = call.read(SkipBody)
     return call.answer(client.skip(**keywords))
+
+
+@router.post("/asset/complete", **_change(CompleteBody))
+def complete_asset(call: Call) -> Repair:
+    """Nothing more is expected for the asset before this time. It never moves back."""
+    client, _, keywords = call.read(CompleteBody)
+    return call.answer(client.complete(**keywords))
 
 
 @router.post("/asset/retract", **_change(RetractBody))

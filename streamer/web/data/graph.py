@@ -26,9 +26,10 @@ class DependencyGraph:
         self._after: defaultdict[Vertex, list[Vertex]] = defaultdict(list)
         for name, trigger in sorted(catalogue.triggers.items()):
             self._nodes.append(node := Vertex("trigger", name))
+            updated = [*catalogue.made_by(trigger), *catalogue.failure_outlets_of(trigger)]
             inputs, outlets = (
                 sorted({Vertex("asset", each) for each in side})
-                for side in (catalogue.sources(trigger).values(), catalogue.made_by(trigger))
+                for side in (catalogue.sources(trigger).values(), updated)
             )
             for source, target in [*((each, node) for each in inputs), *((node, each) for each in outlets)]:
                 self._after[source].append(target)

@@ -1,0 +1,166 @@
+"""`complete`: an input that is met only once its asset is complete through the period's end.
+
+What has not come for a partition by then is skipped. That is done here for a partition that holds news, and by
+`empty_periods` for the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from streamer.definitions.completion import Completion
+from streamer.definitions.mappers.targets import KeyRefused, Target
+from streamer.definitions.plan import Operand
+from streamer.engine.completeness import PATIENCE, keep, kept, note_period
+from streamer.engine.inputs.counted import CountedInput
+from streamer.engine.inputs.events import EventInput, number_of
+from streamer.engine.inputs.members import MemberInput
+from streamer.engine.inputs.offsets import OffsetInput
+from streamer.engine.ledger.completeness import UNREMEMBERED
+from streamer.engine.partition.knowledge import learn
+from streamer.engine.partition.memory import set_version
+from streamer.engine.state import NO_MEMBERS, SKIPPED, Arrival, Partition
+from streamer.engine.sweeps import start_completing
+from streamer.engine.trigger import TakenBack, TriggerState
+from streamer.messages.records import AnyEvent, Fact
+from streamer.times import EARLIEST, SECOND
+
+
+class CompleteInput(EventInput):
+    __slots__ = ()
+
+    @staticmethod
+    def fits(operand: Operand) -> bool:
+        return operand.complete
+
+    @property
+    def _completion(self) -> Completion:
+        assert self.operand.completion is not None
+        return self.operand.completion
+
+    def is_complete(self, trigger: TriggerState, key: str) -> bool:
+        return self._completion.needed_for(key) <= kept(trigger, self.name)["through"]
+
+    def is_met(self, trigger: TriggerState, partition: Partition) -> bool:
+        return self.is_complete(trigger, partition.key) and super().is_met(trigger, partition)
+
+    def is_skipped(self, trigger: TriggerState, partition: Partition) -> bool:
+        return self.is_complete(trigger, partition.key) and super().is_skipped(trigger, partition)
+
+    def _accept_by_key(self, trigger: TriggerState, event: AnyEvent, key: str) -> None:
+        self._note_key(trigger, key)
+        super()._accept_by_key(trigger, event, key)
+
+    def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
+        kind, key = fact["kind"], fact["partition_key"]
+        if kind == "complete":
+            self._advance(trigger, fact)
+            return
+        if key and kind not in ("doubt", "lift") and not self.operand.key_from and self._heeds(trigger, fact):
+            self._note_key(trigger, key)
+        super().take_fact(trigger, fact)
+
+    def _note_key(self, trigger: TriggerState, key: str) -> None:
+        with suppress(KeyRefused):
+            for target in self._completion.mapper.map(key):
+                note_period(trigger, self.name, target.key)
+
+    def _advance(self, trigger: TriggerState, fact: Fact) -> None:
+        state, operand, through = kept(trigger, self.name), self.operand, fact["time"]
+        before = state["through"]
+        if through > before:
+            keep(trigger, self.name, through=through, check_at=trigger.context.now + PATIENCE)
+        if state["is_new"] and fact["trigger"] == trigger.id:
+            lacks_history = fact["id"] == UNREMEMBERED or operand.key_from or operand.count or operand.expire_after
+            keep(trigger, self.name, is_new=False, unknown_until=through if lacks_history else EARLIEST)
+            start_completing(trigger, self.name, EARLIEST)
+        elif through > before and self._ends_a_period(before, through):
+            start_completing(trigger, self.name, before)
+
+    def _ends_a_period(self, before: int, through: int) -> bool:
+        """A stream says how far it is after every batch, and mostly that is within the same period."""
+        with suppress(OverflowError, ValueError):
+            containing = self._completion.timeline.periods.containing
+            return before == EARLIEST or containing(before // SECOND) != containing(through // SECOND)
+        return True
+
+    def note_periods(self, trigger: TriggerState, partition: Partition) -> None:
+        completion, key, had = self._completion, partition.key, self._members_had(partition)
+        if had and (own := completion.timeline.start_of(key)) is not None:
+            for start in completion.awaited_at(own):
+                if not had.isdisjoint(self._members_in(key, start)):
+                    note_period(trigger, self.name, completion.timeline.moved(key, start))
+                    return
+
+    def skip_empty(self, trigger: TriggerState, partition: Partition) -> None:
+        completion, key, first = self._completion, partition.key, kept(trigger, self.name)["first"]
+        own = completion.timeline.start_of(key)
+        # What seems empty may be in the history that is still to come.
+        if first is None or own is None or trigger.recall or not self.is_complete(trigger, key):
+            return
+        awaited = (self._members_in(key, start) for start in completion.awaited_at(own) if start >= first)
+        empty = set[int]().union(*awaited) - self._members_had(partition)
+        if partition.versions:
+            empty = {member for member in empty if self._loss(member) not in partition.versions}
+        if empty:
+            period = completion.period_for(key)
+            target = Target(key, period, tuple(sorted(empty)) if period else ())
+            learn(trigger, self.name, target, SKIPPED, ends_doubts=False)
+
+    def _members_in(self, key: str, start: int) -> Iterable[int]:
+        return self._completion.members_in(key, start) if isinstance(self, MemberInput) else NO_MEMBERS
+
+    def _members_had(self, partition: Partition) -> set[int]:
+        had = set(partition.known_of(self.name))
+        if not isinstance(self, MemberInput):
+            return {*NO_MEMBERS} if self.name in partition.waiting or self.name in partition.consumed else had
+        for (name, _), progress in (partition.rollups or {}).items():
+            if name == self.name:
+                had.update(progress.waiting, progress.consumed)
+        return had
+
+    def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
+        touched = super().retract(trigger, own_asset, key, is_known)
+        for target in self.targets_of(trigger, key):
+            if target.key in touched and (partition := trigger.find(target.key)):
+                is_whole = target.key == key and not self.operand.shifted
+                members = target.period.members if target.period and is_whole else target.members
+                self._note_lost(trigger, partition, members)
+        return touched
+
+    def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None:
+        super().note_expired(trigger, partition, arrival)
+        self._note_lost(trigger, partition, arrival.members)
+
+    def _note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
+        """Data that was taken back or has expired is missing, which is not the same as there having been none."""
+        for member in sorted(members) or NO_MEMBERS:
+            set_version(trigger, partition, self._loss(member), 1)
+
+    def _loss(self, member: int) -> int:
+        return number_of("lost", self._first_name, member)
+
+
+class CompleteOffsetInput(CompleteInput, OffsetInput):
+    __slots__ = ()
+
+    @staticmethod
+    def fits(operand: Operand) -> bool:
+        return operand.complete and OffsetInput.fits(operand)
+
+
+class CompleteMemberInput(CompleteInput, MemberInput):
+    __slots__ = ()
+
+    @staticmethod
+    def fits(operand: Operand) -> bool:
+        return operand.complete and MemberInput.fits(operand)
+
+
+class CompleteCountedInput(CompleteInput, CountedInput):
+    __slots__ = ()
+
+    @staticmethod
+    def fits(operand: Operand) -> bool:
+        return operand.complete and CountedInput.fits(operand)

@@ -31,6 +31,7 @@ from .pages import pages
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
 from .run_index import index
 from .settled import settled
+from .tables import tables
 from .undeclared import undeclared
 from .watching import watching
 
@@ -232,5 +233,6 @@ MEASURES = {
         validate,
         pages,
         watching,
+        tables,
     )
 }

@@ -197,6 +197,14 @@ def watching(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Ro
     yield _plain("Taking over a watch of 100,000 files", f.restore_seconds, " s")
 
 
+def tables(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for kind in ("Delta", "Iceberg"):
+        for poll, words in (("idle", "no new commit"), ("commit", "one new commit"), ("first", "the first look")):
+            large, small = (getattr(f, f"{kind.lower()}_{size}_{poll}_ms") for size in ("large", "small"))
+            bound = {} if poll == "first" else {"most": _NO_GROWTH}
+            yield _ratio(f"{kind}, 100,000 files, {words}", large, small, "ms", "1,000", **bound)
+
+
 _ROWS = {
     each.__name__: each
     for each in (
@@ -218,6 +226,7 @@ _ROWS = {
         validate,
         pages,
         watching,
+        tables,
     )
 }
 

@@ -1,6 +1,7 @@
 """A table's watch with no Kafka, and tables for it that the real libraries write."""
 
 import json
+import uuid
 from itertools import islice
 
 from streamer.definitions.loading import load_definitions
@@ -110,3 +111,27 @@ class Iceberg:
 
     def delete(self, day):
         self.table.delete(f"day = '{day}'")
+
+    def describe(self, *partitions):
+        """Appends a file to each partition. PyIceberg needs a further library to split rows by a transform."""
+        table = self.table
+        with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+            for partition in partitions:
+                append.append_data_file(described_file(table, *partition))
+
+
+def described_file(table, *partition, content=0):
+    """A watch never opens a data file, so it need not exist."""
+    from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+    from pyiceberg.typedef import Record
+
+    file = DataFile.from_args(
+        content=DataFileContent(content),
+        file_path=f"{table.location()}/data/{uuid.uuid4()}.parquet",
+        file_format=FileFormat.PARQUET,
+        partition=Record(*partition),
+        record_count=5,
+        file_size_in_bytes=1,
+    )
+    file.spec_id = table.spec().spec_id
+    return file

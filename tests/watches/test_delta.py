@@ -16,6 +16,7 @@ from streamer.local.ports import LOOPBACK
 from tests.support.watched_tables import Delta, Watched, rows
 
 pytestmark = pytest.mark.extended
+VECTOR = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
 
 
 @pytest.fixture
@@ -135,13 +136,25 @@ def test_a_deletion_vector_changes_its_partition_and_a_bare_remove_is_read_from_
     lake.append("a b:c", "a b:c", "a b:c")
     watched.look()
     (add,) = actions(lake, 1, "add")
-    vector = {"storageType": "u", "pathOrInlineDv": "x" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
-    commit(lake, 2, {"add": add | {"deletionVector": vector}}, {"remove": add})
+    commit(lake, 2, {"add": add | {"deletionVector": VECTOR}}, {"remove": add})
     commit(lake, 3, {"remove": {"path": add["path"], "dataChange": True}})
     commit(lake, 4, {"add": add | {"stats": None}}, {"cdc": add | {"partitionValues": {"day": "other"}}})
     commit(lake, 5, {"add": add | {"path": "empty", "stats": '{"numRecords": 0}'}})
     found = [(each["key"], each["rows"], each["removed_rows"]) for each in watched.look()]
     assert found == [("a b:c", 2, 3), ("a b:c", 0, None), ("a b:c", None, 0)]
+
+
+def test_a_deletion_vector_is_found_after_the_log_was_cleaned(tmp_path):
+    lake = Delta(tmp_path)
+    lake.write(rows("1", "1", "2"), partition_by=["day"], configuration={"delta.enableDeletionVectors": "true"})
+    (watched := Watched(**lake.watch)).look()
+    add = next(each for each in actions(lake, 0, "add") if each["partitionValues"] == {"day": "1"})
+    commit(lake, 1, {"add": add | {"deletionVector": VECTOR}}, {"remove": add})
+    follower = Watched(**lake.watch)
+    follower.memory = watched.memory
+    assert (follower.keys(), follower.agrees_with_a_first_look()) == (["1"], True)
+    clean_log(lake)
+    assert watched.changes() == [("1", "gap", 1)]
 
 
 def test_a_key_that_is_too_long_is_named_and_holds_nothing_up(lake, watched):

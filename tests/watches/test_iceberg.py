@@ -1,14 +1,17 @@
 """A watch of Iceberg tables that PyIceberg wrote, with no Kafka."""
 
-import uuid
+import json
+import threading
 from datetime import UTC, date, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from streamer import times
 from streamer.definitions.mappers.iso_keys import read_iso
 from streamer.errors import StreamerError
-from tests.support.watched_tables import Iceberg, Watched, rows
+from streamer.local.ports import LOOPBACK
+from tests.support.watched_tables import Iceberg, Watched, described_file, rows
 
 pytestmark = [pytest.mark.extended, pytest.mark.filterwarnings("ignore:Delete operation did not match")]
 VALID_THROUGH = "kafka.connect.valid-through-ts"
@@ -36,29 +39,6 @@ def timed(*moments):
     import pyarrow
 
     return pyarrow.table({"at": moments, "local": [each.replace(tzinfo=None) for each in moments]})
-
-
-def add_at(table, *partition):
-    """PyIceberg needs a further library to split rows by a transform, so the file's partition is given."""
-    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
-        append.append_data_file(described_file(table, *partition))
-
-
-def described_file(table, *partition, content=0):
-    """A watch never opens a data file, so it need not exist."""
-    from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
-    from pyiceberg.typedef import Record
-
-    file = DataFile.from_args(
-        content=DataFileContent(content),
-        file_path=f"{table.location()}/data/{uuid.uuid4()}.parquet",
-        file_format=FileFormat.PARQUET,
-        partition=Record(*partition),
-        record_count=5,
-        file_size_in_bytes=1,
-    )
-    file.spec_id = table.spec().spec_id
-    return file
 
 
 def rewrite(lake, monkeypatch, operation, removed, added):
@@ -187,18 +167,20 @@ def test_a_table_that_is_replaced_gives_each_key_once(lake, watched):
     ],
 )
 def test_times_give_keys_that_the_mappers_read(empty, column, transform, value, key):
-    add_at(empty.create(timed(AT).schema, (column, transform, "part")), value)
+    empty.create(timed(AT).schema, (column, transform, "part"))
+    empty.describe((value,))
     assert [Watched(**empty.watch | {"key": name}).keys() for name in (column, "part")] == [[key], [key]]
     assert read_iso(key)
 
 
 def test_a_changed_spec_keeps_a_fields_keys_and_is_named_where_keys_change(empty):
     hour = int(AT.timestamp()) // 3600
-    add_at(empty.create(timed(AT).schema, ("at", "day", "at_day")), hour // 24)
+    empty.create(timed(AT).schema, ("at", "day", "at_day"))
+    empty.describe((hour // 24,))
     by_field, by_column = (Watched(**empty.watch | {"key": key}) for key in ("at_day", "at"))
     assert by_field.keys() == by_column.keys() == ["2026-04-23"]
     empty.table.update_spec().remove_field("at_day").add_field("at", "hour").commit()
-    add_at(empty.table, hour + 24)
+    empty.describe((hour + 24,))
     assert (by_field.keys(), by_field.source.complaint) == (["2026-04-24"], None)
     assert by_column.keys() == ["2026-04-24T05Z"]
     assert "its keys went by day, and now go by hour" in by_column.source.complaint
@@ -260,3 +242,34 @@ def test_a_catalog_that_cannot_be_used_is_named_without_its_secrets(tmp_path):
     with pytest.raises(StreamerError, match=r"Cannot read shop\.sales: ValueError") as refusal:
         Watched(iceberg="shop.sales", catalog={"uri": "nosuch://me:hunter22@catalog/", "token": "hunter23"}).look()
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_rest_catalog_that_refuses_or_falls_silent_is_named_and_outlasted(lake, monkeypatch):
+    answering = threading.Event()
+
+    class Catalog(BaseHTTPRequestHandler):
+        def do_GET(self):
+            answering.wait(30)
+            status, body = 200, {"defaults": {}, "overrides": {}}
+            if (given := self.headers["Authorization"]) != "Bearer right-token":
+                status, body = 401, {"error": {"message": given.split()[1], "type": "NotAuthorized", "code": 401}}
+            elif "/namespaces/shop/tables/sales" in self.path:
+                body = {"metadata-location": "unused", "metadata": json.loads(lake.table.metadata.model_dump_json())}
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    monkeypatch.setenv("NO_PROXY", LOOPBACK)
+    with ThreadingHTTPServer((LOOPBACK, 0), Catalog) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        uri = f"http://{LOOPBACK}:{server.server_port}"
+        watched = Watched(**lake.watch | {"catalog": {"uri": uri, "token": "right-token"}})
+        with monkeypatch.context() as hurried, pytest.raises(StreamerError, match="has not answered"):
+            hurried.setattr("streamer.watches.tables.iceberg.CATALOG_SECONDS", 0.05)
+            watched.look()
+        answering.set()
+        assert watched.keys() == ["1", "2", "3"]
+        watched.restart(catalog={"uri": uri, "token": "mistyped-token"})
+        with pytest.raises(StreamerError, match=r"NotAuthorized: \*\*\*"):
+            watched.look()
+        server.shutdown()

@@ -40,6 +40,7 @@ Columns = dict[str, list[str]]
 
 _HEAD_BYTES = 4_096  # The start of a commit has its time and random names, so no other commit starts alike.
 _ANY_SIZE = 2**40
+_ADD_FIELDS = ("path", "partition", "num_records", "deletion_vector", "modification_time")
 _PARSERS: dict[str, Callable[[str], object]] = {
     "timestamp": lambda text: _in_utc(datetime.fromisoformat(text)),
     "timestamp_ntz": datetime.fromisoformat,
@@ -127,10 +128,10 @@ class DeltaLog:
             self._require_key(self._load().metadata().partition_columns)
         for action in actions:
             if file := action.get("add"):
-                (files := commit.files[_key_of(file, new)]).add(_name(file["path"]))
+                (files := commit.files[_key_of(file, new)]).add(_name(file["path"], file.get("deletionVector")))
                 files.count(rows=_rows(file) if file.get("dataChange", True) else 0)
             elif file := action.get("remove"):
-                (files := commit.files[_key_of(file, old)]).remove(_name(file["path"]))
+                (files := commit.files[_key_of(file, old)]).remove(_name(file["path"], file.get("deletionVector")))
                 files.count(removed_rows=_rows(file) if file.get("dataChange", True) else 0)
         return commit
 
@@ -144,12 +145,13 @@ class DeltaLog:
             extra={"version": version, "operation": operation},
             reason=reason,
         )
-        wanted = ["path", "modification_time", "num_records", *(["partition"] if self._key else [])]
-        for batch in pyarrow.table(table.get_add_actions(flatten=False)).to_batches(10_000):
-            for file in batch.select(wanted).to_pylist():
+        added = pyarrow.table(table.get_add_actions(flatten=False))
+        for batch in added.select([name for name in added.column_names if name in _ADD_FIELDS]).to_batches(10_000):
+            for file in batch.to_pylist():
                 files = contents.files[partition_key([file["partition"][name] for name in self._key])]
-                files.add(_name(file["path"]))
-                files.count(rows=file["num_records"])
+                vector = file.get("deletion_vector")
+                files.add(_name(file["path"], vector))
+                files.count(rows=file["num_records"] and file["num_records"] - _deleted(vector))
                 files.written = max(files.written, file["modification_time"] * times.MILLISECOND)
         return contents
 
@@ -222,16 +224,18 @@ def _values_in_path(path: str) -> dict[str, str | None]:
 def _rows(file: Action) -> int | None:
     """Statistics are optional, and they count the rows that a deletion vector has taken out."""
     try:
-        return int(json.loads(file["stats"])["numRecords"]) - int(
-            (file.get("deletionVector") or {}).get("cardinality", 0)
-        )
+        return int(json.loads(file["stats"])["numRecords"]) - _deleted(file.get("deletionVector"))
     except (KeyError, TypeError, ValueError):
         return None
 
 
-def _name(path: str) -> str:
+def _name(path: str, vector: Action | None) -> str:
     """Writers differ in how they escape a path's folders, and the file's own name is unique enough."""
-    return unquote(path).rpartition("/")[2]
+    return f"{unquote(path).rpartition('/')[2]} {_deleted(vector)}"
+
+
+def _deleted(vector: Action | None) -> int:
+    return int(vector["cardinality"]) if vector else 0
 
 
 def _in_utc(moment: datetime) -> datetime:

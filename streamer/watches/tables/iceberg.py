@@ -5,7 +5,9 @@ Summaries name partitions only if the table is set up for it, so the manifests t
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,8 @@ from streamer.watches.tables.commits import Commit, Contents, Position, as_prope
 from streamer.watches.tables.iceberg_keys import PartitionKeys
 
 KAFKA_CONNECT = "kafka.connect.valid-through-ts"
+CATALOG_SECONDS = 60
+_MOST_UNANSWERED = 20
 _SQLITE = "sqlite:///"
 _UNITS = {10: times.SECOND, 13: times.MILLISECOND, 16: 1}  # A time since 1970 tells its unit by its digits.
 
@@ -36,6 +40,7 @@ class IcebergLog:
         # A SQL catalog would otherwise create its own tables, and a watch only reads.
         self._properties = {"init_catalog_tables": "false"} | as_properties(watch.catalog)
         self._catalog: Any = None
+        self._asking: list[threading.Thread] = []
         self.complaint: str | None = None
 
     def close(self) -> None:
@@ -60,11 +65,29 @@ class IcebergLog:
             yield table.contents(unread, "existing")
 
     def _load(self) -> Any:
-        self._catalog = self._catalog or self._connect()
+        """PyIceberg sets no time limit on a catalog, so a dead connection would stop the watch for good."""
+        silence = StreamerError(f"The catalog has not answered for {CATALOG_SECONDS} s.")
+        self._asking = [thread for thread in self._asking if thread.is_alive()]
+        if len(self._asking) >= _MOST_UNANSWERED:
+            raise silence
+        answer = Future[tuple[Any, Any]]()
+        self._asking.append(threading.Thread(target=self._ask, args=(self._catalog, answer), daemon=True))
+        self._asking[-1].start()
+        if not wait([answer], CATALOG_SECONDS).done:
+            raise silence
+        self._catalog, table = answer.result()
+        if table is None:
+            raise StreamerError(f"The catalog {self._catalog.name} has no table {self._watch.iceberg}.")
+        return table
+
+    def _ask(self, catalog: Any, answer: Future[tuple[Any, Any]]) -> None:
         try:
-            return self._catalog.load_table(self._watch.iceberg)
+            catalog = catalog or self._connect()
+            answer.set_result((catalog, catalog.load_table(self._watch.iceberg)))
         except (NoSuchTableError, NoSuchNamespaceError):
-            raise StreamerError(f"The catalog {self._catalog.name} has no table {self._watch.iceberg}.") from None
+            answer.set_result((catalog, None))
+        except BaseException as error:
+            answer.set_exception(error)
 
     def _connect(self) -> Any:
         properties = dict(self._properties)

@@ -1,10 +1,11 @@
-"""What a watch remembers, in `state.watches`. It is written in one transaction with its events and marks."""
+"""What a watch remembers, in `state.watches`. It is written in one transaction with what the watch publishes."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 
+from streamer import times
 from streamer.definitions.watches import AssetWatch
 from streamer.engine.asset_commands import marking_commands
 from streamer.kafka.connection import Connection
@@ -12,7 +13,8 @@ from streamer.kafka.restoring import read_state
 from streamer.kafka.topics import WATCH_PARTITIONS
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
 from streamer.messages.control import NO_TRIGGER, new_command
-from streamer.messages.formats import COMMAND, EVENT
+from streamer.messages.formats import COMMAND, EVENT, MARKER
+from streamer.messages.markers import new_marker
 from streamer.query.watch_reports import REPORTS_PARTITION, WatchReport
 from streamer.watches.sources import Observation
 
@@ -61,6 +63,10 @@ class WatchMemory:
             events = (encode(names.events, EVENT, each.event) for each in batch if each.event)
             records: list[Outgoing] = [(names.events, event, self._watch.asset, BY_KEY) for event in events]
             records += self._marks(dict.fromkeys(each.mark for each in batch if each.mark is not None))
+            if through := max(each.complete_through or 0 for each in batch):
+                # Under the events' own Kafka key, it is routed after them.
+                marker = new_marker("complete", self._watch.asset, through=min(through, times.now()), source="watch")
+                records.append((names.events, encode(names.events, MARKER, marker), self._watch.asset, BY_KEY))
             for name, value in changes.items():
                 records.append((names.watches, value.encode() if value else None, self._prefix + name, self._partition))
             self._transactor.commit(records)

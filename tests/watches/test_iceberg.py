@@ -214,6 +214,13 @@ def test_kafka_connects_time_follows_the_events_and_stays_when_it_is_left_out(em
     ]
 
 
+def test_without_catchup_completeness_follows_the_marks_in_a_look_of_its_own(empty):
+    empty.append("1", snapshot_properties={VALID_THROUGH: "2026-04-23T05:30Z"})
+    watched = Watched(**empty.watch, catchup=False)
+    assert (watched.keys(), watched.marks, watched.complete, watched.source.pause) == ([], ["1"], [], 0)
+    assert (watched.keys(), watched.marks, watched.complete) == ([], [], [times.to_instant(AT)])
+
+
 def test_a_named_property_may_be_a_number_and_is_named_if_it_is_missing_or_wrong(lake):
     watched = Watched(**lake.watch, complete_through="watermark")
     watched.look()

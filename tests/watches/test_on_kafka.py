@@ -14,6 +14,7 @@ from streamer import times
 from streamer.definitions.loading import load_definitions
 from streamer.kafka.connection import Connection
 from streamer.kafka.transactions import TransactionFailed
+from streamer.publish.publisher import checked_record
 from streamer.query.watch_reports import WatchReport
 from streamer.watches.memory import WatchMemory
 from streamer.watches.sources import Observation
@@ -109,6 +110,22 @@ def test_a_runner_that_wakes_after_it_has_lost_the_watch_cannot_publish(deployme
         former.commit([Observation("z", "1", {"asset": "a"})])
     assert (next_one.entries, published(deployment)) == ({"x": "1"}, [])
     next_one.close()
+
+
+def test_completeness_follows_its_transactions_events_and_is_never_in_the_future(deployment):
+    deployment.create_topics()
+    memory = WatchMemory(deployment.connection, load_definitions(definitions(watch={"files": "*"})).watches["a"])
+    memory.open()
+    event, past = checked_record({"asset": "a"}), times.now() - times.HOUR
+    memory.commit(
+        [Observation("x", "1", complete_through=past), Observation("y", "1", event, complete_through=past - 1)]
+    )
+    memory.commit([Observation("x", "2", complete_through=past + times.DAY)])
+    memory.close()
+    read = deployment.connection.wire.read_input
+    first, second, third = (read(each.value(), each) for each in deployment.messages(deployment.names.events))
+    assert (first["id"], second["complete"], second["through"]) == (event["id"], "a", past)
+    assert past < third["through"] <= times.now()
 
 
 def test_a_topics_records_give_one_event_each_and_trouble_is_explained(deployment):

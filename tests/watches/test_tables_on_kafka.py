@@ -2,10 +2,12 @@
 
 import pytest
 
-from tests.integrations.tools import published
+from streamer import times
+from tests.integrations.tools import code_blocks, published
 from tests.support.deployment import wait_for
+from tests.support.runs import wait_until_it_says
 from tests.support.terminal import Terminal
-from tests.support.watched_tables import Delta, Iceberg
+from tests.support.watched_tables import Delta, Iceberg, described_file
 from tests.watches.test_on_kafka import definitions, keys_once, wait_for_note, watching
 from tests.watches.test_s3 import KEY, SECRET, s3  # noqa: F401
 
@@ -33,6 +35,38 @@ def keys_when(deployment, lakes, last):
 
     wait_for(lambda: all(last in each for each in keys()), f"the events for {last}")
     return keys()
+
+
+@pytest.mark.extended
+def test_the_manuals_tables_run_a_day_and_each_hour_once_it_is_complete(deployment):
+    import pyarrow
+
+    Delta(deployment.folder / "lake/sales").append("2026-04-23")
+    catalog = Iceberg(deployment.folder).catalog
+    catalog.create_namespace("web")
+    clicks = catalog.create_table("web.clicks", pyarrow.schema({"at": pyarrow.timestamp("us", "UTC")}))
+    clicks.update_spec().add_field("at", "hour").commit()
+
+    def sink(*hours, valid_through):
+        stated = {"kafka.connect.valid-through-ts": f"2026-04-23T{valid_through}Z"}
+        with clicks.transaction() as transaction, transaction.update_snapshot(stated).fast_append() as update:
+            for hour in hours:
+                update.append_data_file(
+                    described_file(clicks, times.parse_instant("2026-04-23", "") // times.HOUR + hour)
+                )
+
+    deployment.apply(next(each for each in code_blocks("docs/watching.md", "yaml") if "iceberg:" in each))
+    deployment.worker()
+    sink(5, valid_through="05:30")
+    runner = deployment.spawn("run", deployment.folder / "definitions.yaml")
+    wait_until_it_says(runner, "daily_sales [2026-04-23] | sales as of version 0")
+    wait_until_it_says(runner, "Published clicks")
+    sink(5, 7, valid_through="07:10")
+    wait_until_it_says(runner, "all clicks of 2026-04-23T05")
+    sink(7, 8, valid_through="08:00")
+    wait_until_it_says(runner, "all clicks of 2026-04-23T07")
+    hourly = [(run.partition_key, len(run.events)) for run in deployment.runs(3) if run.trigger == "hourly_clicks"]
+    assert hourly == [("2026-04-23T05", 2), ("2026-04-23T07", 2)]
 
 
 @pytest.mark.extended

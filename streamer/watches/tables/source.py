@@ -49,8 +49,13 @@ class TableSource:
         # A later commit builds on the checksums of an earlier one, which may not have reached the memory yet.
         self._memory = ChainMap({}, memory)  # type: ignore[arg-type]  # Only the first is written to.
         self.pause = self._watch.every / times.SECOND
+        has_marked = False
         try:
             for observation in self._observations():
+                has_marked |= observation.mark is not None
+                if has_marked and observation.complete_through:
+                    self.pause = 0  # Marks go by another topic, so it could overtake them in their own transaction.
+                    return
                 self._memory[observation.name] = observation.value or ""
                 yield observation
         except StreamerError:

@@ -8,7 +8,10 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-_ORDER = ("demo", "dev", "validate", "simulate", "apply", "worker", "publish", "dbt", "run", "subscribe", "explain")
+_ORDER = (
+    *("demo", "dev", "validate", "simulate", "try", "apply", "worker"),
+    *("publish", "dbt", "run", "subscribe", "explain"),
+)
 _RANGES = {r"(\d+)<=x<=(\d+)(?=[;\]])": r"\1 to \2", r"x>=(\d+)(?=[;\]])": r"at least \1"}
 
 

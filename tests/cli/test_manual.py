@@ -61,11 +61,13 @@ def test_the_commands_and_options_that_a_page_mentions_exist(page):
 def test_the_examples_of_the_commands_run_and_print_what_is_shown(kafka, tmp_path, monkeypatch):
     blocks = blocks_of("commands")
     monkeypatch.chdir(tmp_path)
-    Path("shop.yaml").write_text(dict(blocks)["yaml"])
+    shop, load = (text for language, text in blocks if language == "yaml")
+    Path("shop.yaml").write_text(shop)
+    Path("load.yaml").write_text(load)
     Path("day.jsonl").write_text(dict(blocks)["jsonl"])
     exec(dict(blocks)["python"], {})
 
-    with with_worker(kafka, tmp_path, dict(blocks)["yaml"]) as terminal:
+    with with_worker(kafka, tmp_path, shop) as terminal:
         printed = None
         for language, text in blocks:
             if language == "text":

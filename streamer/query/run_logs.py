@@ -135,7 +135,7 @@ class RunLogs(Closing):
 
 
 def _stretch(reader: Reader, partition: Partition, attempts: Sequence[Attempt], offset: int | None) -> tuple[int, int]:
-    known = (each[name] for each in attempts for name in ("started_at", "finished_at"))  # type: ignore[literal-required]
+    known = (time for each in attempts for time in (each["started_at"], each["finished_at"]))
     instants = [times.parse_instant(each, "an attempt's time") for each in known if each] or [0]
     if offset is None:
         offset = reader.offsets.since([partition], min(instants) - _CLOCK_SKEW)[partition]

@@ -23,7 +23,18 @@ DEFAULT_WAIT = 10
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="From this time on, or from this long ago, such as 2d.")
 ]
-Grace = Annotated[str, typer.Option(metavar="DURATION", help="How long a stop waits for jobs before it ends them.")]
+Grace = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="How long a stop waits for jobs before it ends them [default: no limit]."),
+]
+LeaseLength = Annotated[
+    str,
+    typer.Option("--lease", metavar="DURATION", help="Out of touch with Kafka for so long, a runner ends its jobs."),
+]
+RunnerMetricsPort = Annotated[
+    int | None, typer.Option(min=0, max=65535, metavar="N", help="Serve /metrics and /healthz on this port.")
+]
+RunnerMetricsHost = Annotated[str, typer.Option(metavar="HOST", help="The address that they listen on.")]
 TriggerName = Annotated[str, typer.Argument(metavar="TRIGGER", help="The trigger's name.")]
 MOST_SHARDS = 1024
 Shards = Annotated[

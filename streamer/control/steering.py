@@ -31,7 +31,7 @@ from streamer.query.assets import Assets
 from streamer.query.backfills import BackfillProgress, read_backfills
 from streamer.query.key_ranges import AssetPartitions, key_ranges, read_span
 from streamer.query.ledger import backlog_warning, read_entries, why_not_remembered
-from streamer.query.reporters import Reporters, rivalry_notes
+from streamer.query.runners import Runners
 from streamer.query.runs import RunIndex
 from streamer.query.triggers import explain
 from streamer.query.upstream import Upstream, explain_upstream
@@ -86,9 +86,8 @@ class Steering:
         """Why it has or has not fired, and what became of its latest run."""
         with View(self._connection, partitions_of=[trigger]) as view:
             explanation = explain(view, Assets(view), trigger, partition_key, limit)
-        own_topic = explanation["definition"].get("topic")
-        reporting = Reporters(self._connection).live([own_topic] if own_topic else [])
-        explanation["notes"] += rivalry_notes(reporting, trigger) + self._watch_notes(view, [trigger])
+        with Runners(self._connection) as runners:
+            explanation["notes"] += runners.notes(trigger) + self._watch_notes(view, [trigger])
         return explanation
 
     def upstream(self, trigger: str, partition_key: str | None = None, *, limit: int = 10) -> Upstream:

@@ -18,7 +18,7 @@ class LeaseReader(Closing):
     Raises MissingTopic in a deployment that has not been applied since it was upgraded.
     """
 
-    def __init__(self, connection: Connection, reach: int = 2 * SILENCE, wait_ms: int = 500) -> None:
+    def __init__(self, connection: Connection, reach: int = 2 * SILENCE, wait_ms: int = 100) -> None:
         self.table = LeaseTable()
         self.reader = Reader(connection, wait_ms=wait_ms, lean=True)
         try:

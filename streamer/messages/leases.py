@@ -48,14 +48,17 @@ class Heartbeat(TypedDict):
     offers: list[Offer]
 
 
-class Claim(TypedDict):
+class HeldRun(TypedDict):
     run_id: str
     trigger: str
     partition_key: str | None
+    since: int
+
+
+class Claim(HeldRun):
     reports: bool
     pool: str | None
     locks: list[int]
-    since: int
 
 
 class Done(TypedDict):
@@ -69,19 +72,12 @@ class Claims(TypedDict):
     done: list[Done]
 
 
-class LostRun(TypedDict):
-    run_id: str
-    trigger: str
-    partition_key: str | None
-    since: int
-
-
 class LostRunner(TypedDict):
     runner: str
     name: str
     last_heard_at: int
     leased_until: int | None
-    runs: list[LostRun]
+    runs: list[HeldRun]
 
 
 HEARTBEAT = Format[Heartbeat]("internal/heartbeat")
@@ -100,6 +96,19 @@ def entry(format: Format[Fields], record: Fields, runner: str, number: int) -> t
 def lock(*names: str) -> int:
     """A run may have a thousand long keys, so a claim lists their digests. A collision only makes a run wait."""
     return int.from_bytes(hashlib.blake2b("\0".join(names).encode(), digest_size=8).digest(), signed=True)
+
+
+def loss_sentence(loss: LostRunner, trigger: str) -> str | None:
+    """None if the runner has no run of this trigger left."""
+    if not (runs := [each["run_id"] for each in loss["runs"] if each["trigger"] == trigger]):
+        return None
+    held = f"the run {runs[0]}" + (f" and {len(runs) - 1:,} more" if runs[1:] else "")
+    if loss["leased_until"] is None:
+        return f"The runner on {loss['name']} is lost: it died while it had {held}. Any other runner may take over."
+    return (
+        f"The runner on {loss['name']} is lost: it had {held}, and has been silent since "
+        f"{times.iso(loss['last_heard_at'])}. Another runner may take over from {times.iso(loss['leased_until'])}."
+    )
 
 
 class Bounds(NamedTuple):
@@ -135,11 +144,11 @@ class Held:
         # A runner under the trigger's former name may have the run, in whatever group.
         if self._names.get(claim["run_id"], claim["trigger"]) != claim["trigger"]:
             return False
-        counted = (self._of_trigger.get(claim["trigger"], ()), self._of_pool.get(claim["pool"], ()))
-        return all(
-            most is None or len(runs) - (claim["run_id"] in runs) < most
-            for runs, most in zip(counted, bounds, strict=True)
-        )
+        return not self.is_full(claim["trigger"], claim["pool"], bounds)
+
+    def is_full(self, trigger: str, pool: str | None, bounds: Bounds) -> bool:
+        counts = len(self._of_trigger.get(trigger, ())), len(self._of_pool.get(pool, ()))
+        return any(most is not None and count >= most for count, most in zip(counts, bounds, strict=True))
 
 
 @dataclass
@@ -210,6 +219,12 @@ class LeaseTable:
         for runner, latest in self.heartbeats.items():
             is_recent = at - self.last_heard_at(runner) < SILENCE
             if is_recent and latest.record and latest.record["state"] in ("working", "stopping"):
+                yield latest.record
+
+    def lost(self, at: int) -> Iterator[LostRunner]:
+        """A worker repeats what it says of a lost runner for as long as that holds."""
+        for latest in self.losses.values():
+            if latest.record and latest.record["runs"] and at - latest.at < 3 * SILENCE:
                 yield latest.record
 
     def _sweep(self) -> None:

@@ -29,6 +29,10 @@ class RunIds:
         self._blocks[block] = self._blocks.get(block, 0) | bit
 
 
+def number_of(run_id: str) -> int:
+    return int(numbered[2]) if (numbered := _NUMBERED.fullmatch(run_id)) else 0
+
+
 def _place(run_id: str) -> tuple[tuple[str, int | None], int]:
     if numbered := _NUMBERED.fullmatch(run_id):
         block, place = divmod(int(numbered[2]), _BLOCK)

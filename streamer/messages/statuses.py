@@ -93,6 +93,51 @@ class RunOutcome:
             self.finished_at = None if status == STARTED else at
 
 
+LOST, INTERRUPTED = "lost", "interrupted"
+"""An attempt that ends in one of these ways has no result. Its report's message starts with the word and a colon."""
+
+
+def outcome_of_attempt(report: RunStatusRecord) -> str:
+    """How the attempt that this report ends has ended. If another follows it, the run's status is still `started`."""
+    word = (report["message"] or "").partition(":")[0]
+    return word if word in (LOST, INTERRUPTED) else str(FAILED) if report["status"] == STARTED else report["status"]
+
+
+@dataclass(slots=True)
+class Attempts:
+    """Those that one group has made at an unfinished run. A report with a number ends one, and any other begins one."""
+
+    number: int = 0
+    """The latest one's."""
+    start: RunStatusRecord | None = None
+    """The report that began the latest one, unless that has ended."""
+    failures: int = 0
+    lost: int = 0
+    latest_lost: int = 0
+
+    @classmethod
+    def of(cls, reports: Iterable[RunStatusRecord]) -> Attempts:
+        attempts = cls()
+        for report in reports:
+            attempts.take(report)
+        return attempts
+
+    @property
+    def is_open(self) -> bool:
+        return self.start is not None
+
+    def take(self, report: RunStatusRecord) -> None:
+        """A report that a retry has written twice counts once."""
+        number = report["attempt"]
+        if number is None:
+            self.number, self.start = self.number + (not self.is_open), report
+        elif self.is_open or number > self.number:
+            self.number, self.start = max(number, self.number), None
+            self.failures += outcome_of_attempt(report) == FAILED
+            if outcome_of_attempt(report) == LOST:
+                self.lost, self.latest_lost = self.lost + 1, self.number
+
+
 def check_status(status: RunStatusRecord) -> None:
     check_text(status["run_id"], "run_id", limits.KEY_LENGTH)
     check_text(status["trigger"], "trigger", limits.KEY_LENGTH)

@@ -1,4 +1,4 @@
-"""Following the definitions, to know where runs go and whose they are."""
+"""Following the definitions, to know where runs go, whose they are, and how they queue."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from confluent_kafka import Message
 
@@ -19,11 +20,21 @@ from streamer.query.renames import Renames
 from streamer.retries import Backoff
 
 
+class Queueing(NamedTuple):
+    priority: int = 0
+    max_active_runs: int | None = None
+    pool: str | None = None
+    pool_slots: int | None = None
+
+
 class AppliedTopics:
-    """Thread-safe. Nothing is contacted before the first `refresh`."""
+    """Thread-safe. Nothing is contacted before the first `refresh`. `version` grows with each record that is read."""
 
     def __init__(self, connection: Connection) -> None:
         self.renames = Renames()
+        self.version = 0
+        self._queueing: dict[str, Queueing] = {}
+        self._pools: dict[str | None, int] = {}
         self._connection = connection
         self._lock = threading.Lock()
         self._reader: Reader | None = None
@@ -52,8 +63,13 @@ class AppliedTopics:
         return trigger in self._triggers
 
     def triggers(self) -> set[str]:
-        with self._lock:
-            return set(self._triggers)
+        """It never waits for a `refresh`."""
+        return self._triggers.copy()
+
+    def queueing(self, trigger: str) -> Queueing:
+        """It never waits for a `refresh`."""
+        found = self._queueing.get(trigger, Queueing())
+        return found._replace(pool_slots=self._pools.get(found.pool)) if found.pool else found
 
     def topics(self, triggers: Collection[str]) -> set[str]:
         """Every topic of their own that these triggers have had. No triggers means all."""
@@ -74,6 +90,10 @@ class AppliedTopics:
     def _note(self, message: Message) -> None:
         key, value = (message.key() or b"").decode(errors="replace"), message.value()
         kind, _, name = key.partition("/")
+        self.version += 1
+        if kind == keys.APPLIED_POOL and value:
+            with suppress(InputError):  # The router dead-letters it.
+                self._pools[name] = admit(key, value)["slots"]
         before, self.renames = self.renames, self.renames.after(message)
         if kind == keys.APPLIED_NAME and value and self.renames is not before:
             # Its runs begin where it was added under its first name.
@@ -86,7 +106,11 @@ class AppliedTopics:
             self._triggers.discard(name)
             return
         with suppress(InputError):  # The router dead-letters it.
-            if topic := json.loads(admit(key, value)["document"]).get("topic"):
+            settings = json.loads(admit(key, value)["document"])
+            self._queueing[name] = Queueing(
+                settings.get("priority", 0), *map(settings.get, ("max_active_runs", "pool"))
+            )
+            if topic := settings.get("topic"):
                 self._topics.setdefault(name, set()).add(topic)
             self._triggers.add(name)
             if landmark := landmark_of(message, self._connection.names):

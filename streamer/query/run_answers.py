@@ -35,8 +35,8 @@ class RunSummary(TypedDict):
 
 
 class Attempt(TypedDict):
-    """`status` is succeeded, failed or cancelled; started, if no end has been reported; or interrupted, if its runner
-    stopped or was lost and the run was taken again. `attempt` then counts from 1 again.
+    """`status` is succeeded, failed or cancelled; started, if no end has been reported; interrupted, if its runner was
+    stopped; or lost, if its runner died or could not renew its lease.
 
     `output` is the end of what it printed."""
 

@@ -13,10 +13,11 @@ from streamer.messages.event import event_dict
 from streamer.messages.fields import parse_json
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord, RunStatusRecord
-from streamer.messages.statuses import FAILED, STARTED, SUCCEEDED
+from streamer.messages.statuses import FAILED, INTERRUPTED, STARTED, SUCCEEDED, outcome_of_attempt
 from streamer.query.index.tables import LISTED
 from streamer.query.run_answers import Attempt, RunDetails, RunEvent, RunInput, RunSummary
 from streamer.query.runs import ORDER, FoundRun, RunFilter, RunIndex, no_such_run, run_from
+from streamer.query.selection import share_of
 from streamer.wording import counted
 
 # Reruns and runs that somebody asked for are no revisions. A run that has several keys has no number.
@@ -58,37 +59,43 @@ def _details(runs: RunIndex, found: FoundRun, summary: RunSummary) -> RunDetails
 
 def ended_attempts(found: FoundRun) -> list[Attempt]:
     """Those whose runner sent their number and their output, oldest first."""
-    return [_attempt(found, report) for report in found.reports if report["attempt"] is not None]
+    return [_attempt(found, report, report["attempt"]) for report in found.reports if report["attempt"] is not None]
 
 
 def all_attempts(found: FoundRun) -> list[Attempt]:
-    """Oldest first. A runner that stops or dies reports nothing, so only the next start shows that an attempt ended."""
+    """Oldest first."""
     attempts: list[Attempt] = []
-    unended: dict[str | None, Attempt] = {}  # Each group does the run for itself.
+    latest: dict[str | None, Attempt] = {}  # Each group does the run for itself.
+    previous = None
     for report in found.reports:
-        group = report["group"]
-        if report["attempt"] is not None or (report["status"] in (SUCCEEDED, FAILED) and group in unended):
-            ended = _attempt(found, report)
-            if begun := unended.pop(group, None):
+        if report == previous:  # A retry has written it twice.
+            continue
+        previous, share = report, report["group"] and share_of(report["group"], report["trigger"])
+        last = latest.get(share)
+        begun = last if last and last["status"] == STARTED else None
+        if report["attempt"] is not None or (report["status"] in (SUCCEEDED, FAILED) and begun):
+            ended = _attempt(found, report, report["attempt"] or (begun["attempt"] if begun else 1))
+            if begun:
                 begun.update({**ended, "started_at": ended["started_at"] or begun["started_at"]})
             else:
                 attempts.append(ended)
+                latest[share] = ended
         elif report["status"] == STARTED:
-            if group in unended:
-                unended[group]["status"] = "interrupted"
-            start = times.iso(report["at"])
-            unended[group] = {**_attempt(found, report), "status": "started", "started_at": start, "finished_at": None}
-            attempts.append(unended[group])
+            if begun:  # A consumer that takes no leases says nothing of an attempt that it gives up.
+                begun["status"] = INTERRUPTED
+            attempt, start = _attempt(found, report, last["attempt"] + 1 if last else 1), times.iso(report["at"])
+            latest[share] = {**attempt, "status": "started", "started_at": start, "finished_at": None}
+            attempts.append(latest[share])
     return attempts
 
 
-def _attempt(found: FoundRun, report: RunStatusRecord) -> Attempt:
-    """The one that this report ends. If another follows it, the run's status is still `started`."""
+def _attempt(found: FoundRun, report: RunStatusRecord, number: int) -> Attempt:
+    """The one that this report ends."""
     return {
         "run_id": report["run_id"],
         "trigger": found.run["trigger"],
-        "attempt": report["attempt"] or 1,
-        "status": "failed" if report["status"] == STARTED else report["status"],
+        "attempt": number,
+        "status": outcome_of_attempt(report),
         "group": report["group"],
         "started_at": times.iso_or_none(report["attempt_started_at"]),
         "finished_at": times.iso(report["at"]),

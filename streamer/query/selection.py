@@ -33,6 +33,18 @@ def firing_order(run: RunRecord) -> FiringOrder:
     return run["fired_at"], run["logical_date"] or 0, run["partition_key"] or ""
 
 
+def share_of(group: str, trigger: str) -> str:
+    """Runners with the same answer do each run of the trigger once between them.
+
+    A default group is named after the runner's triggers, so a deploy that adds one changes the group. The old and the
+    new runner must not both do a run, so all the default groups that name a trigger count as one.
+    """
+    prefix, word, label = group.partition(".runners.")
+    names = label.split("+")
+    is_default = bool(names[0]) and (trigger in names or (len(label) > 80 and re.fullmatch("[0-9a-f]{16}", names[-1])))
+    return f"{prefix}{word}{trigger}" if is_default else group
+
+
 def selection_digest(triggers: Iterable[str]) -> str:
     return hashlib.sha256(" ".join(sorted(triggers)).encode()).hexdigest()[:16]
 
@@ -136,8 +148,9 @@ class Selection:
         name = trigger_in_key(message)
         return None if name in self.renames.tenures else name
 
-    def selects(self, naming: Naming) -> bool:
-        return not self.triggers or self.renames.current(*naming) in self.triggers
+    def now_gives(self, naming: Naming, trigger: str) -> bool:
+        """Whether a run that was read as this trigger's still is."""
+        return self._applied.renames.current(*naming) == trigger
 
     def read(self, message: Message) -> RunRecord | None:
         """The run, if it is one and is selected. A Schema Registry's outage raises."""

@@ -1,109 +1,140 @@
-"""The runs that have been read and are not finished, and which of them may start."""
+"""The runs that have been read and are not finished, and the order in which they may start."""
 
 from __future__ import annotations
 
 import heapq
 import itertools
 from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from streamer.kafka.names import Partition
-from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord
+from streamer.messages.run_ids import number_of
 from streamer.query.renames import Naming
 from streamer.query.selection import FiringOrder, firing_order
+from streamer.runner.subscription import Subscription
 
-_Key = tuple[str, str | None]
+LIVE, RERUN, BACKFILL = range(3)
+RANKS = {"rerun": RERUN, "backfill": BACKFILL}
+"""By a run's reason. Any other is live."""
+
+_OVERHEAD_BYTES = 900  # A delivery takes about so much memory besides its run.
+
+Order = tuple[int, int, FiringOrder]
+
+
+def order_of(run: RunRecord) -> Order:
+    """Runs that fire at one instant are numbered in the order that their trigger, or their backfill, asks for."""
+    return run["fired_at"], number_of(run["run_id"]), firing_order(run)
 
 
 @dataclass(eq=False, slots=True)
 class Delivery:
-    """`member` is the member of the group that is working on it, if one is."""
+    """The run stays encoded until it starts, since that takes a tenth of the memory."""
 
-    run: RunRecord
+    subscription: Subscription
+    run_id: str
+    trigger: str
+    keys: tuple[str | None, ...]
+    """An unpartitioned trigger's runs have the one key None."""
+    rank: int
+    order: Order
+    value: bytes
     partition: Partition
     offset: int
-    size: int
     naming: Naming
-    member: str | None = None
+    is_early: bool = False
+    """It was let in ahead of runs for which there was no room."""
 
     @property
-    def run_id(self) -> str:
-        return self.run["run_id"]
-
-    @property
-    def trigger(self) -> str:
-        return self.run["trigger"]
-
-    @property
-    def is_of_former_name(self) -> bool:
-        return self.naming.name != self.trigger
-
-    @property
-    def keys(self) -> set[_Key]:
-        return {(self.trigger, key) for key in keys_of(self.run) or [None]}
+    def size(self) -> int:
+        return len(self.value) + _OVERHEAD_BYTES * len(self.keys)
 
 
 class Backlog:
-    """Each key is a queue, and a run may start when it heads all of its own.
-
-    Triggers take turns, and within a trigger the oldest goes first. `counts` and `sizes` are by trigger.
-    """
+    """Each key is a queue, and a run is ready when it heads all of its own. Sizes are in bytes, by trigger."""
 
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
         self.sizes: Counter[str] = Counter()
-        self._by_id: dict[str, Delivery] = {}
-        self._queues: dict[_Key, deque[Delivery]] = {}
-        self._offers: dict[str, list[tuple[FiringOrder, int, Delivery]]] = {}
-        self._last_turns: dict[str, int] = {}
+        self.early_sizes: Counter[str] = Counter()
+        self.deliveries: dict[str, Delivery] = {}
+        self._queues: dict[tuple[str, str | None], list[Delivery] | deque[Delivery]] = {}
+        self._ready: dict[str, list[tuple[int, Order, int, Delivery]]] = {}
         self._numbers = itertools.count()
 
-    def get(self, run_id: str) -> Delivery | None:
-        return self._by_id.get(run_id)
-
     def add(self, delivery: Delivery) -> None:
-        self._by_id[delivery.run_id] = delivery
-        self.counts[delivery.trigger] += 1
-        self.sizes[delivery.trigger] += delivery.size
+        self.deliveries[delivery.run_id] = delivery
+        self._count(delivery, delivery.size)
         for key in delivery.keys:
-            self._queues.setdefault(key, deque()).append(delivery)
-        self.offer(delivery)
+            self._enqueue(delivery, key)
+        self._offer(delivery)
 
-    def offer(self, delivery: Delivery) -> None:
-        """Let it start, if it is first in its queues and nobody is working on it."""
-        if delivery.member is None and all(self._queues[key][0] is delivery for key in delivery.keys):
-            offers = self._offers.setdefault(delivery.trigger, [])
-            heapq.heappush(offers, (firing_order(delivery.run), next(self._numbers), delivery))
-
-    @property
-    def has_offers(self) -> bool:
-        return bool(self._offers)
-
-    def take(self) -> Delivery:
-        """Only after `has_offers`. It stays at the head of its queues until it is removed."""
-        trigger = min(self._offers, key=lambda name: (self._last_turns.get(name, -1), self._offers[name][0]))
-        self._last_turns[trigger] = next(self._numbers)
-        delivery = heapq.heappop(self._offers[trigger])[2]
-        if not self._offers[trigger]:
-            del self._offers[trigger]
-        return delivery
-
-    def remove(self, delivery: Delivery) -> None:
-        """One that was taken, or that had a member from the start."""
-        del self._by_id[delivery.run_id]
-        self.counts[delivery.trigger] -= 1
-        self.sizes[delivery.trigger] -= delivery.size
-        if not self.counts[delivery.trigger]:
-            del self.counts[delivery.trigger], self.sizes[delivery.trigger]
-        new_heads = {}
+    def remove(self, run_id: str) -> None:
+        if (delivery := self.deliveries.pop(run_id, None)) is None:
+            return
+        self._count(delivery, -delivery.size)
         for key in delivery.keys:
-            queue = self._queues[key]
+            queue = self._queues[delivery.trigger, key]
             was_first = queue[0] is delivery
             queue.remove(delivery)
             if not queue:
-                del self._queues[key]
+                del self._queues[delivery.trigger, key]
             elif was_first:
-                new_heads[queue[0].run_id] = queue[0]
-        for head in new_heads.values():
-            self.offer(head)
+                self._offer(queue[0])
+
+    def firsts(self) -> Iterable[Delivery]:
+        """The best ready run of each trigger."""
+        return [delivery for trigger in list(self._ready) if (delivery := self.first(trigger, lambda each: True))]
+
+    def first(self, trigger: str, may_start: Callable[[Delivery], bool]) -> Delivery | None:
+        """Of the trigger's ready runs that may start, the oldest of the best rank. It stays until it is removed."""
+        ready, passed = self._ready.get(trigger, []), []
+        try:
+            while ready:
+                rank, _, _, delivery = ready[0]
+                if rank != delivery.rank or not self._is_ready(delivery):
+                    heapq.heappop(ready)
+                elif may_start(delivery):
+                    return delivery
+                else:
+                    passed.append(heapq.heappop(ready))
+            return None
+        finally:
+            for entry in passed:
+                heapq.heappush(ready, entry)
+            if not ready:
+                self._ready.pop(trigger, None)
+
+    def _enqueue(self, delivery: Delivery, key: str | None) -> None:
+        # Most keys have one run, and an empty deque takes 600 bytes.
+        queue = self._queues.setdefault((delivery.trigger, key), [])
+        if len(queue) == 16 and isinstance(queue, list):
+            queue = self._queues[delivery.trigger, key] = deque(queue)
+        # One Kafka partition has a key's runs in order. After a change of name or topic, they are in several.
+        place = len(queue)
+        while place and queue[place - 1].partition != delivery.partition and queue[place - 1].order > delivery.order:
+            place -= 1
+        queue.insert(place, delivery)
+        # It cannot pass the earlier runs of its key, so they become as urgent as it is.
+        for earlier in itertools.islice(reversed(queue), len(queue) - place, None):
+            if earlier.rank <= delivery.rank:
+                break
+            earlier.rank = delivery.rank
+            self._offer(earlier)
+
+    def _is_ready(self, delivery: Delivery) -> bool:
+        return self.deliveries.get(delivery.run_id) is delivery and all(
+            (queue := self._queues.get((delivery.trigger, key))) and queue[0] is delivery for key in delivery.keys
+        )
+
+    def _offer(self, delivery: Delivery) -> None:
+        if self._is_ready(delivery):
+            entry = delivery.rank, delivery.order, next(self._numbers), delivery
+            heapq.heappush(self._ready.setdefault(delivery.trigger, []), entry)
+
+    def _count(self, delivery: Delivery, size: int) -> None:
+        for sizes in (self.sizes, self.early_sizes)[: 1 + delivery.is_early]:
+            sizes[delivery.trigger] += size
+            if not sizes[delivery.trigger]:
+                del sizes[delivery.trigger]

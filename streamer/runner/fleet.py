@@ -1,16 +1,15 @@
 """Every job of some definitions, in one process.
 
-Each trigger has its own dispatcher, slots and consumer group, which is the one that `subscribe TRIGGER` joins. So
-processes need not agree on which jobs they have: each shares a trigger's runs with whoever else has its job.
+Each trigger has its own slots and group, which is the one that `subscribe TRIGGER` is in. So processes need not agree
+on which jobs they have: each shares a trigger's runs with whoever else has its job.
 """
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from streamer import times
 from streamer.definitions.jobs import Job
@@ -18,15 +17,17 @@ from streamer.errors import DefinitionError, InputError
 from streamer.kafka.connection import Connection
 from streamer.query.applied_topics import AppliedTopics
 from streamer.query.selection import Selection
-from streamer.runner import kinds, log_forwarding
-from streamer.runner.commands import Launcher
-from streamer.runner.control_listener import ControlListener
-from streamer.runner.dispatching import Dispatcher
+from streamer.runner.building import build_work
+from streamer.runner.dispatcher import Dispatcher
 from streamer.runner.jobs import CHECK_SECONDS, Work
-from streamer.runner.options import Options
+from streamer.runner.options import LEASE_SECONDS, Options
 from streamer.runner.processes import Processes
 from streamer.runner.stopping import Stopping
+from streamer.runner.subscription import Subscription
 from streamer.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from streamer.runner.metrics import RunnerMetrics
 
 _OPEN_FILES = 10_240
 
@@ -36,41 +37,43 @@ class Assignment(NamedTuple):
     options: Options
 
 
-class _Lane(NamedTuple):
-    dispatcher: Dispatcher
-    stopping: Stopping
-
-
 class Fleet:
-    """Leaving its `with` block waits for the jobs, and raises what made a dispatcher fail, if anything did.
+    """Leaving its `with` block waits for the jobs, and raises what made the dispatcher fail, if anything did.
 
     Such a failure also sets `stopping.requested`. `variables` are for every job's processes.
     """
 
-    def __init__(self, connection: Connection, variables: Mapping[str, str], grace: float, stopping: Stopping) -> None:
-        connection.wire  # noqa: B018  It is made here, before threads can race to make it.
+    def __init__(
+        self,
+        connection: Connection,
+        variables: Mapping[str, str],
+        grace: float | None,
+        stopping: Stopping,
+        lease: float = LEASE_SECONDS,
+        metrics: RunnerMetrics | None = None,
+    ) -> None:
         _allow_more_open_files()
         self._connection = connection
         self._variables = variables
-        self._grace = grace
         self._stopping = stopping
-        self._listener = ControlListener(connection)
         self._applied = AppliedTopics(connection)
         self._processes = Processes()
-        self._lanes: dict[str, _Lane] = {}
-        self._leaving: list[_Lane] = []
+        self._dispatcher = Dispatcher(
+            connection, self._applied, stopping, self._processes.watchdog, lease=lease, grace=grace, metrics=metrics
+        )
+        self._subscriptions: dict[str, Subscription] = {}
+        self._has_started = False
         self._supervisor = Supervisor(on_failure=stopping.requested.set)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.assign({})
+        self._stopping.requested.set()
         while not self._supervisor.join(CHECK_SECONDS):
-            for lane in self._leaving if self._stopping.interrupt.is_set() else ():
-                lane.stopping.interrupt.set()
-        for resource in (self._processes, self._applied, self._listener):
-            resource.close()
+            pass
+        self._processes.close()
+        self._applied.close()
         if exception[0] is None:
             self._supervisor.check()
 
@@ -79,7 +82,7 @@ class Fleet:
         assignments, problems = {}, []
         for name, job in jobs.items():
             try:
-                assignments[name] = Assignment(self._work(job), self._options(job))
+                assignments[name] = Assignment(build_work(job, self._processes, self._variables), _options(job))
             except InputError as error:
                 problems.append(f"{job.file}: the job of {name}: {error}")
         if problems:
@@ -88,40 +91,32 @@ class Fleet:
 
     def assign(self, assignments: Mapping[str, Assignment]) -> None:
         """From now on, do these and no others. Attempts that are under way go on as they began."""
-        for name in self._lanes.keys() - assignments.keys():
-            self._leaving.append(self._lanes.pop(name))
-            self._leaving[-1].stopping.requested.set()
         if assignments:
             self._applied.refresh(wait=True)
+        before, self._subscriptions = self._subscriptions, {}
         for name, (work, options) in assignments.items():
-            if name in self._lanes:
-                self._lanes[name].dispatcher.change(work, options)
-                continue
-            selection, stopping = Selection(self._connection, [name], applied_topics=self._applied), Stopping()
-            dispatcher = Dispatcher(self._listener, selection, work, options, stopping)
-            self._lanes[name] = _Lane(dispatcher, stopping)
-            self._supervisor.start(f"streamer-{name}", dispatcher.run)
+            selection = Selection(self._connection, [name], applied_topics=self._applied)
+            self._subscriptions[name] = subscription = before.get(name) or Subscription(selection, work, options)
+            subscription.work, subscription.options = work, options
+        if assignments or self._has_started:
+            self._dispatcher.subscribe(self._subscriptions.values())
+        if assignments and not self._has_started:
+            self._has_started = True
+            self._supervisor.start("streamer-dispatcher", self._dispatcher.run)
 
-    def _work(self, job: Job) -> Work:
-        if not job.folder.is_dir():
-            raise InputError(f"Its cwd, {job.folder}, is not a folder.")
-        launcher = Launcher(self._processes, {**self._variables, **job.env}, log_forwarding.labelled, job.folder)
-        work: Work = importlib.import_module(f"{kinds.__name__}.{job.kind}").build(job, launcher)
-        return work
 
-    def _options(self, job: Job) -> Options:
-        return Options(
-            concurrency=job.concurrency,
-            retries=job.retries,
-            retry_delay=job.retry_delay / times.SECOND,
-            job_timeout=job.timeout and job.timeout / times.SECOND,
-            grace=self._grace,
-            logs=job.logs,
-        )
+def _options(job: Job) -> Options:
+    return Options(
+        concurrency=job.concurrency,
+        retries=job.retries,
+        retry_delay=job.retry_delay / times.SECOND,
+        job_timeout=job.timeout and job.timeout / times.SECOND,
+        logs=job.logs,
+    )
 
 
 def _allow_more_open_files() -> None:
-    """Each job's Kafka client takes eight or more, and a process may start out with 256."""
+    """Each running job takes a few, and a process may start out with 256."""
     if sys.platform != "win32":
         import resource
 

@@ -5,14 +5,24 @@ A trigger has none before the place where it was added, nor before the commit of
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
-from streamer.kafka.names import Partition
-from streamer.kafka.reading import Offsets
-from streamer.query.bookmarks import Commit, selected_among
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+
+from streamer.kafka.names import Names, Partition
 from streamer.query.selection import Selection
+from streamer.runner.bookmarks import Commit, read_bookmark, selected_among
 from streamer.times import CLOCK_MARGIN
+
+if TYPE_CHECKING:
+    from confluent_kafka.admin import AdminClient
+
+_REQUEST_SECONDS = 3
+
+OffsetsSince = Callable[[frozenset[Partition], int], dict[Partition, int]]
 
 
 class HeadStart(NamedTuple):
@@ -20,16 +30,33 @@ class HeadStart(NamedTuple):
     statuses_from: int = 0
 
 
-_Claim = tuple[Collection[str], Partition, HeadStart]
+_Evidence = tuple[Collection[str], Partition, HeadStart]
 """The triggers for which it holds; none means all."""
 
 
+def others_commits(admin: AdminClient, names: Names) -> list[Commit]:
+    """Those of the groups that report. One that Kafka hides, or is slow to show, is left out at no cost but reading."""
+    asked: dict[str, Future[ConsumerGroupTopicPartitions]] = {}
+    with suppress(KafkaException):
+        for group in admin.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result().valid:
+            if group.group_id != names.worker_group:
+                request = ConsumerGroupTopicPartitions(group.group_id)
+                asked |= admin.list_consumer_group_offsets([request], request_timeout=_REQUEST_SECONDS)
+    commits = []
+    for answer in asked.values():
+        with suppress(KafkaException):
+            for commit in answer.result().topic_partitions or ():
+                if (bookmark := read_bookmark(commit.metadata)) and bookmark.reports:
+                    commits.append(Commit((commit.topic, commit.partition), commit.offset, bookmark))
+    return commits
+
+
 def head_starts(
-    offsets: Offsets, selection: Selection, commits: Iterable[Commit], partitions: Collection[Partition]
+    since: OffsetsSince, selection: Selection, commits: Iterable[Commit], partitions: frozenset[Partition]
 ) -> dict[Partition, HeadStart]:
     for_all = dict.fromkeys(partitions, HeadStart())
     for_one: dict[tuple[str, Partition], HeadStart] = {}
-    for triggers, partition, start in (*_done(selection, commits), *_added(offsets, selection, partitions)):
+    for triggers, partition, start in (*_done(selection, commits), *_added(since, selection, partitions)):
         if not triggers and partition in for_all:
             for_all[partition] = max(start, for_all[partition])
         for trigger in selection.triggers.intersection(triggers):
@@ -42,7 +69,7 @@ def head_starts(
     }
 
 
-def _done(selection: Selection, commits: Iterable[Commit]) -> Iterator[_Claim]:
+def _done(selection: Selection, commits: Iterable[Commit]) -> Iterator[_Evidence]:
     triggers_of = selected_among(selection.applied | selection.triggers)
     for partition, offset, bookmark in commits:
         triggers = triggers_of(bookmark) if bookmark.is_whole else None
@@ -50,10 +77,10 @@ def _done(selection: Selection, commits: Iterable[Commit]) -> Iterator[_Claim]:
             yield triggers, partition, HeadStart(offset, bookmark.statuses_from)
 
 
-def _added(offsets: Offsets, selection: Selection, partitions: Collection[Partition]) -> Iterator[_Claim]:
+def _added(since: OffsetsSince, selection: Selection, partitions: frozenset[Partition]) -> Iterator[_Evidence]:
     if added := selection.additions():
         # Offsets mean nothing if the topic has since been made anew, or copied to another cluster.
-        limits = offsets.since(partitions, max(at for at, _ in added.values()) + CLOCK_MARGIN)
+        limits = since(partitions, max(at for at, _ in added.values()) + CLOCK_MARGIN)
         for trigger, (_, landmark) in added.items():
             if all(landmark.ends.get(partition, 0) <= limit for partition, limit in limits.items()):
                 for partition, end in landmark.ends.items():

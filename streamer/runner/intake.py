@@ -1,187 +1,321 @@
-"""Reading runs into the backlog, with bounded memory.
+"""Reading runs into the backlog, with one reader and bounded memory, whatever the number of jobs.
 
-The group's consumer never stops for a trigger that has too many: it marks where that trigger's runs were left, and
-reads on for the others. A second reader goes back to the mark when there is room again.
+The reader never stops for a trigger that has too many runs: it notes where they were left, and reads on for the others
+and for that trigger's live runs. It goes back when there is room again.
 
 A group that reports takes from the run history whatever retention has deleted before the group came to it.
 """
 
 from __future__ import annotations
 
+import math
+import threading
 import time
-from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 
 from confluent_kafka import Message
 
+from streamer.errors import InputError, Interrupted, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.errors import MissingAcl
 from streamer.kafka.names import Partition
-from streamer.kafka.reading import Reader, appended_at, origin
-from streamer.query.selection import Selection, naming_of
-from streamer.runner.backlog import Backlog, Delivery
+from streamer.kafka.reading import OffsetGone, Offsets, Reader, origin
+from streamer.messages.outputs import keys_of
+from streamer.messages.wire import leading_text
+from streamer.query.applied_topics import AppliedTopics
+from streamer.query.landmarks import Landmark, take_landmark
+from streamer.query.selection import log, naming_of, trigger_in_key
+from streamer.query.tailing import existing_partitions
+from streamer.retries import Backoff
+from streamer.runner.backlog import LIVE, RANKS, Backlog, Delivery, order_of
+from streamer.runner.checkpoints import Checkpoints
 from streamer.runner.expired import expired_runs
-from streamer.runner.membership import Mark, Membership, PartitionPosition
+from streamer.runner.overflow import Overflow
+from streamer.runner.reports import Reports
+from streamer.runner.subscription import Subscription, Subscriptions
 
-READ_AHEAD_RUNS = 1_000  # for each trigger
-_READ_AHEAD_BYTES = 32 * 1024 * 1024  # shared out among the triggers
-_READING_SECONDS = 0.5
-_FIRST_RECORD_SECONDS = 5
+READ_AHEAD_BYTES = 32 * 1024 * 1024  # They are shared out among the triggers that have runs waiting.
+_EARLY_SHARE = 0.25
+_DEFINITIONS_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 5
+_PARTITIONS_SECONDS = 10  # between two looks for new partitions
 
 
 class Intake:
-    """`admit` is given each run once, with the time at which Kafka appended it.
+    """After `open`, only `run` and `subscribe` may be called. `lock` guards `backlog`.
 
-    While `is_idle`, it reads past any number of runs that wait for their key.
+    `backlog` is None until all that had been written at the start is read, since the last run may be the most urgent.
     """
 
     def __init__(
         self,
         connection: Connection,
-        selection: Selection,
-        group: Membership,
-        backlog: Callable[[], Backlog],
-        admit: Callable[[Delivery, int], None],
+        applied: AppliedTopics,
+        reports: Reports | None,
+        lock: threading.Condition,
+        on_runs: Callable[[], None],
     ) -> None:
-        self.is_idle = False
-        self._connection = connection
-        self._selection = selection
-        self._group = group
-        self._backlog = backlog
-        self._admit = admit
-        self._reader: Reader | None = None
-        self._expired: Generator[list[Message]] | None = None
-        self._expired_of: dict[Partition, PartitionPosition] = {}
+        self.backlog: Backlog | None = None
+        self._connection, self._applied, self._reports, self._lock = connection, applied, reports, lock
+        self._on_runs = on_runs
+        self._wanted: list[Subscription] = []
+        self._subscriptions = Subscriptions()
+        self._checkpoints = Checkpoints(connection)
+        self._offsets = Offsets(connection)
+        self._backlog = Backlog()
+        self._overflows: dict[str, Overflow] = {}
+        self._positions: dict[Partition, int] = {}
+        self._read_before: dict[Partition, int] = {}
+        self._layout: object = None
+        self._definitions = -1
+        self._has_been_ready = False
+        self._next_look = self._next_checkpoint = self._next_count = -math.inf
+        self._announced: set[Subscription] = set()
+        self._unknown: set[str] = set()
+        self._stop = threading.Event()
 
-    def read_new(self) -> None:
-        if self._read_expired():
-            self._take(self._group.inbox)
+    def subscribe(self, subscriptions: Iterable[Subscription]) -> None:
+        self._wanted, self._next_look = list(subscriptions), -math.inf
 
-    def _read_expired(self) -> bool:
-        """Reads for a moment, and says whether it is done. Until then, newer runs must wait."""
-        owned, deadline = self._group.owned, time.monotonic() + _READING_SECONDS
-        stretches = {each: range(progress.position, progress.held_from) for each, progress in owned.items()}
-        if not (stretches := {each: stretch for each, stretch in stretches.items() if stretch}):
-            self._expired = None
-            return True
-        # After an error or a rebalance, it starts again from the positions.
-        batches, self._expired = self._expired, None
-        if batches is None or owned is not self._expired_of:
-            batches, self._expired_of = expired_runs(self._connection, stretches), owned
-        for batch in batches:
-            self._take(deque(batch))
-            if time.monotonic() > deadline:
-                self._expired = batches
-                return False
-        for each, stretch in stretches.items():
-            owned[each].position = stretch.stop
-        return True
+    def open(self) -> None:
+        """Raises what is wrong with the deployment or the groups. Later trouble is waited out."""
+        self._look_around(wait=True)
 
-    def _take(self, inbox: deque[Message]) -> None:
-        left = self._left_behind()
-        while inbox:
-            message = inbox[0]
-            topic, number, offset = origin(message)
-            progress = self._group.owned.get((topic, number))
-            if progress and offset >= progress.position:
-                if progress.was_paused and self._group.look_for_expired((topic, number), offset):
-                    return
-                at_end = message.error() is not None
-                is_left = at_end or self._selection.trigger_of(message) in progress.marks
-                if not is_left and (run := self._delivery(message)):
-                    # Nor may a new run pass those that were left in another partition, or they might wait for ever.
-                    if run.trigger in left or not self._has_room(run.trigger):
-                        progress.marks.setdefault(run.trigger, Mark(appended_at(message), offset))
-                        left.add(run.trigger)
-                    else:
-                        self._admit(run, appended_at(message))
-                progress.position = offset if at_end else offset + 1
-            inbox.popleft()
-
-    def with_room_again(self) -> list[str]:
-        """Only when half is free, since each return to a mark throws fetched records away."""
-        return [trigger for trigger in self._left_behind() if self._has_room(trigger, share=0.5)]
-
-    def read_again(self, trigger: str) -> None:
-        """From the oldest mark on, until there is no room or a moment has passed."""
-        marks = {
-            each: progress.marks[trigger] for each, progress in self._group.owned.items() if trigger in progress.marks
-        }
-        self._reader = self._reader or Reader(self._connection, wait_ms=10)
-        deadline = time.monotonic() + _READING_SECONDS
-        for partition in sorted(marks, key=marks.__getitem__):
-            if not self._read_expired_from_mark(self._reader, trigger, partition):
-                return
-            self._reader.add({partition: self._group.owned[partition].marks[trigger].offset})
-            try:
-                if not self._read_from_mark(self._reader, trigger, partition) or time.monotonic() > deadline:
-                    return
-            finally:
-                self._reader.remove([partition])
-        self._close_reader()
+    def run(self, stop: threading.Event) -> None:
+        self._stop, backoff = stop, Backoff()
+        with closing(self):
+            with suppress(Interrupted):
+                while not stop.is_set():
+                    try:
+                        self._follow()
+                    except OffsetGone:
+                        continue  # Retention has just passed, and the history has what it took.
+                    except StreamerError as error:
+                        # Once jobs may be running, a refusal is waited out too, since stopping would end them.
+                        if isinstance(error, InputError | MissingAcl) and not self._has_been_ready:
+                            raise
+                        log.warning("%s Trying again.", error)
+                        backoff.wait(stop)
+            with suppress(StreamerError):
+                self._commit(is_last=True)
 
     def close(self) -> None:
-        if self._expired:
-            self._expired.close()
-        self._close_reader()
+        self._offsets.close()
 
-    def _close_reader(self) -> None:
-        if self._reader:
-            self._reader.close()
-            self._reader = None
+    def finish(self, run_id: str) -> None:
+        """Call it under `lock`."""
+        self._backlog.remove(run_id)
 
-    def _read_from_mark(self, reader: Reader, trigger: str, partition: Partition) -> bool:
-        """Whether it has caught up with the group's consumer."""
-        progress, deadline = self._group.owned[partition], time.monotonic() + _FIRST_RECORD_SECONDS
-        while reader.positions()[partition] < progress.position:
-            if time.monotonic() > deadline:
-                return False
-            for message in reader.poll(0.02):
-                deadline = min(deadline, time.monotonic() + _READING_SECONDS)
-                if origin(message)[2] >= progress.position:
-                    break
-                if not self._take_at_mark(trigger, progress, message):
-                    return False
-        del progress.marks[trigger]
-        return True
+    def _follow(self) -> None:
+        """Returns when the reading must begin somewhere else."""
+        self._look_around()
+        if not self._positions:
+            self._stop.wait(_DEFINITIONS_SECONDS)
+            return
+        with Reader(self._connection, strict=True, lean=True) as reader:
+            starts = self._take_expired(reader)
+            ends = reader.offsets.ends(starts)
+            reader.add({each: min(start, ends[each]) for each, start in starts.items()})
+            for batch in reader.batches(ends):
+                self._take_batch(reader, batch)
+            with self._lock:
+                self.backlog, self._has_been_ready = self._backlog, True
+            self._on_runs()
+            while not self._look_around():
+                self._commit()
+                self._refill()
+                self._take_batch(reader, reader.poll(0.1))
 
-    def _read_expired_from_mark(self, reader: Reader, trigger: str, partition: Partition) -> bool:
-        """Whether the mark has reached what the topic still holds."""
-        progress, deadline = self._group.owned[partition], time.monotonic() + _FIRST_RECORD_SECONDS
-        mark, held_from = progress.marks[trigger], reader.offsets.starts([partition])[partition]
-        if progress.bookmark.reports and (stretch := range(mark.offset, min(held_from, progress.position))):
-            with closing(expired_runs(self._connection, {partition: stretch}, mark.appended_at)) as batches:
+    def _take_batch(self, reader: Reader, batch: list[Message]) -> None:
+        for message in batch:
+            self._take(message)
+        self._positions = reader.positions()
+        if batch:
+            self._on_runs()
+        self._check_stop()
+
+    def _take_expired(self, reader: Reader) -> dict[Partition, int]:
+        """Returns where to go on in the topics."""
+        held_from = reader.offsets.starts(self._positions)
+        gone = {each: range(at, held_from[each]) for each, at in self._positions.items() if at < held_from[each]}
+        remedy = " It takes those that the run history holds from there." if self._reports else ""
+        for partition, stretch in gone.items():
+            if stretch.start:
+                log.warning("Kafka deleted runs from %s [%d] before this group had read them.%s", *partition, remedy)
+        for message in self._expired(gone):
+            self._take(message)
+        return {each: max(at, held_from[each]) for each, at in self._positions.items()}
+
+    def _expired(self, stretches: Mapping[Partition, range], since: int = 0) -> Iterator[Message]:
+        """Only statuses tell which of the deleted runs were done, so a group that has none does not go back."""
+        if stretches and self._reports:
+            with closing(expired_runs(self._connection, stretches, since)) as batches:
                 for batch in batches:
-                    if not all(self._take_at_mark(trigger, progress, message) for message in batch):
-                        return False
-                    if batch and time.monotonic() > deadline:
-                        return False
-            progress.marks[trigger] = progress.marks[trigger]._replace(offset=stretch.stop)
-        return True
+                    yield from batch
+                    self._check_stop()
 
-    def _take_at_mark(self, trigger: str, progress: PartitionPosition, message: Message) -> bool:
-        """Moves the mark past the message, unless that is a run for which there is no room."""
-        offset = origin(message)[2]
-        progress.marks[trigger] = Mark(appended_at(message), offset)
-        run = self._delivery(message) if self._selection.trigger_of(message) in (trigger, None) else None
-        if run and run.trigger == trigger:
-            if not self._has_room(trigger):
-                return False
-            self._admit(run, appended_at(message))
-        progress.marks[trigger] = Mark(appended_at(message), offset + 1)
-        return True
-
-    def _delivery(self, message: Message) -> Delivery | None:
+    def _take(self, message: Message) -> None:
+        for delivery in self._deliveries(message):
+            with self._lock:
+                self._admit(delivery)
         topic, number, offset = origin(message)
-        if (run := self._selection.read(message)) is None:
-            return None
-        return Delivery(run, (topic, number), offset, len(message.value() or b""), naming_of(message, run))
+        self._positions[topic, number] = offset + 1
 
-    def _left_behind(self) -> set[str]:
-        return {trigger for progress in self._group.owned.values() for trigger in progress.marks}
+    def _admit(self, delivery: Delivery) -> None:
+        trigger, overflow = delivery.trigger, self._overflows.get(delivery.trigger)
+        if not self._is_wanted(delivery):
+            return
+        if overflow or not self._has_room(trigger):
+            overflow = overflow or Overflow()
+            has_room = self._backlog.early_sizes[trigger] < self._allowance() * _EARLY_SHARE
+            delivery.is_early = delivery.rank == LIVE and has_room and not overflow.may_precede(delivery)
+            if not delivery.is_early:
+                self._overflows.setdefault(trigger, overflow).add(delivery)
+                return
+        self._backlog.add(delivery)
+
+    def _refill(self) -> None:
+        """It waits until half of the room is free, since each return throws fetched records away."""
+        for trigger, overflow in list(self._overflows.items()):
+            if self._has_room(trigger, share=0.5):
+                with Reader(self._connection, strict=True, wait_ms=10, lean=True) as reader:
+                    oldest_first = sorted(overflow.starts, key=overflow.times.__getitem__)
+                    if all(self._read_again(reader, trigger, overflow, each) for each in oldest_first):
+                        del self._overflows[trigger]
+                self._on_runs()
+
+    def _read_again(self, reader: Reader, trigger: str, overflow: Overflow, partition: Partition) -> bool:
+        """Whether there was room for all."""
+        start, end = overflow.starts[partition], self._positions[partition]
+        held_from = max(start, min(end, reader.offsets.starts([partition])[partition]))
+        gone = {partition: range(start, held_from)} if start < held_from else {}
+        expired = self._expired(gone, overflow.times[partition])
+        for messages in (expired, reader.between({partition: held_from}, {partition: end})):
+            for message in messages:
+                self._check_stop()
+                for delivery in self._deliveries(message, trigger):
+                    overflow.move_to(delivery)
+                    with self._lock:
+                        if not self._has_room(trigger):
+                            return False
+                        if self._is_wanted(delivery):
+                            self._backlog.add(delivery)
+        del overflow.starts[partition]
+        return True
+
+    def _deliveries(self, message: Message, only: str | None = None) -> Iterator[Delivery]:
+        """There is one at the most."""
+        topic, number, offset = origin(message)
+        for subscription in self._subscriptions.named(trigger_in_key(message)):
+            checkpoint = self._checkpoints.of[subscription].get((topic, number))
+            if checkpoint is None or offset < checkpoint.start:
+                continue
+            value = message.value() or b""
+            if only and subscription.selection.trigger_of(message) not in (only, None):
+                continue
+            if self._is_finished(subscription, leading_text(value).decode(errors="replace")):
+                continue
+            if (run := subscription.selection.read(message)) is None or only not in (run["trigger"], None):
+                continue
+            naming = naming_of(message, run)
+            if self._reports and offset < self._read_before.get((topic, number), 0):
+                self._reports.cover(naming.at, checkpoint.bookmark.statuses_from)
+            yield Delivery(
+                subscription,
+                run["run_id"],
+                run["trigger"],
+                tuple(dict.fromkeys(keys_of(run))) or (None,),
+                RANKS.get(run["reason"], LIVE),
+                order_of(run),
+                value,
+                (topic, number),
+                offset,
+                naming,
+            )
+
+    def _is_wanted(self, delivery: Delivery) -> bool:
+        run_id = delivery.run_id
+        return run_id not in self._backlog.deliveries and not self._is_finished(delivery.subscription, run_id)
+
+    def _is_finished(self, subscription: Subscription, run_id: str) -> bool:
+        return self._reports.is_finished(subscription, run_id) if self._reports else run_id in subscription.finished
+
+    def _allowance(self) -> float:
+        return READ_AHEAD_BYTES / max(1, len(self._backlog.sizes))
 
     def _has_room(self, trigger: str, share: float = 1) -> bool:
-        backlog = self._backlog()
-        return backlog.sizes[trigger] * len(backlog.sizes) < _READ_AHEAD_BYTES * share and (
-            self.is_idle or backlog.counts[trigger] < READ_AHEAD_RUNS * share
-        )
+        return self._backlog.sizes[trigger] - self._backlog.early_sizes[trigger] < self._allowance() * share
+
+    def _look_around(self, wait: bool = False) -> bool:
+        """Starts afresh if the jobs, their topics or their triggers' names have changed, and says whether it has."""
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look, wanted = time.monotonic() + _DEFINITIONS_SECONDS, self._wanted
+        for subscription in wanted[:1]:  # They all follow the same definitions.
+            subscription.selection.topics(wait=wait)
+        is_same = wanted == self._subscriptions.all and self._definitions == self._applied.version
+        if is_same and self._layout and time.monotonic() < self._next_count:
+            return False
+        self._next_count = time.monotonic() + _PARTITIONS_SECONDS
+        definitions, topics = self._applied.version, {each: each.selection.topics() for each in wanted}
+        existing = existing_partitions(self._offsets, set().union(*topics.values()))
+        partitions = {each: [one for one in existing if one[0] in its] for each, its in topics.items()}
+        layout = partitions, self._applied.renames
+        if has_changed := layout != self._layout:
+            self._start_afresh(partitions)
+        self._definitions, self._layout = definitions, layout
+        self._warn_of_unknown()
+        return has_changed
+
+    def _start_afresh(self, partitions: Mapping[Subscription, list[Partition]]) -> None:
+        with self._lock:
+            self.backlog, self._backlog, self._overflows = None, Backlog(), {}
+        self._layout, self._positions, self._checkpoints.of = None, {}, {}
+        self._checkpoints.load(self._offsets, partitions)
+        self._subscriptions = Subscriptions(partitions)
+        if self._reports:
+            self._reports.start_over(self._subscriptions)
+        starts: dict[Partition, int] = {}
+        for checkpoints in self._checkpoints.of.values():
+            for partition, checkpoint in checkpoints.items():
+                starts[partition] = min(checkpoint.start, starts.get(partition, checkpoint.start))
+        # The statuses of any later run come after this, so they are heard as they are written.
+        self._read_before, self._positions = self._offsets.ends(starts), starts
+        self._next_checkpoint = -math.inf
+        self._commit()
+
+    def _commit(self, is_last: bool = False) -> None:
+        if not self._positions or not (is_last or time.monotonic() >= self._next_checkpoint):
+            return
+        landmark = self._landmark(is_last)
+        firsts: dict[tuple[Subscription, Partition], int] = {}
+        with self._lock:
+            places = [(each.subscription, each.partition, each.offset) for each in self._backlog.deliveries.values()]
+        for trigger, overflow in self._overflows.items():
+            for subscription in self._subscriptions.named(trigger):
+                places += [(subscription, *start) for start in overflow.starts.items()]
+        for subscription, partition, offset in places:
+            firsts[subscription, partition] = min(offset, firsts.get((subscription, partition), offset))
+        self._checkpoints.commit(lambda *place: firsts.get(place, self._positions[place[1]]), landmark, is_last)
+        is_settled = all(each.may_start for each in self._subscriptions.all)
+        self._next_checkpoint = time.monotonic() + (_CHECKPOINT_SECONDS if is_settled else _DEFINITIONS_SECONDS)
+        for each in self._subscriptions.all:
+            if each.may_start and each not in self._announced:
+                self._announced.add(each)
+                log.info("Listening for runs of %s, in the group %s.", each.selection, each.group)
+
+    def _landmark(self, is_last: bool) -> Landmark:
+        """A stop does not wait for one, since Kafka may be down. A group that reports nothing has no use for one."""
+        if is_last or not self._reports:
+            return Landmark(0, dict.fromkeys(self._positions, 0))
+        return take_landmark(self._offsets, self._connection.names, self._positions)
+
+    def _warn_of_unknown(self) -> None:
+        before, self._unknown = self._unknown, {text for each in self._wanted for text in each.selection.unknown()}
+        for sentence in sorted(self._unknown - before):
+            log.warning("%s Waiting for it all the same.", sentence)
+
+    def _check_stop(self) -> None:
+        if self._stop.is_set():
+            raise Interrupted

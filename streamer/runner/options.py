@@ -10,25 +10,27 @@ from streamer.definitions.problems import Invalid
 from streamer.definitions.values import read_duration
 from streamer.errors import InputError
 from streamer.messages.fields import check_text
+from streamer.messages.leases import DEFAULT_LEASE, LONGEST_LEASE, SHORTEST_LEASE
 
 Duration = float | str | timedelta
 
+LEASE_SECONDS = DEFAULT_LEASE / times.SECOND
 _LONGEST_DOUBLED_DELAY = 600.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Durations are in seconds. `grace` is how long a stop waits for jobs; None is for as long as they take."""
+    """Durations are in seconds. Without `can_end_jobs`, the job is a thread, which nothing can end."""
 
     group: str | None = None
     concurrency: int = 1
     retries: int = 0
     retry_delay: float = 10.0
     job_timeout: float | None = None
-    grace: float | None = None
     report: bool = True
     logs: bool = True
     from_beginning: bool = False
+    can_end_jobs: bool = True
 
     def __post_init__(self) -> None:
         if self.group is not None:
@@ -56,6 +58,13 @@ def seconds(duration: Duration, what: str) -> float:
         raise InputError(f"{error}.") from None
     except (ValueError, OverflowError):
         raise InputError(f"{what} must be a finite number of seconds, not {duration}.") from None
+
+
+def lease_seconds(duration: Duration, what: str) -> float:
+    if not SHORTEST_LEASE <= (length := seconds(duration, what)) * times.SECOND <= LONGEST_LEASE:
+        shortest, longest = map(times.format_duration, (SHORTEST_LEASE, LONGEST_LEASE))
+        raise InputError(f"{what} must be from {shortest} to {longest}. A job may take longer: its lease is renewed.")
+    return length
 
 
 def optional_seconds(duration: Duration | None, what: str) -> float | None:

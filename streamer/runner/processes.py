@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,8 @@ from typing import IO
 
 from streamer.runner.jobs import CHECK_SECONDS, Attempt, subject_of
 from streamer.runner.pipes import Pipe, PipeReader
+from streamer.runner.watchdog import Watchdog
+from streamer.runner.watchdog_script import has_members
 
 __all__ = ["PipeReader", "Processes"]
 
@@ -28,11 +29,10 @@ _SECONDS_TO_DRAIN = 1  # A `tee` outlives its script for a moment, and a reader 
 
 
 class Processes:
-    """Each child leads a process group. A watchdog ends those groups if this process is killed."""
+    """Each child leads a process group. The watchdog ends those groups if this process cannot."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._watchdog: subprocess.Popen[bytes] | None = None
+        self.watchdog = Watchdog()
 
     def run(
         self,
@@ -49,7 +49,7 @@ class Processes:
         Two `readers` get standard output and standard error, and one gets both. With none, they are this process's.
         With `interrupt_first`, a child that must end gets SIGINT, and time to wind up, before SIGTERM.
         """
-        self._tell_watchdog("")  # It is there before the child is.
+        self.watchdog.start()  # It is there before the child is.
         child = subprocess.Popen(
             arguments,
             env=environment,
@@ -63,7 +63,7 @@ class Processes:
         )
         pipes = [Pipe(*each) for each in zip(filter(None, (child.stdout, child.stderr)), readers, strict=True)]
         try:
-            self._tell_watchdog(f"+{child.pid}\n")
+            self.watchdog.add(child.pid)
             for pipe in pipes:
                 pipe.start()
             attempt.wait_for(partial(_has_exited, child))
@@ -71,31 +71,13 @@ class Processes:
                 log.warning("Ending the processes that the job of %s left running.", subject_of(attempt.run))
         finally:
             _end(child, interrupt_first)
-            self._tell_watchdog(f"-{child.pid}\n")
+            self.watchdog.remove(child.pid)
             for pipe in pipes:
                 pipe.finish(_SECONDS_TO_DRAIN)
         return child.returncode
 
     def close(self) -> None:
-        if self._watchdog is not None:
-            self._watchdog.communicate()
-            self._watchdog = None
-
-    def _tell_watchdog(self, line: str) -> None:
-        if sys.platform == "win32":
-            return
-        with self._lock:
-            if self._watchdog is None:
-                self._watchdog = subprocess.Popen(
-                    [sys.executable, "-I", "-S", Path(__file__).with_name("watchdog.py")],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    bufsize=0,
-                    start_new_session=True,
-                )
-            assert self._watchdog.stdin is not None
-            with suppress(BrokenPipeError):  # Jobs go on without it.
-                self._watchdog.stdin.write(line.encode())
+        self.watchdog.close()
 
 
 def _ignores_interrupts() -> bool:
@@ -127,28 +109,12 @@ def _has_emptied(child: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def _has_members(group: int) -> bool:
     """Call once its leader has been waited for."""
-    if sys.platform == "win32":
-        return False
-    try:
-        os.killpg(group, 0)
-    except (ProcessLookupError, PermissionError):
-        return False
-    # Zombies answer a signal too, and a container's PID 1 may never reap them. Only Linux tells them apart.
-    states = _states_in(group)
-    with suppress(ChildProcessError):  # As PID 1, this process has inherited the orphans.
-        while os.waitpid(-group, os.WNOHANG)[0]:
-            pass
-    return states != {b"Z"}
-
-
-def _states_in(group: int) -> set[bytes]:
-    states = set()
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, ValueError):  # It has ended meanwhile.
-            state, _, its_group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-            if int(its_group) == group:
-                states.add(state)
-    return states
+    answer = has_members(group)
+    if sys.platform != "win32":
+        with suppress(ChildProcessError):  # As PID 1, this process has inherited the orphans.
+            while os.waitpid(-group, os.WNOHANG)[0]:
+                pass
+    return answer
 
 
 def _end(child: subprocess.Popen[bytes], interrupt_first: bool) -> None:

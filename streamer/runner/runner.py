@@ -5,20 +5,24 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.settings import ConfigSource
 from streamer.messages.outputs import Run
+from streamer.query.applied_topics import AppliedTopics
 from streamer.query.selection import Selection
-from streamer.runner.control_listener import ControlListener
-from streamer.runner.dispatching import Dispatcher
+from streamer.runner import prints
+from streamer.runner.dispatcher import Dispatcher
 from streamer.runner.handlers import call_handler
 from streamer.runner.jobs import Attempt
-from streamer.runner.options import Duration, Options, optional_seconds, seconds
+from streamer.runner.metrics import exporting
+from streamer.runner.options import Duration, Options, lease_seconds, optional_seconds, seconds
 from streamer.runner.stopping import Stopping
+from streamer.runner.subscription import Subscription
+from streamer.runner.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from streamer.definitions.triggers import Trigger
@@ -50,7 +54,12 @@ class Runner:
         report: bool = True,
         logs: bool = True,
         from_beginning: bool = False,
+        lease: Duration = "2m",
+        metrics_port: int | None = None,
+        metrics_host: str = "127.0.0.1",
     ) -> None:
+        self._lease = lease_seconds(lease, "lease")
+        self._metrics_address = metrics_host, metrics_port
         self._connection = Connection(bootstrap_servers, prefix, kafka_config, schema_registry)
         self._topic = topic
         self._options = Options(
@@ -62,6 +71,7 @@ class Runner:
             report=report,
             logs=logs,
             from_beginning=from_beginning,
+            can_end_jobs=False,
         )
         self._handlers: dict[str, Callable[[Run], object]] = {}
         self._stopping = Stopping()
@@ -94,13 +104,24 @@ class Runner:
         """
         if not self._handlers:
             raise InputError('This runner has no handlers. Add one with @runner.on("daily_report").')
-        selection = Selection(self._connection, self._handlers, self._topic)
+        applied = AppliedTopics(self._connection)
+        selection = Selection(self._connection, self._handlers, self._topic, applied)
         limit = optional_seconds(timeout, "timeout")
         if not self._busy.acquire(blocking=False):
             raise InputError("This runner is running already. Use `concurrency` to do more at once.")
         try:
-            with self._stopping.on_signals(), closing(ControlListener(self._connection)) as listener:
-                Dispatcher(listener, selection, self._handle, self._options, self._stopping).run(count, limit)
+            with (
+                self._stopping.on_signals(),
+                closing(applied),
+                closing(Watchdog()) as watchdog,
+                exporting(*self._metrics_address) as metrics,
+                prints.captured() if self._options.logs and self._options.report else nullcontext(),
+            ):
+                dispatcher = Dispatcher(
+                    self._connection, applied, self._stopping, watchdog, lease=self._lease, metrics=metrics
+                )
+                dispatcher.subscribe([Subscription(selection, self._handle, self._options)])
+                dispatcher.run(count, limit)
         finally:
             self._stopping = Stopping()
             self._busy.release()

@@ -16,6 +16,7 @@ from streamer.retries import Backoff
 from streamer.supervisor import Supervisor
 from streamer.worker.errors import FATAL
 from streamer.worker.evaluating import Evaluating
+from streamer.worker.lost_runners import watch_runners
 from streamer.worker.metrics import Metrics
 from streamer.worker.recording import record_history
 from streamer.worker.routing import Routing
@@ -99,6 +100,8 @@ class Worker:
             self._supervisor.start("route", self._routing.run)
             recording = partial(record_history, self._connection, self._metrics, self._routing.stopping)
             self._recorders.start("history", recording)
+            watching = partial(watch_runners, self._connection, self._metrics, self._routing.stopping)
+            self._recorders.start("runners", watching)
 
     def _wait_for_topics(self) -> int | None:
         """The number of shards, or None if the worker is stopped first."""

@@ -204,7 +204,7 @@ def test_a_cancellation_frees_a_place_and_outlasts_a_runners_restart(deployment,
 
 def test_two_live_groups_that_report_for_one_trigger_are_warned_of(deployment, terminal):
     terminal.apply(with_jobs(t={"command": ["true"]}, u={"command": ["true"]}))
-    first = deployment.spawn("subscribe", "t", "u", "--", "true")
+    first = deployment.spawn("subscribe", "t", "u", "--group", f"{deployment.prefix}.runners.mine", "--", "true")
     watcher = deployment.spawn("subscribe", "u", "--no-report", "--", "true")
     for process in (first, watcher):
         wait_until_it_says(process, "Listening")
@@ -214,8 +214,8 @@ def test_two_live_groups_that_report_for_one_trigger_are_warned_of(deployment, t
     def warnings(name):
         return [note for note in terminal.json("explain", name)[0]["notes"] if "live group" in note]
 
-    groups = f"{deployment.prefix}.runners.t, {deployment.prefix}.runners.t+u."
-    assert f"WARNING: More than one live group reports for t: {groups}" in second.log.read_text()
+    groups = f"{deployment.prefix}.runners.mine, {deployment.prefix}.runners.t."
+    wait_until_it_says(second, f"WARNING: More than one live group reports for t: {groups}")
     assert [groups in note for note in warnings("t")] == [True]
     assert warnings("u") == []
     with closing(State.read(deployment.connection)) as state:

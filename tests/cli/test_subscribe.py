@@ -144,7 +144,8 @@ def test_no_job_outlives_its_runner_and_the_run_stays_unfinished(stage, deployme
 
     assert process.wait(PATIENCE_SECONDS) == (-signal.SIGKILL if signal.SIGKILL in signals else 0)
     assert wait_for(lambda: is_free(tmp_path / "lock"))
-    assert [status["status"] for status in stage.statuses()] == ["started"]
+    ends = [] if signal.SIGKILL in signals else [("started", "interrupted: its runner was stopped")]
+    assert [(status["status"], status["message"]) for status in stage.statuses()] == [("started", None), *ends]
     assert stage.committed(stage.group("runners.t")) <= 0
 
 

@@ -3,8 +3,8 @@
 import threading
 
 from streamer.errors import KafkaTrouble
+from streamer.query.selection import Selection
 from streamer.runner import intake
-from streamer.runner.membership import Membership
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.histories import expire, fire_long_ago, record, recording, wait_until_recorded
 from tests.support.ledgers import define
@@ -55,7 +55,7 @@ def test_a_group_that_was_away_goes_on_from_its_commit_and_one_that_does_not_rep
 
 
 def test_runs_that_expire_while_they_wait_behind_a_slow_job_are_done(deployment, monkeypatch):
-    monkeypatch.setattr(intake, "READ_AHEAD_RUNS", 4)
+    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 4_000)
     stage, seen, go_on = Stage(deployment), [], threading.Event()
     fired = stage.fire_all([run_record() for _ in range(12)])
     record(deployment)
@@ -119,22 +119,17 @@ def test_a_run_whose_report_expired_while_no_worker_ran_is_not_done_again_and_a_
     assert "Rerun or cancel" in notices[1].message
 
 
-def test_runs_that_expire_while_the_consumer_is_paused_are_done(deployment, monkeypatch):
+def test_runs_that_expire_while_the_runner_cannot_read_are_done(deployment, monkeypatch):
     stage, seen, is_paused, is_mended = Stage(deployment), [], threading.Event(), threading.Event()
-    read_new, pause = intake.Intake.read_new, Membership.pause
+    read = Selection.read
 
-    def read_unless_in_trouble(self):
+    def read_unless_in_trouble(self, message):
         if seen and not is_mended.is_set():
-            raise KafkaTrouble("The registry is down.")
-        read_new(self)
-
-    def pause_and_tell(self, paused):
-        pause(self, paused)
-        if paused and seen:
             is_paused.set()
+            raise KafkaTrouble("The registry is down.")
+        return read(self, message)
 
-    monkeypatch.setattr(intake.Intake, "read_new", read_unless_in_trouble)
-    monkeypatch.setattr(Membership, "pause", pause_and_tell)
+    monkeypatch.setattr(Selection, "read", read_unless_in_trouble)
     fired = [stage.fire(partition=0)]
     with running(stage.runner(lambda run: seen.append(run.run_id))):
         wait_for(lambda: seen, "the first run")

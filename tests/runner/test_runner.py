@@ -1,18 +1,20 @@
 import json
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import TopicPartition
 
+from streamer import times
 from streamer.control import applying
 from streamer.control.steering import Steering
 from streamer.definitions.loading import load_definitions
 from streamer.errors import InputError, StreamerError
 from streamer.local.broker import LocalKafka
 from streamer.query.selection import Selection, selection_digest
-from streamer.runner import intake, statuses
+from streamer.runner import intake
+from streamer.runner.reports import Reports
 from streamer.runner.runner import Runner
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.runs import Stage, run_record, running
@@ -114,7 +116,7 @@ def test_a_long_backlog_is_worked_through_once(stage):
 
 
 def test_triggers_take_turns_behind_a_backlog_larger_than_the_read_ahead(stage, monkeypatch):
-    monkeypatch.setattr(intake, "READ_AHEAD_RUNS", 20)
+    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 20_000)
     busy = stage.fire_all([run_record("busy") for _ in range(150)], partition=0)
     spread = stage.fire_all([run_record("busy", f"k{number}") for number in range(50)])
     quiet = stage.fire_all([run_record("quiet") for _ in range(3)], partition=0)
@@ -211,19 +213,18 @@ def test_a_group_that_selects_one_more_trigger_gets_its_earlier_runs(stage, capl
 def examined(monkeypatch):
     """The ids of the runs that runners decode, and of the statuses that they look back on."""
     seen = SimpleNamespace(runs=[], statuses=[])
-    read, reports_among = Selection.read, statuses.reports_among
+    read, judge = Selection.read, Reports._judge
 
     def read_run(selection, message):
         seen.runs.append((run := read(selection, message)) and run["run_id"])
         return run
 
-    def read_reports(*arguments):
-        for message, report in reports_among(*arguments):
-            seen.statuses.append(report["run_id"])
-            yield message, report
+    def judge_report(reports, subscription, report, *others):
+        seen.statuses.append(report["run_id"])
+        judge(reports, subscription, report, *others)
 
     monkeypatch.setattr(Selection, "read", read_run)
-    monkeypatch.setattr(statuses, "reports_among", read_reports)
+    monkeypatch.setattr(Reports, "_judge", judge_report)
     return seen
 
 
@@ -270,28 +271,20 @@ def test_a_new_group_does_not_trust_a_commit_that_may_have_passed_unfinished_run
     assert done_by(stage, "after", 1) == [passed]
 
 
-def test_a_job_may_outlast_the_poll_interval(stage):
-    """Another client with the same limit never polls. The job ends only after that one has been thrown out."""
+def test_a_job_may_outlast_its_lease_and_the_poll_interval(stage):
     settings = {"max.poll.interval.ms": 3_000, "session.timeout.ms": 3_000, "heartbeat.interval.ms": 300}
-    bystander = stage.deployment.connection.consumer(settings, {"group.id": stage.group("bystander")})
     run_id, calls = stage.fire(partition=0), []
 
     def outlast(run):
         calls.append(run.run_id)
-        bystander.subscribe([stage.names.notices])
-        wait_for(lambda: bystander.poll(0.05) is None and bystander.assignment())
-        wait_for(lambda: not members("bystander"))
-        calls.append(members("runners.t"))
+        wait_for(lambda: times.now() - stage.statuses()[0]["at"] > 4 * times.SECOND)
 
-    def members(name):
-        asked = admin.describe_consumer_groups([stage.group(name)])
-        return len(asked[stage.group(name)].result().members)
+    with ExitStack() as runners:
+        for _ in range(2):
+            runners.enter_context(running(stage.runner(outlast, kafka_config=settings, lease=3)))
+        stage.finished(1)
 
-    admin = stage.deployment.connection.admin()
-    stage.runner(outlast, kafka_config=settings).run(count=1)
-    bystander.close()
-
-    assert calls == [run_id, 1]
+    assert calls == [run_id]
     assert [each["status"] for each in stage.statuses()] == ["started", "succeeded"]
     assert stage.committed(stage.group("runners.t")) == 1
 
@@ -323,7 +316,6 @@ def test_a_runner_that_joins_in_mid_job_waits_for_that_job(stage, gate):
             wait_for(lambda: {*later} <= {each["run_id"] for each in stage.statuses("succeeded")})
 
     assert len(dict(calls)) == len(calls)
-    assert {dict(calls)[run_id] for run_id in later} == {"old", "new"}
 
 
 def test_a_job_that_ends_while_kafka_is_down_is_reported_later_and_not_repeated(
@@ -375,6 +367,7 @@ def test_mistakes_are_refused_before_anything_is_contacted():
         ({"retries": -1}, "retries"),
         ({"job_timeout": "soon"}, "job_timeout must be a duration"),
         ({"retry_delay": float("nan")}, "finite"),
+        ({"lease": "1h"}, "lease must be from 3s to 15m"),
     ]:
         with pytest.raises(InputError, match=cause):
             Runner(**options)

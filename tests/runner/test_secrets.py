@@ -17,12 +17,14 @@ from streamer.kafka.dead_letters import dead_letter
 from streamer.kafka.topics import own_topics
 from streamer.messages.formats import EVENT
 from streamer.publish.publisher import Publisher
+from streamer.query.applied_topics import AppliedTopics
 from streamer.query.dead_letters import list_dead_letters
 from streamer.query.selection import Selection
-from streamer.runner.control_listener import ControlListener
-from streamer.runner.dispatching import Dispatcher
+from streamer.runner.dispatcher import Dispatcher
 from streamer.runner.options import Options
 from streamer.runner.stopping import Stopping
+from streamer.runner.subscription import Subscription
+from streamer.runner.watchdog import Watchdog
 from streamer.testing import simulate
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.runs import Stage
@@ -166,9 +168,10 @@ def test_the_log_is_masked(format, capsys, monkeypatch):
 
 
 def dispatch(deployment, work, count, **options):
-    with closing(ControlListener(deployment.connection)) as listener:
-        selection = Selection(deployment.connection, ["t"])
-        dispatcher = Dispatcher(listener, selection, work, Options(**options), Stopping())
+    connection = deployment.connection
+    with closing(AppliedTopics(connection)) as applied, closing(Watchdog()) as watchdog:
+        dispatcher = Dispatcher(connection, applied, Stopping(), watchdog)
+        dispatcher.subscribe([Subscription(Selection(connection, ["t"], None, applied), work, Options(**options))])
         dispatcher.run(count, PATIENCE_SECONDS)
 
 

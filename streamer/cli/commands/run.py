@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamer.cli.context import GlobalOptions, Grace, connect
+from streamer.cli.context import GlobalOptions, Grace, LeaseLength, RunnerMetricsHost, RunnerMetricsPort, connect
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.errors import InputError
 
@@ -26,7 +26,10 @@ def run(
     triggers: Annotated[
         list[str] | None, typer.Argument(metavar="TRIGGER", help="Whose jobs to run [default: all]; or more DEFS.")
     ] = None,
-    grace: Grace = "20s",
+    grace: Grace = None,
+    lease: LeaseLength = "2m",
+    metrics_port: RunnerMetricsPort = None,
+    metrics_host: RunnerMetricsHost = "127.0.0.1",
     log_format: FormatOption = LogFormat.text,
     log_level: LevelOption = LogLevel.info,
 ) -> None:
@@ -42,7 +45,8 @@ def run(
     from streamer.definitions.loading import load_definitions
     from streamer.query.selection import log
     from streamer.runner.fleet import Fleet
-    from streamer.runner.options import seconds
+    from streamer.runner.metrics import exporting
+    from streamer.runner.options import lease_seconds, optional_seconds
     from streamer.runner.preparing import prepare
     from streamer.runner.stopping import Stopping
     from streamer.watches.watchers import Watchers
@@ -53,13 +57,15 @@ def run(
     jobs = _chosen_jobs(loaded, names)
     target: GlobalOptions = context.obj
     connection, stopping = connect(context), Stopping()
+    waits, length = optional_seconds(grace, "--grace"), lease_seconds(lease, "--lease")
+    start_logging(log_format, log_level)
     with (
         stopping.on_signals(),
-        Fleet(connection, target.variables(), seconds(grace, "--grace"), stopping) as fleet,
+        exporting(metrics_host, metrics_port) as metrics,
+        Fleet(connection, target.variables(), waits, stopping, length, metrics) as fleet,
         Watchers(connection, stopping.requested) as watchers,
     ):
         assignments, watches = prepare(fleet, jobs, watchers, _chosen_watches(loaded, names))
-        start_logging(log_format, log_level)
         if not names and (jobless := [name for name in loaded.plans if name not in jobs]):
             log.info("These have no job, so their runs are left to other runners: %s.", ", ".join(jobless))
         fleet.assign(assignments)

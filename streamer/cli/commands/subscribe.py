@@ -7,15 +7,22 @@ import math
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamer.cli.context import AsJson, GlobalOptions, Grace, connect
+from streamer.cli.context import (
+    AsJson,
+    GlobalOptions,
+    Grace,
+    LeaseLength,
+    RunnerMetricsHost,
+    RunnerMetricsPort,
+    connect,
+)
 from streamer.cli.help import PlainHelpCommand
 from streamer.cli.logs import logged_as_said
 from streamer.cli.output import describe, report
@@ -26,6 +33,7 @@ if TYPE_CHECKING:
     from streamer.messages.outputs import Run
     from streamer.query.selection import Selection
     from streamer.runner.jobs import Work
+    from streamer.runner.processes import Processes
     from streamer.runner.stopping import Stopping
 
 app = typer.Typer()
@@ -76,7 +84,10 @@ def subscribe(
     job_timeout: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Fail an attempt after this [default: none; webhook: 60s].")
     ] = None,
-    grace: Grace = "20s",
+    grace: Grace = None,
+    lease: LeaseLength = "2m",
+    metrics_port: RunnerMetricsPort = None,
+    metrics_host: RunnerMetricsHost = "127.0.0.1",
     no_report: Annotated[bool, typer.Option("--no-report", help="Publish neither statuses nor outlets.")] = False,
     no_logs: Annotated[bool, typer.Option("--no-logs", help="Send none of a command's output to Kafka.")] = False,
     topic: Annotated[
@@ -96,11 +107,14 @@ def subscribe(
       streamer subscribe load_sales --concurrency 4 --retries 2 --job-timeout 1h -- ./load.sh
       streamer subscribe full_report --webhook http://127.0.0.1:8000/runs
     """
+    from streamer.query.applied_topics import AppliedTopics
     from streamer.query.selection import Selection
-    from streamer.runner.control_listener import ControlListener
-    from streamer.runner.dispatching import Dispatcher
-    from streamer.runner.options import Options, optional_seconds, seconds
+    from streamer.runner.dispatcher import Dispatcher
+    from streamer.runner.metrics import exporting
+    from streamer.runner.options import Options, lease_seconds, optional_seconds, seconds
+    from streamer.runner.processes import Processes
     from streamer.runner.stopping import Stopping
+    from streamer.runner.subscription import Subscription
 
     command: list[str] | None = context.meta.get(_COMMAND)
     prints = command is None and webhook is None
@@ -121,26 +135,30 @@ def subscribe(
         retries=retries,
         retry_delay=seconds(retry_delay, "--retry-delay"),
         job_timeout=optional_seconds(job_timeout, "--job-timeout"),
-        grace=seconds(grace, "--grace"),
         report=not (prints or no_report),
         logs=not (no_logs or no_report),
         from_beginning=from_beginning,
     )
+    waits, length = optional_seconds(grace, "--grace"), lease_seconds(lease, "--lease")
     limit = optional_seconds(timeout, "--timeout")
     deadline = time.monotonic() + (math.inf if limit is None else limit)
     connection, stopping = connect(context), Stopping()
-    selection = Selection(connection, triggers or (), topic)
+    applied = AppliedTopics(connection)
+    selection = Selection(connection, triggers or (), topic, applied)
 
     quiet = "streamer.runner.jobs" if prints else None
-    with logged_as_said("streamer.runner", logging.INFO, quiet), stopping.on_signals():
+    with logged_as_said("streamer.runner", logging.INFO, quiet), stopping.on_signals(), closing(applied):
         if prints and group is None:
             tally = _print_runs(connection, selection, from_beginning, count, deadline, stopping, as_json)
         else:
-            work = _work(command, webhook, header or [], context.obj, as_json, options.logs)
-            with work as job, closing(ControlListener(connection)) as listener:
-                dispatcher = Dispatcher(listener, selection, job, options, stopping)
+            with closing(Processes()) as processes, exporting(metrics_host, metrics_port) as metrics:
+                work = _work(command, webhook, header or [], context.obj, processes, as_json, options.logs)
+                dispatcher = Dispatcher(
+                    connection, applied, stopping, processes.watchdog, lease=length, grace=waits, metrics=metrics
+                )
+                dispatcher.subscribe([subscription := Subscription(selection, work, options)])
                 dispatcher.run(count, limit)
-            tally = dispatcher.tally
+            tally = subscription.tally
 
     timed_out, done = time.monotonic() >= deadline, tally.total()
     if timed_out and count is not None and done < count:
@@ -168,29 +186,31 @@ def _print_runs(
         return stopping.requested.is_set() or time.monotonic() >= deadline
 
     tally: Counter[str] = Counter()
-    with closing(selection), closing(watch_runs(connection, selection, from_beginning, stopped)) as runs:
+    with closing(watch_runs(connection, selection, from_beginning, stopped)) as runs:
         for run in islice(runs, count):
             _print(run, as_json)
             tally["succeeded"] += 1
     return tally
 
 
-@contextmanager
 def _work(
-    command: list[str] | None, webhook: str | None, headers: list[str], target: GlobalOptions, as_json: bool, logs: bool
-) -> Iterator[Work]:
+    command: list[str] | None,
+    webhook: str | None,
+    headers: list[str],
+    target: GlobalOptions,
+    processes: Processes,
+    as_json: bool,
+    logs: bool,
+) -> Work:
     if command:
         from streamer.runner import log_forwarding
         from streamer.runner.commands import Command, Launcher
-        from streamer.runner.processes import Processes
 
-        with closing(Processes()) as processes:
-            forwarding = log_forwarding.verbatim if logs else log_forwarding.inherited
-            yield Command(command, Launcher(processes, target.variables(), forwarding))
-    elif webhook is not None:
+        forwarding = log_forwarding.verbatim if logs else log_forwarding.inherited
+        return Command(command, Launcher(processes, target.variables(), forwarding))
+    if webhook is not None:
         from streamer.http.webhooks import TOKEN_VARIABLE, Webhook
         from streamer.runner.kinds.webhook import post_run
 
-        yield partial(post_run, Webhook(webhook, headers, os.environ.get(TOKEN_VARIABLE)))
-    else:
-        yield lambda attempt: _print(attempt.run, as_json)
+        return partial(post_run, Webhook(webhook, headers, os.environ.get(TOKEN_VARIABLE)))
+    return lambda attempt: _print(attempt.run, as_json)

@@ -17,8 +17,7 @@ from streamer.kafka.shards import refuse_during_reshard
 from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.query import triggers
-from streamer.query.bookmarks import Bookmark
-from streamer.query.reporters import Reporters, rivalry_notes
+from streamer.query.runners import Runners
 from streamer.query.upstream import Upstream, explain_upstream
 from streamer.query.view import View
 from streamer.query.watch_reports import WatchReports
@@ -35,11 +34,10 @@ class Indexes(NamedTuple):
 
 
 class State:
-    def __init__(self, view: View, reporters: Reporters, watches: WatchReports) -> None:
+    def __init__(self, view: View, runners: Runners, watches: WatchReports) -> None:
         self._view = view
-        self._reporters = reporters
+        self.runners = runners
         self._watches = watches
-        self._reporting: dict[str, Bookmark] = {}
         self._lock = threading.RLock()
         self._triggers = TriggerIndex(view)
         self._redefine()
@@ -50,7 +48,7 @@ class State:
         refuse_during_reshard(connection)  # The view would too, but only after reading everything, at each attempt.
         view = View(connection, partitions_of=None)
         try:
-            return cls(view, Reporters(connection), WatchReports(connection))
+            return cls(view, Runners(connection), WatchReports(connection))
         except BaseException:
             view.close()
             raise
@@ -58,10 +56,11 @@ class State:
     def close(self) -> None:
         self._view.close()
         self._watches.close()
+        self.runners.close()
 
     def refresh(self) -> None:
         self._watches.refresh()
-        self._reporting = self._reporters.live()
+        self.runners.refresh()
         messages = list(self._view.fetch())
         changed: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for message in messages:
@@ -90,7 +89,7 @@ class State:
         with self.held() as now:
             explanation = triggers.explain(now.view, now.assets, name, partition_key)
             explanation["notes"] += self._watches.notes(now.view.catalogue, [name])
-        explanation["notes"] += rivalry_notes(self._reporting, name)
+        explanation["notes"] += self.runners.notes(name)
         return explanation
 
     def upstream(self, name: str, partition_key: str | None) -> Upstream:

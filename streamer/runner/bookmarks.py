@@ -6,14 +6,14 @@ import base64
 import hashlib
 import json
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from streamer.kafka.names import Partition
 from streamer.query.selection import selection_digest
 
-_MOST_TAGS = 200  # They share 4 KiB with `running`.
+_MOST_TAGS = 200  # Kafka keeps only 4 KiB with an offset.
 _TAG_LENGTH = 4
 
 
@@ -22,7 +22,6 @@ class Bookmark:
     """`founded` is the append time of the last status before the group began. A run that any group had finished by
     then is skipped; after that, only this group's own statuses count, so two groups each get every run.
 
-    `running` maps offsets to the members working on them, so that a partition's next owner does not start them again.
     `tags` stand for the selected triggers, so that others can tell what the group reports for.
 
     `is_whole` says that every selected run before the offset is finished: the group has always reported, and nobody
@@ -33,23 +32,16 @@ class Bookmark:
     selection: str
     reports: bool
     founded: int = 0
-    running: dict[int, str] = field(default_factory=dict)
     tags: str = ""
     is_whole: bool = False
     statuses_from: int = 0
     inheritance: int = 0
 
-    def selects(self, trigger: str) -> bool:
-        return self.selection in (selection_digest(()), selection_digest([trigger])) or _tag(trigger) in self.each_tag()
-
     def each_tag(self) -> list[str]:
         return [self.tags[start : start + _TAG_LENGTH] for start in range(0, len(self.tags), _TAG_LENGTH)]
 
     def to_text(self) -> str:
-        by_member: dict[str, list[int]] = {}
-        for offset, member in sorted(self.running.items()):
-            by_member.setdefault(member, []).append(offset)
-        return json.dumps({**vars(self), "running": by_member}, separators=(",", ":"))
+        return json.dumps(vars(self), separators=(",", ":"))
 
 
 class Commit(NamedTuple):
@@ -82,10 +74,9 @@ def read_bookmark(text: str | None) -> Bookmark | None:
     """None if something else made the commit, as Kafka's tool for resetting offsets does."""
     try:
         stored = json.loads(text or "")
-        running = {int(offset): member for member, offsets in stored["running"].items() for offset in offsets}
         tags, is_whole = str(stored.get("tags", "")), stored.get("is_whole") is True
         founded, statuses_from = int(stored["founded"]), int(stored.get("statuses_from", 0))
         selection, reports, inheritance = stored["selection"], stored["reports"], int(stored.get("inheritance", 0))
-        return Bookmark(selection, reports, founded, running, tags, is_whole, statuses_from, inheritance)
+        return Bookmark(selection, reports, founded, tags, is_whole, statuses_from, inheritance)
     except (ValueError, TypeError, KeyError, AttributeError):
         return None

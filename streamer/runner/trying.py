@@ -7,6 +7,7 @@ import secrets
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from streamer.errors import InputError, Interrupted
 from streamer.messages.fields import check_text
 from streamer.messages.outputs import Run, run_from_record
 from streamer.messages.records import EventRecord, MarkerRecord
+from streamer.messages.results import CheckedResult, outcome_of
 from streamer.publish import trial
 from streamer.redact import Secrets
 from streamer.runner.building import build_work
@@ -34,6 +36,7 @@ from streamer.runner.outlets import outcome_in, skip_markers
 from streamer.runner.output import Output
 from streamer.runner.processes import Processes
 from streamer.runner.stopping import Stopping
+from streamer.wording import shortened
 
 
 class Trial(NamedTuple):
@@ -109,10 +112,18 @@ def try_job(definitions: Definitions, run: Run, variables: Mapping[str, str], st
             work(attempt)
             outcome = outcome_in(lambda: _catalogue_of(definitions), attempt)
         except JobFailed as failure:
-            return Trial(own.sent(), attempt.output.secrets.masked(str(failure)))
+            message = attempt.output.secrets.masked(str(failure))
+            return Trial([*own.sent(), *_failure_events(definitions.plans[run.trigger], run, message)], message)
         except (Cancelled, Interrupted):
             return Trial(own.sent(), None, was_stopped=True)
         return Trial([*own.sent(), *outcome.events, *skip_markers(outcome, run)], None)
+
+
+def _failure_events(plan: Plan, run: Run, message: str) -> list[EventRecord]:
+    """Those that the worker would publish for `failure_outlets`."""
+    printable = shortened(message, limits.MESSAGE_LENGTH).encode(errors="backslashreplace").decode()
+    extra = {"run_id": run.run_id, "trigger": run.trigger, "message": printable}
+    return outcome_of(replace(run, outlets=plan.failure_outlets), [CheckedResult(extra=extra)]).events
 
 
 def _latest_tick(plan: Plan, now: int) -> Tick | None:

@@ -74,6 +74,13 @@ def test_a_failure_publishes_no_outlet(attempt, job, message):
     assert (done.out, done.err.splitlines()[-1]) == ("", f"Error: The job failed: {message}")
 
 
+def test_a_failure_shows_the_events_of_its_failure_outlets(attempt):
+    trigger = DAILY | {"failure_outlets": ["own"], "job": {"command": ["false"]}}
+    event = json.loads(attempt(trigger, "t", "--partition", "2026-04-23", "--json", code=1).out)
+    assert (event["asset"], event["partition_key"]) == ("own", "2026-04-23")
+    assert event["extra"] == {"run_id": event["id"], "trigger": "t", "message": "the command exited with 1"}
+
+
 @pytest.mark.parametrize(
     ("trigger", "arguments", "message"),
     [

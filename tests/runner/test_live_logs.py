@@ -1,6 +1,9 @@
 """An attempt's output on its way through Kafka to `runs logs`. The tests stand in for the runner."""
 
+import os
+import signal
 import threading
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -9,15 +12,17 @@ import pytest
 from streamer import times
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
+from streamer.kafka.reading import Reader
 from streamer.kafka.topics import Topics
 from streamer.limits import LOG_BYTES
-from streamer.messages.logs import LOG_PARTITIONS
+from streamer.messages.logs import LOG_PARTITIONS, log_partition
+from streamer.query import run_logs
 from streamer.query.run_logs import RunLogs
 from streamer.query.runs import RunIndex
 from streamer.runner import live_logs
 from streamer.runner.live_logs import LiveLogs
 from tests.support.attempts import an_attempt
-from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.runs import Stage, a_run, wait_until_it_says
 from tests.support.terminal import Terminal
 
@@ -114,6 +119,49 @@ def test_a_stale_attempt_sends_no_more_and_what_it_sent_stays(scene, deployment)
         with pytest.raises(InputError, match="position"):
             logs.read(run_id, "[1]")
     assert scene.outputs(run_id) == ["before\n", "again\n"]
+
+
+def test_only_the_time_of_the_runs_attempts_is_read(scene, deployment, monkeypatch):
+    def others_print():
+        time.sleep(0.1)  # It is the passing of time that sets their records apart.
+        deployment.produce(scene.names.logs, *[b"{}"] * 20, key="other")
+        time.sleep(0.1)
+
+    def counted(reader, starts, ends):
+        stretches.append(sum(ends.values()) - sum(starts.values()))
+        return between(reader, starts, ends)
+
+    deployment.produce(scene.names.logs, b"{}", key="other")
+    (other,), between, stretches = scene.chunks(), Reader.between, []
+    run_id = next(id for n in range(99) if log_partition(id := f"run-{n}", LOG_PARTITIONS) == other.partition())
+    scene.fire(run_id=run_id)
+    others_print()
+    with scene.attempt(run_id) as output:
+        output.add(b"x" * 20_000)
+    others_print()
+
+    monkeypatch.setattr(run_logs, "_CLOCK_SKEW", 50 * times.MILLISECOND)
+    monkeypatch.setattr(run_logs, "Reader", type("Counting", (Reader,), {"between": counted}))
+    assert (scene.outputs(run_id), stretches) == (["x" * 20_000], [2])
+
+
+@pytest.mark.thorough
+def test_what_is_printed_during_an_outage_follows_it_once(own_kafka, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(live_logs, "_DELIVERY_SECONDS", 1)
+    with closing(Deployment(own_kafka.bootstrap_servers, tmp_path, 1)) as deployment:
+        scene = Scene(deployment)
+        with closing(scene.live), scene.attempt(run_id := scene.fire(), ends=None) as output:
+            output.add(b"before\n")
+            wait_for(scene.chunks)
+            os.kill(own_kafka.pid, signal.SIGSTOP)
+            try:
+                output.add(b"during\n")
+                wait_for(lambda: "Jobs go on without live logs" in caplog.text)
+                output.add(b"still\n")
+            finally:
+                os.kill(own_kafka.pid, signal.SIGCONT)
+            wait_for(lambda: any(b"still" in each.value() for each in scene.chunks()))
+        assert scene.outputs(run_id) == ["before\nduring\nstill\n"]
 
 
 def test_a_status_gives_the_end_that_never_reached_the_logs(scene):

@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedSeq
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+import yaml
+
+from streamer.definitions.yaml_files import plain_value
 
 _LONGEST_INLINE_LIST = 90
+_WIDTH = 1_000_000  # A folded condition is hard to read, and to search for.
 
 
 def as_yaml(document: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
     """`document` holds only what JSON can, and keeps its order. The comments stand above it."""
-    text = io.StringIO()
-    for line in (line for comment in comments for line in comment.splitlines()):
-        text.write(f"# {''.join(each if each.isprintable() else ' ' for each in line)}".rstrip() + "\n")
-    yaml = YAML()
-    yaml.width = 1_000_000  # A folded condition is hard to read, and to search for.
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_laid_out(document), text)
-    return text.getvalue()
+    lines = (line for comment in comments for line in comment.splitlines())
+    printable = ("".join(each if each.isprintable() else " " for each in line) for line in lines)
+    head = "".join(f"# {line}".rstrip() + "\n" for line in printable)
+    return head + yaml.dump(document, Dumper=_Dumper, width=_WIDTH, sort_keys=False, allow_unicode=True)
 
 
-def _laid_out(value: object) -> object:
-    """A copy, so that a value that stands twice gets no anchor."""
-    if isinstance(value, Mapping):
-        return {name: _laid_out(each) for name, each in value.items()}
-    if isinstance(value, str) and value.startswith(("?", ":")):
-        return DoubleQuotedScalarString(value)  # In an inline list, ruamel would write it bare and read it as a key.
-    if not isinstance(value, list | tuple):
-        return value
-    items = CommentedSeq(map(_laid_out, value))
-    if not any(isinstance(each, dict | list) for each in items) and len(str(list(items))) <= _LONGEST_INLINE_LIST:
-        items.fa.set_flow_style()
-    return items
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """A list is indented under its key."""
+        super().increase_indent(flow, indentless=False)
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, Mapping):
+            return self.represent_dict(dict(data))
+        if isinstance(data, list | tuple):
+            is_flat = not any(isinstance(each, Mapping | list | tuple) for each in data)
+            is_inline = is_flat and len(str(list(data))) <= _LONGEST_INLINE_LIST
+            return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_inline)
+        if isinstance(data, str):
+            # PyYAML quotes what YAML 1.1 would not take for text, but 1e3 is a number only in 1.2.
+            style = '"' if not data.isprintable() else None if isinstance(plain_value(data), str) else "'"
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+        return super().represent_data(data)

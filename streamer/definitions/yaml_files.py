@@ -1,20 +1,19 @@
-"""YAML 1.2 as plain values that know their lines.
+"""YAML as plain values that know their lines.
 
-The values are built from the parser's events, with no recursion, so that depth and aliases are measured before they
-cost anything. Keys are always text as typed, and dates stay text.
+The values are built from libyaml's events, with no recursion, so that depth and aliases are measured before they cost
+anything. They follow YAML 1.2, in which `no` is text. Keys are always text as typed, and dates stay text.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from yaml import CBaseLoader, YAMLError
+import yaml
+from yaml.reader import ReaderError
 
 from streamer import limits
 from streamer.definitions.files import SIZE_LIMIT
@@ -24,6 +23,7 @@ from streamer.errors import DefinitionError
 from streamer.redact import hide, masked
 
 _DEEPEST = 100  # room for the deepest mapper or params
+_TOO_DEEP = f"this is nested more than {_DEEPEST} levels deep, which is the limit"
 _MERGE_KEY = "<<"
 _ENV = "!env"
 _FOR_RUNNERS = (("triggers", "job"), ("assets", "watch"))
@@ -36,15 +36,16 @@ _CONSTANTS = {
 }
 _INT = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?")
-# Where libyaml, which knows YAML 1.1, takes the text in another sense. Each starts with a plain character, to be quick.
-_UNLIKE_IN_LIBYAML = (
-    re.compile("[\t\x85\u2028\u2029\ufeff]"),
-    re.compile(r"%(?<![^\r\n]%)"),  # a directive
-    re.compile(r"[&*](?<![^\s\[{,:?].)[\w-]++[:?%@`]"),  # an anchor that runs into punctuation
-    re.compile(r"!(?<![^\s\[{,:?].)(?!env\s)(?!=)"),  # a tag
-    re.compile(r":(?<=\s:)[,\]}]"),  # a colon alone in brackets
-)
+# JSON writes an emoji as two escapes, which libyaml refuses. So their backslashes pass through it as a non-character.
+_SURROGATE = "u([dD][89a-fA-F][0-9a-fA-F]{2})"
+_ESCAPES = re.compile(rf"\\(?:\\|{_SURROGATE})")
+_STAND_IN = "\ufdd0"
+_HIDDEN_ESCAPE = re.compile(_STAND_IN + _SURROGATE)
+# libyaml ends an anchor at these characters, and would take the rest of its name for the value.
+_CUT_ANCHOR = re.compile(r"(?:!\S*\s+)?&[\w-]++[:?%@`]")
+_ANCHOR_NAMES = "an anchor's name may hold only A-Z, a-z, 0-9, - and _; rename it, or put the text in quotes"
 _VALUE_START = r"(?:^\s*-\s+|:\s+|[\[,]\s*)"
+_STRAY_MARK = re.compile("[\x85\u2028\u2029\ufeff]")
 _STRAY_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _HINTS = (
     (re.compile(r"\t"), "YAML does not take a tab here; use spaces"),
@@ -54,6 +55,7 @@ _HINTS = (
         re.compile(_VALUE_START + r"""(?:'[^']*'|"[^"]*")\s*[&|]"""),
         """put a condition that starts with a quote in the other kind of quotes: "'R&D spend' & sales\"""",
     ),
+    (re.compile(r":[,\]}?]|(?:^[\s-]*|[\[{,]\s*|:\s+):"), "put text that starts or ends with a colon in quotes"),
 )
 
 
@@ -85,7 +87,7 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
     What a job or watch takes from a variable is a secret, which this process masks from now on.
     """
     try:
-        document = _parse(text, file, partial(_Builder, len(text.encode()), needs_jobs))
+        document = _parse(text.removeprefix("\ufeff"), needs_jobs)
     except _Refusal as refusal:
         line, cause = refusal.args
         raise DefinitionError(masked(f"{file}:{line}: {cause}")) from None
@@ -99,37 +101,68 @@ def parse_yaml(text: str, file: str, needs_jobs: bool = True) -> object:
     return document.value
 
 
-def _parse(text: str, file: str, builder: Callable[[], _Builder]) -> _Node:
-    """libyaml is many times quicker, but ruamel says what YAML 1.2 is, so it reads whatever libyaml cannot."""
-    if not any(each.search(text) for each in _UNLIKE_IN_LIBYAML):
-        with suppress(YAMLError, UnicodeError):
-            return builder().build(iter(CBaseLoader(text).get_event, None))
-
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError
-    from ruamel.yaml.reader import ReaderError
-
+def _parse(text: str, needs_jobs: bool) -> _Node:
     try:
-        return builder().build(YAML(typ="safe", pure=True).parse(text))
+        return _Builder(text, needs_jobs).build(_events(text))
     except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = text.encode().count(b"\n", 0, error.position) + 1
         cause = f"the control character U+{error.character:04X} cannot appear in YAML; remove it"
-    except MarkedYAMLError as error:
-        line = (error.problem_mark or error.context_mark).line + 1
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = f"this is not valid YAML: {_syntax_cause(error, text, line)}"
-    except (AssertionError, ValueError, OverflowError) as error:  # the parser's answer to `%YAML 1.9` or `"\UFFFFFFFF"`
-        raise DefinitionError(f"{file}: this is not valid YAML: {error}") from None
     raise _Refusal(line, cause)
+
+
+def _events(text: str) -> Iterator[Any]:
+    readable = _ESCAPES.sub(lambda escape: f"{_STAND_IN}u{escape[1]}" if escape[1] else escape[0], text)
+    events = iter(yaml.CBaseLoader(readable).get_event, None)
+    if _STRAY_MARK.search(text):
+        events = _without_stray_marks(events, text)
+    return events if readable == text else map(_with_escapes, events)
+
+
+def _without_stray_marks(events: Iterator[Any], text: str) -> Iterator[Any]:
+    """Outside a value, libyaml would take one for the end of a line, or drop it, where an editor shows nothing."""
+    start = 0
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent | yaml.StreamEndEvent):
+            if mark := _STRAY_MARK.search(text, start, event.start_mark.index):  # type: ignore[union-attr]
+                raise _stray(mark)
+            start = event.end_mark.index  # type: ignore[union-attr]
+        yield event
+
+
+def _stray(mark: re.Match[str]) -> _Refusal:
+    line = mark.string.count("\n", 0, mark.start()) + 1
+    return _Refusal(line, f"this line has the invisible character U+{ord(mark[0]):04X}; remove it")
+
+
+def _with_escapes(event: Any) -> Any:
+    """Only between double quotes does a backslash start an escape."""
+    if isinstance(event, yaml.ScalarEvent) and event.style == '"':
+        halves = _HIDDEN_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), event.value)
+        event.value = halves.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    elif isinstance(event, yaml.ScalarEvent):
+        event.value = _HIDDEN_ESCAPE.sub(r"\\u\1", event.value)
+    return event
 
 
 def _syntax_cause(error: Any, text: str, line: int) -> str:
     culprit = "".join(re.split(r"\r\n?|\n", text, maxsplit=line)[line - 1 : line])[:1_000]
+    if mark := _STRAY_MARK.search(text, max(0, error.problem_mark.index - 200), error.problem_mark.index + 1):
+        raise _stray(mark)
+    if error.problem == "exceeded maximum nesting depth":
+        raise _Refusal(line, _TOO_DEEP)
     if stray := _STRAY_SPACE.search(text):
         number = text.count("\n", 0, stray.end()) + 1
         return f"line {number} has a no-break space where a plain space belongs; replace it"
     for pattern, hint in _HINTS:
         if pattern.search(culprit):
             return hint
+    if error.context in ("while scanning an anchor", "while scanning an alias") or _CUT_ANCHOR.search(culprit):
+        return _ANCHOR_NAMES
+    if error.context == "while scanning a directive" or error.problem == "found incompatible YAML document":
+        return "this directive is not known; remove the line"
     if error.context and error.context_mark:
         return f"{error.problem}, {error.context} that starts on line {error.context_mark.line + 1}"
     return f"{error.problem}; check the indentation, and put text that holds `: ` in quotes"
@@ -162,9 +195,10 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, file_size: int, needs_jobs: bool) -> None:
+    def __init__(self, text: str, needs_jobs: bool) -> None:
+        self._text = text
         self._needs_jobs = needs_jobs
-        self._room = limits.DEFINITIONS_BYTES - file_size
+        self._room = limits.DEFINITIONS_BYTES - len(text.encode())
         self._aliased = 0
         self._anchors: dict[str, _Node] = {}
         self._from_variables: set[str] = set()
@@ -173,17 +207,17 @@ class _Builder:
 
     def build(self, stream: Iterable[Any]) -> _Node:
         for event in stream:
-            match type(event).__name__:  # The two parsers have the same events, but each its own classes.
-                case "ScalarEvent":
+            match type(event):
+                case yaml.ScalarEvent:
                     self._add(event, self._scalar(event), event.anchor)
-                case "MappingStartEvent":
+                case yaml.MappingStartEvent:
                     self._start(event, _Mapping())
-                case "SequenceStartEvent":
+                case yaml.SequenceStartEvent:
                     self._start(event, _List())
-                case "MappingEndEvent" | "SequenceEndEvent":
+                case yaml.MappingEndEvent | yaml.SequenceEndEvent:
                     closed = self._open.pop()
                     self._add(closed.start, self._end(closed, event), closed.start.anchor)
-                case "AliasEvent":
+                case yaml.AliasEvent:
                     self._add(event, self._alias(event), None)
         if self._from_variables:  # Only now, since an alias or a merge may bring a value into a job.
             hide(self._from_variables.intersection(_texts_for_runners(self._document.value)))
@@ -196,7 +230,9 @@ class _Builder:
         if event.tag:
             _check_tag(event)
         is_key = self._open and self._open[-1].key is None and type(self._open[-1].value) is _Mapping
-        return _Node(text if is_key or event.style or event.tag else _plain_value(text), 0, len(text))
+        if is_key and not (text or event.style):
+            raise _Refusal(_line(event), "a key is missing here; put text that starts with : or ? in quotes")
+        return _Node(text if is_key or event.style or event.tag else plain_value(text), 0, len(text))
 
     def _start(self, event: Any, value: _Mapping | _List) -> None:
         if event.tag != _ENV:
@@ -229,7 +265,7 @@ class _Builder:
             raise _Refusal(_line(event), f"with its variables written out, the file exceeds the limit of {SIZE_LIMIT}")
         # Otherwise it stays text, so that a version such as 1.10 is not taken for a number.
         is_typed = any(isinstance(each, int | float) for each in defaults)
-        return _Node(_plain_value(text) if is_typed and text else text, 0, len(text))
+        return _Node(plain_value(text) if is_typed and text else text, 0, len(text))
 
     def _alias(self, event: Any) -> _Node:
         node = self._anchors.get(event.anchor)
@@ -244,10 +280,12 @@ class _Builder:
 
     def _check_depth(self, event: Any, height: int) -> None:
         if len(self._open) + height > _DEEPEST:
-            raise _Refusal(_line(event), f"this is nested more than {_DEEPEST} levels deep, which is the limit")
+            raise _Refusal(_line(event), _TOO_DEEP)
 
     def _add(self, event: Any, node: _Node, anchor: str | None) -> None:
         if anchor is not None:
+            if _CUT_ANCHOR.match(self._text, event.start_mark.index):
+                raise _Refusal(_line(event), _ANCHOR_NAMES)
             self._anchors[anchor] = node
         if not self._open:
             if node.value is not None:
@@ -314,7 +352,7 @@ def _check_tag(event: Any) -> None:
         raise _Refusal(_line(event), f"the tag {shown(event.tag)} is not supported; {fix}")
 
 
-def _plain_value(text: str) -> object:
+def plain_value(text: str) -> object:
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     number: WrittenInt | WrittenFloat

@@ -62,7 +62,7 @@ def test_an_asset_needs_text(arguments):
         Asset(*arguments)
 
 
-@pytest.mark.parametrize(("module", "heavy"), [("assets", "pendulum"), ("building", "ruamel"), ("building", "yaml")])
+@pytest.mark.parametrize(("module", "heavy"), [("assets", "pendulum"), ("building", "yaml")])
 def test_imports_stay_light(module, heavy):
     script = f"import sys, streamer.definitions.{module}; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -78,6 +78,15 @@ def test_anchors_and_merges(load):
         (CLEAN + "---\nassets: [c]", 6, "a second YAML document"),
         (CLEAN.encode("cp1252"), 1, "save it as UTF-8"),
         ("assets: &loop [*loop]", 1, "refers to no anchor"),
+        ("project: &a: x", 1, "an anchor's name may hold only"),
+        ("# é😀\r\nproject: &a:b x", 2, "an anchor's name may hold only"),
+        ("assets: [&a.b x, *a.b ]", 1, "an anchor's name may hold only"),
+        ("assets: [a:, b]", 1, "ends with a colon in quotes"),
+        ("%FOO 1\n---\n" + CLEAN, 1, "remove the line"),
+        ("project: a\u2028b\n" + CLEAN, 1, "the invisible character U+2028"),
+        (CLEAN + "# é\u2028project: p", 5, "the invisible character U+2028"),
+        ("assets: [&a :]", 1, "a key is missing"),
+        ("# ééééééééé\nproject: \x07\n\n\n", 2, "U+0007"),
     ],
 )
 def test_errors_name_file_line_and_cause(load, content, line, cause):
@@ -90,19 +99,24 @@ def test_errors_name_file_line_and_cause(load, content, line, cause):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("k: &a: x", "x"),
-        ("k: [&a.b x, *a.b ]", ["x", "x"]),
-        ("k: [&a :]", [":"]),
         ("k: [s3://lake/a?b=1, c:d]", ["s3://lake/a?b=1", "c:d"]),
         ("k: [a\u2028b]", ["a\u2028b"]),
         ('k: "\\ud83d"', "\ud83d"),
+        ('k: ["\\ud83d\\uDE00", "\\\\ud83d", "\\\\\\ud83d"]', ["😀", "\\ud83d", "\\\ud83d"]),
+        ("k: ['\\ud83d\\ude00', \\ud83d]", ["\\ud83d\\ude00", "\\ud83d"]),
         ("%YAML 1.2\n---\nk: no", "no"),
         ("k: !!str 1", "1"),
         ("k: |\n  a\tb", "a\tb"),
     ],
 )
-def test_corners_in_which_libyaml_differs(text, expected):
+def test_corners_of_the_syntax(text, expected):
     assert parse_yaml(text, "f.yaml") == {"k": expected}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.dictionaries(st.text().filter("<<".__ne__), st.text(), max_size=3), st.sampled_from([None, 2, "\t"]))
+def test_json_as_programs_write_it(document, indent):
+    assert parse_yaml(json.dumps(document, indent=indent), "f.yaml") == document
 
 
 def test_an_unset_variable_is_not_called_a_syntax_error(monkeypatch):

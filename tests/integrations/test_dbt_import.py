@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 from streamer.definitions.loading import load_definitions
 from streamer.engine.stalls import stall_warnings
@@ -49,7 +49,7 @@ def imported(tmp_path, monkeypatch):
         (tmp_path / "defs.yaml").write_text(printed.out, "utf-8")
         definitions = load_definitions(tmp_path / "defs.yaml")
         assert stall_warnings(definitions) == []
-        return YAML(typ="safe").load(printed.out) | {"notes": printed.err, "plans": definitions.plans}
+        return yaml.safe_load(printed.out) | {"notes": printed.err, "plans": definitions.plans}
 
     return imported
 

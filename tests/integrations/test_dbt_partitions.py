@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from ruamel.yaml import YAML
 
 from streamer.definitions.loading import load_definitions
+from streamer.definitions.yaml_files import parse_yaml
 from streamer.errors import DefinitionError, InputError
 from streamer.integrations.dbt.keying import keyed
 from streamer.integrations.dbt.partitions import for_partitions
@@ -43,7 +43,13 @@ def test_no_event_times_are_given_where_they_do_not_fit(line, key):
 def test_the_users_vars_stay_as_written(written):
     *others, merged = for_partitions(["run", f"--vars={written}", "--select=a", "-t", "prod"], ["no"])[0]
     assert others == ["run", "--select", "a", "-t", "prod", "--vars"]
-    assert YAML().load(merged) == {"a": "y", "b": "no", "c": "no", "partition_key": "no", "partition_keys": ["no"]}
+    assert parse_yaml(merged, "vars") == {
+        "a": "y",
+        "b": "no",
+        "c": "no",
+        "partition_key": "no",
+        "partition_keys": ["no"],
+    }
     assert all(part in merged for part in ("a: y", "b: 'no'", "c: no", 'partition_key: "no"'))
 
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+import yaml
 
 from streamer.integrations.dbt.artifacts import MANIFEST, RESULTS, Manifest, RunResults, read_object
 from streamer.integrations.dbt.command_line import CommandLine
@@ -98,6 +97,6 @@ def _nearest_project() -> Path:
 
 def _configured_target(project_dir: Path) -> str:
     try:
-        return text_at(YAML(typ="safe").load(project_dir / PROJECT_FILE), "target-path") or "target"
-    except (OSError, ValueError, YAMLError):
+        return text_at(yaml.safe_load((project_dir / PROJECT_FILE).read_bytes()), "target-path") or "target"
+    except (OSError, ValueError, yaml.YAMLError):
         return "target"  # dbt will say what is wrong with the project.

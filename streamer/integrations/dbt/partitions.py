@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Sequence
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+import yaml
 
 from streamer import times
 from streamer.errors import InputError
@@ -52,16 +50,16 @@ def _in_utc(instant: int) -> str:
 
 
 def _merged(text: str | None, variables: dict[str, object]) -> str:
-    """The user's are kept as written, since dbt reads another version of YAML."""
-    yaml = YAML()
-    yaml.preserve_quotes = True
+    """The user's are kept as they were written, so that dbt takes each for what it would have."""
     try:
-        given = yaml.load(text or "{}")
-    except (YAMLError, ValueError):
-        given = None
-    if not isinstance(given, dict):
+        given, written = yaml.safe_load(text or "{}"), yaml.compose(text or "{}", yaml.SafeLoader)
+    except (yaml.YAMLError, ValueError):
+        given = written = None
+    if not (isinstance(given, dict) and written):
         raise InputError("dbt's --vars must be a YAML mapping, such as '{region: eu}'.")  # It may hold secrets.
-    for name, value in yaml.load(json.dumps(variables, ensure_ascii=False)).items():
-        given.setdefault(str(name), value)
-    yaml.dump(given, merged := io.StringIO())
-    return merged.getvalue()
+    for name, value in variables.items():
+        if name not in given:
+            quoted = yaml.compose(json.dumps(value, ensure_ascii=False), yaml.SafeLoader)
+            written.value.append((yaml.ScalarNode("tag:yaml.org,2002:str", name), quoted))
+    merged: str = yaml.serialize(written, Dumper=yaml.SafeDumper, allow_unicode=True)
+    return merged

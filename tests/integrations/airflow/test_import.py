@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 from streamer.definitions.loading import load_definitions
 from streamer.definitions.writing import as_yaml
@@ -137,7 +137,7 @@ def test_a_file_that_does_not_import_is_named_and_the_rest_is_printed(tmp_path):
     python = python_that(tmp_path, f'echo noise; cp "{tmp_path}/found.json" "$3"')
     out, err = streamer("import", "airflow", tmp_path, "--python", python, code=2)
 
-    assert YAML(typ="safe").load(out)["triggers"]["cron"]["job"]["airflow"]["url"] == "http://localhost:8080"
+    assert yaml.safe_load(out)["triggers"]["cron"]["job"]["airflow"]["url"] == "http://localhost:8080"
     assert "/dags/a.py:3 does not import: OSError: no db://host at all" in err
 
 
@@ -172,7 +172,7 @@ def test_real_files_that_do_not_import(airflow_python, tmp_path):
         (tmp_path / f"{name}.py").write_text(f"{start}{text}\n")
     out, err = streamer("import", "airflow", tmp_path, "--python", airflow_python, code=2)
 
-    assert list(YAML(typ="safe").load(out)["triggers"]) == ["good"]
+    assert list(yaml.safe_load(out)["triggers"]) == ["good"]
     assert "DAG good: triggering_asset_events will be empty" in err
     assert "DAG good: its file reads run_type, and every DAG run that Streamer starts is `manual`" in err
     assert f"{tmp_path}/missing.py:2 does not import: ModuleNotFoundError" in err

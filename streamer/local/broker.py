@@ -4,9 +4,10 @@ import base64
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from streamer.errors import StreamerError
+from streamer.local.class_archive import ClassArchive
 from streamer.local.diagnosis import cause_of_failure
 from streamer.local.errors import KafkaUnavailable
 from streamer.local.jars import Progress, cached_jars
@@ -83,6 +85,7 @@ class LocalKafka:
         self.log_path = self.data_dir / "kafka.log"
         self._jvm: TetheredProcess | None = None
         self._held = ExitStack()
+        self._when_ready: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
         self.start()
@@ -123,11 +126,15 @@ class LocalKafka:
             # Checked before a download that may take a while, though free ports are best picked after it.
             for port in filter(None, [self.port, self.controller_port, *self.listeners.values()]):
                 require_free(port)
-            java = self._java_command()
+            java, jars = find_java(), cached_jars(pinned_jars(), self.progress)
+            plain = [str(java), *_JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, jars))]
+            archive = ClassArchive(java, jars)
+            command = [*plain, *archive.options(), *self.java_options]
             self._write_properties()
             if not (self.data_dir / STORAGE_FOLDER / "meta.properties").exists():
-                self._format_storage(java)
-            self._jvm = self._spawn([*java, "kafka.Kafka", _PROPERTIES_FILE])
+                self._format_storage(command)
+            self._jvm = self._spawn([*command, *archive.listing_options(self._held), "kafka.Kafka", _PROPERTIES_FILE])
+            self._when_ready = partial(archive.make, plain, self._held)
         except BaseException:
             self.kill()
             raise
@@ -144,6 +151,7 @@ class LocalKafka:
                     raise self._failure(f"exited with code {jvm.exit_code} while starting", jvm)
                 if time.monotonic() > deadline:
                     raise self._failure(f"was not ready after {_START_SECONDS} s", jvm)
+            self._when_ready()
         except BaseException:
             self.kill()
             raise
@@ -172,11 +180,6 @@ class LocalKafka:
             ) from None
         except OSError as error:
             raise self._unwritable(error) from error
-
-    def _java_command(self) -> list[str]:
-        java = find_java()
-        class_path = os.pathsep.join(map(str, cached_jars(pinned_jars(), self.progress)))
-        return [str(java), *_JAVA_OPTIONS, *self.java_options, "-cp", class_path]
 
     def _write_properties(self) -> None:
         spare_port, spare_controller_port = free_ports(2)

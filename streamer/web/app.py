@@ -1,6 +1,8 @@
 """Putting the routes together."""
 
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -59,10 +61,14 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
         app.add_exception_handler(kind, refusal)
     app.add_middleware(Guard, access=access)
 
-    description = app.openapi()
-    description["components"]["securitySchemes"] = {
-        name: {"type": "http", "scheme": "bearer"} for name in ("token", "operator_token")
-    }
-    description["security"] = [{"token": []}] if access.reading_needs_token else []
-    app.openapi = lambda: description  # type: ignore[method-assign]
+    @cache  # It is slow to make, and few ask for it.
+    def describe() -> dict[str, Any]:
+        description = FastAPI.openapi(app)
+        description["components"]["securitySchemes"] = {
+            name: {"type": "http", "scheme": "bearer"} for name in ("token", "operator_token")
+        }
+        description["security"] = [{"token": []}] if access.reading_needs_token else []
+        return description
+
+    app.openapi = describe  # type: ignore[method-assign]
     return app

@@ -6,6 +6,7 @@ import pkgutil
 
 import streamer
 from streamer.cli.app import parser
+from streamer.messages.formats import Format
 
 # multiprocessing runs the imports of pytest's script again in each fork. Streamer imports the others late.
 _OTHERS = ("pytest", "tests.support.forks", "confluent_kafka.admin", "rich.console", "rich.table", "croniter")
@@ -18,5 +19,7 @@ for module in pkgutil.walk_packages(streamer.__path__, "streamer."):
 for name in _OTHERS:
     importlib.import_module(name)
 parser()
+for format in (each for each in gc.get_objects() if isinstance(each, Format)):
+    format.encode, format._decoder  # noqa: B018 - Each is compiled at its first use.
 gc.freeze()  # Or each fork would copy all this memory at its first full collection.
 gc.enable()

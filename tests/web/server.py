@@ -1,6 +1,7 @@
 """`streamer serve` as a process, and what its pages hold."""
 
 import re
+import ssl
 from html.parser import HTMLParser
 
 import httpx
@@ -9,6 +10,7 @@ from tests.support.deployment import PATIENCE_SECONDS, wait_for
 
 TOKEN = "a-token-for-these-tests-only"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+_NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Or each client would load all the public certificates.
 
 
 def announced_url(process):
@@ -28,7 +30,9 @@ class Server:
         self.http = self.client(BEARER if token else {})
 
     def client(self, headers=None):
-        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS, trust_env=False)
+        return httpx.Client(
+            base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS, trust_env=False, verify=_NO_TRUST
+        )
 
     def api(self, path, /, **parameters):
         response = self.http.get(f"/api/v1{path}", params=parameters)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from streamer import times
 from streamer.errors import KafkaTrouble
@@ -40,11 +40,27 @@ def appended_at(message: Message) -> int:
 
 
 class Offsets:
-    """Looks offsets up. It has its own connection, because a request waits behind a reader's long poll."""
+    """Looks offsets up. Its client reads no records, because a request would wait behind a reader's long poll."""
 
-    def __init__(self, connection: Connection, isolation: str = "read_committed") -> None:
+    def __init__(
+        self, connection: Connection, isolation: str = "read_committed", *, borrowed: Consumer | None = None
+    ) -> None:
+        """It uses a `borrowed` client until `give_back`, and makes its own only if it is needed after that."""
         self._connection = connection
-        self._consumer = connection.consumer(required={"isolation.level": isolation})
+        self._isolation = isolation
+        self._borrowed = borrowed
+        self._own: Consumer | None = None
+
+    def give_back(self) -> None:
+        self._borrowed = None
+
+    @property
+    def _consumer(self) -> Consumer:
+        if self._borrowed is not None:
+            return self._borrowed
+        if self._own is None:
+            self._own = self._connection.consumer(required={"isolation.level": self._isolation})
+        return self._own
 
     def partitions(self, *topics: str) -> list[Partition]:
         return [(topic, number) for topic in topics for number in self._connection.partitions(self._consumer, topic)]
@@ -67,7 +83,8 @@ class Offsets:
         return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
     def close(self) -> None:
-        self._consumer.close()
+        if self._own is not None:
+            self._own.close()
 
     def _look_up(self, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
         wanted = [TopicPartition(topic, number, which) for topic, number in partitions]
@@ -87,7 +104,10 @@ class Offsets:
 
 
 class Reader(Closing):
-    """Reads committed records from given offsets. With `strict`, an offset that is gone raises OffsetGone."""
+    """Reads committed records from given offsets. With `strict`, an offset that is gone raises OffsetGone.
+
+    Fetching starts at the first poll. Most readers have looked all their offsets up by then, so one client does both.
+    """
 
     def __init__(
         self,
@@ -98,7 +118,6 @@ class Reader(Closing):
         lean: bool = False,
         isolation: str = "read_committed",
     ) -> None:
-        self.offsets = Offsets(connection, isolation)
         self._consumer = connection.consumer(
             {"fetch.wait.max.ms": wait_ms, "queued.max.messages.kbytes": 16_384, "fetch.error.backoff.ms": 100}
             | (LEAN if lean else {}),
@@ -108,6 +127,8 @@ class Reader(Closing):
                 "isolation.level": isolation,
             },
         )
+        self.offsets = Offsets(connection, isolation, borrowed=self._consumer)
+        self._is_fetching = False
         self._reached: dict[Partition, int] = {}
         self._troubles: list[tuple[Partition, KafkaTrouble]] = []
 
@@ -116,10 +137,8 @@ class Reader(Closing):
         self.offsets.close()
 
     def add(self, starts: Mapping[Partition, int]) -> None:
-        for topic in {topic for topic, _ in starts} - {topic for topic, _ in self._reached}:
-            with suppress(KafkaException):  # Without metadata at hand, the first fetch often waits for a second.
-                self._consumer.list_topics(topic, timeout=1)
-        self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
+        if self._is_fetching:
+            self._assign(starts, known={topic for topic, _ in self._reached})
         self._reached.update(starts)
 
     def add_topics(self, *topics: str) -> None:
@@ -127,14 +146,17 @@ class Reader(Closing):
 
     def remove(self, partitions: Iterable[Partition]) -> None:
         known = [partition for partition in partitions if self._reached.pop(partition, None) is not None]
-        self._consumer.incremental_unassign([TopicPartition(*partition) for partition in known])
+        if self._is_fetching:
+            self._consumer.incremental_unassign([TopicPartition(*partition) for partition in known])
         self._troubles = [(partition, trouble) for partition, trouble in self._troubles if partition not in known]
 
     def pause(self, partition: Partition, paused: bool) -> None:
+        self._start_fetching()
         (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
 
     def poll(self, timeout: float, most: int = _BATCH) -> list[Message]:
         """What is at hand, after waiting for the first record only."""
+        self._start_fetching()
         records = []
         if not self._troubles and (first := self._consumer.poll(timeout)) is not None:
             messages = [first, *self._consumer.consume(most, 0)]
@@ -146,7 +168,8 @@ class Reader(Closing):
 
     def positions(self) -> dict[Partition, int]:
         """The next offset of each partition. It passes transaction markers, which are never handed out."""
-        for each in self._consumer.position([TopicPartition(*partition) for partition in self._reached]):
+        assigned = [TopicPartition(*partition) for partition in self._reached] if self._is_fetching else []
+        for each in self._consumer.position(assigned):
             partition = (each.topic, each.partition)
             self._reached[partition] = max(self._reached[partition], each.offset)
         return dict(self._reached)
@@ -196,6 +219,18 @@ class Reader(Closing):
             yield self.poll(0.02, most)
         if self._troubles:
             raise self._troubles.pop(0)[1]
+
+    def _start_fetching(self) -> None:
+        if self._reached and not self._is_fetching:
+            self._assign(self._reached, known=set())
+            self.offsets.give_back()
+            self._is_fetching = True
+
+    def _assign(self, starts: Mapping[Partition, int], known: set[str]) -> None:
+        for topic in {topic for topic, _ in starts} - known:
+            with suppress(KafkaException):  # Without metadata at hand, the first fetch often waits for a second.
+                self._consumer.list_topics(topic, timeout=1)
+        self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
 
     def _remaining(self, ends: Mapping[Partition, int]) -> int:
         positions = self.positions()

@@ -1,5 +1,6 @@
 """The compiled encoders and decoders do exactly what fastavro would."""
 
+from functools import cache
 from io import BytesIO
 
 import pytest
@@ -38,6 +39,11 @@ def values(schema):
     return st.fixed_dictionaries(fields.get(False, {}), optional=fields.get(True, {}))
 
 
+# Building these takes longer than an example does.
+records_of = cache(lambda format: values(format.schema))
+decoder_of = cache(lambda format: compile_decoder(format.schema))
+
+
 def by_fastavro(format, record):
     buffer = BytesIO()
     schemaless_writer(buffer, format.schema, record)
@@ -50,7 +56,7 @@ def by_fastavro(format, record):
 @QUICK
 @given(data=st.data())
 def test_every_format(format, data):
-    record = data.draw(values(format.schema))
+    record = data.draw(records_of(format))
 
     assert format.encode(record) == by_fastavro(format, record)
 
@@ -93,10 +99,7 @@ def test_a_number_that_is_too_large_is_refused(number):
 @QUICK
 @given(data=st.data())
 def test_decoding_whole_and_damaged_records(format, data):
-    decode, whole = (
-        compile_decoder(format.schema),
-        by_fastavro(format, data.draw(values(format.schema)))[HEADER_LENGTH:],
-    )
+    decode, whole = decoder_of(format), by_fastavro(format, data.draw(records_of(format)))[HEADER_LENGTH:]
     place = data.draw(st.integers(0, len(whole) - 1))
     damaged = whole[:place] + data.draw(st.binary(max_size=3)) + whole[place + 1 :]
 

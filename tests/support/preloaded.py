@@ -3,6 +3,7 @@
 import gc
 import importlib
 import pkgutil
+from contextlib import suppress
 
 import streamer
 from streamer.cli.app import parser
@@ -20,6 +21,8 @@ for name in _OTHERS:
     importlib.import_module(name)
 parser()
 for format in (each for each in gc.get_objects() if isinstance(each, Format)):
-    format.encode, format._decoder  # noqa: B018 - Each is compiled at its first use.
+    for compiled in ("encode", "_decoder"):
+        with suppress(NotImplementedError):  # A few formats are written in parts.
+            getattr(format, compiled)
 gc.freeze()  # Or each fork would copy all this memory at its first full collection.
 gc.enable()

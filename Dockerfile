@@ -6,7 +6,8 @@ COPY pyproject.toml README.md ./
 COPY examples/shop.yaml examples/
 COPY schemas schemas/
 COPY streamer streamer/
-RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[web,registry,msk,s3,gcs,azure]"
+ARG MORE_EXTRAS=
+RUN python -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[web,registry,msk,s3,gcs,azure,kubernetes${MORE_EXTRAS:+,$MORE_EXTRAS}]"
 
 FROM base
 RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -rf /var/lib/apt/lists/*

@@ -75,12 +75,12 @@ services:
 
   run:
     <<: *streamer
-    command: [run, /definitions/shop_jobs.yaml]
+    command: [run, /definitions/shop_jobs.yaml, --grace, 1h]
     environment: *kafka-address
     volumes: ["./examples:/definitions:ro"]
     depends_on: *after-apply
     restart: unless-stopped
-    stop_grace_period: 80s
+    stop_grace_period: 61m
 
   # STREAMER_ALERTS_WEBHOOK=https://... docker compose --profile alerts up --detach
   alerts:

@@ -88,8 +88,8 @@ run:
   image: ""
   # Only these triggers' jobs. All by default.
   triggers: []
-  # How long a stop waits for jobs before it ends them.
-  graceSeconds: 20
+  # How long a pod that is being replaced waits for its jobs before it ends them. New pods take new runs meanwhile.
+  graceSeconds: 3600
   # Its keys become variables of the jobs too, so it may hold their credentials.
   kafkaSecret: ""
   # Variables that are not secret. dbt would write beside its project, which is read-only.
@@ -103,8 +103,13 @@ run:
   volumeMounts: []
   # In place of the one for every pod, so that only jobs and watches have its cloud identity.
   serviceAccountName: ""
-  # For jobs that call Kubernetes' API.
+  # For commands and functions that call Kubernetes' API themselves.
   automountServiceAccountToken: false
+  # What the `kubernetes` job needs: a Role, its binding, the token and, unless one is named, a service account.
+  kubernetesJobs:
+    enabled: false
+    # Where Jobs may be made; the release's by default. Whoever can make a Job can read that namespace's Secrets.
+    namespaces: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}

@@ -7,6 +7,7 @@ Errors quote no value that may be a secret.
 from __future__ import annotations
 
 import inspect
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -21,9 +22,10 @@ from streamer.definitions.settings import REQUIRED, Form, Schema, setting, setti
 from streamer.definitions.timelines import Timeline
 from streamer.definitions.values import read_duration, read_list, read_mapping, read_text, shown
 
-KINDS = ("command", "webhook", "python", "dbt", "airflow")
+KINDS = ("command", "webhook", "python", "dbt", "airflow", "kubernetes")
 
 _FUNCTION = r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*"
+_NAMESPACE = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _WORD_SCHEMA = {"type": ["string", "number", "boolean"]}
 
 
@@ -110,6 +112,92 @@ class AirflowDag:
     publish_events: bool = setting(forms.FLAG, "Publish the asset events of its tasks, other than `outlets`.", False)
 
 
+def _read_plain(value: object) -> Any:
+    """A copy that holds only what JSON can."""
+    if isinstance(value, Mapping):
+        copy = {}
+        for key, each in value.items():
+            with inside(key):
+                copy[read_text(key, "a key in the template")] = _read_plain(each)
+        return {key: each for key, each in copy.items() if each is not None}
+    if isinstance(value, list | tuple):
+        return [_read_plain(each) for each in value]
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise Invalid(f"a pod template holds mappings, lists, text and numbers, not {shown(value)}")
+
+
+def _read_container(value: object) -> None:
+    """Makes text of its words and variables. The API server checks what Streamer does not read."""
+    read_mapping(value, "a container", None, ("name", "image"))
+    assert isinstance(value, dict)
+    value["name"] = read_text(value["name"], "a container's name")
+    for key in value.keys() & {"command", "args"}:
+        with inside(key):
+            value[key] = [_read_word(word, f"a word of {key}") for word in read_list(value[key], key)]
+    for index, variable in enumerate(read_list(value.get("env", []), "a container's env")):
+        with inside("env", index):
+            variable["name"] = read_text(read_mapping(variable, "a variable", None, ("name",))["name"], "its name")
+            if "value" in variable:
+                variable["value"] = _read_word(variable["value"], f"the value of {shown(variable['name'])}")
+
+
+def _read_pod_template(value: object, what: str) -> dict[str, Any]:
+    template: dict[str, Any] = _read_plain(read_mapping(value, f"the pod {what}", ("metadata", "spec"), ("spec",)))
+    with inside("metadata"):
+        metadata = read_mapping(template.setdefault("metadata", {}), "its metadata", ("labels", "annotations"))
+        for key, words in metadata.items():
+            with inside(key):
+                template["metadata"][key] = _read_words_by_name(words, key)
+    with inside("spec"):
+        spec = read_mapping(template["spec"], "the pod's spec", None, ("containers",))
+        if spec.get("restartPolicy", "Never") != "Never":
+            raise Invalid("restartPolicy must be Never; the job's `retries` tries again", "restartPolicy")
+        if not spec["containers"]:
+            raise Invalid("the pod needs a container", "containers")
+        for key in ("initContainers", "containers"):
+            with inside(key):
+                for index, container in enumerate(read_list(spec.get(key, []), key)):
+                    with inside(index):
+                        _read_container(container)
+    return template
+
+
+def _read_namespace(value: object, what: str) -> str:
+    if not re.fullmatch(_NAMESPACE, name := read_text(value, what)):
+        raise Invalid(f"{what} must be up to 63 small letters, digits and hyphens, not {shown(name)}")
+    return name
+
+
+_POD_TEMPLATE_SCHEMA = {
+    "type": "object",
+    "properties": {"metadata": {"type": "object"}, "spec": {"type": "object", "required": ["containers"]}},
+    "required": ["spec"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubernetesJob:
+    """Durations are microseconds."""
+
+    template: Mapping[str, Any] = setting(
+        Form(_read_pod_template, _POD_TEMPLATE_SCHEMA), "The pod's metadata and spec, as in a Job.", REQUIRED
+    )
+    namespace: str | None = setting(
+        Form(_read_namespace, {"type": "string", "pattern": f"^{_NAMESPACE}$"}), "The runner's own by default."
+    )
+    context: str | None = setting(forms.text(), "A context of the runner's kubeconfig. The current one by default.")
+    start_timeout: int = setting(
+        forms.DURATION, "How long trouble that may pass can keep the pod from starting.", "10m"
+    )
+    keep_for: int = setting(forms.DURATION, "How long a finished Job is kept once a runner has read its result.", "1d")
+
+
+_KUBERNETES = Form(
+    lambda value, what: KubernetesJob(**settings_of(KubernetesJob).read_mapping(value, what)),
+    settings_of(KubernetesJob).schema(),
+)
 _AIRFLOW = Form(
     lambda value, what: AirflowDag(**settings_of(AirflowDag).read_mapping(value, what)),
     settings_of(AirflowDag).schema(),
@@ -133,6 +221,7 @@ class Job:
     python: str | Callable[..., object] | None = setting(_PYTHON, "A function that takes the run: module:function.")
     airflow: AirflowDag | None = setting(_AIRFLOW, "A DAG to start through Airflow's REST API.")
     dbt: tuple[str, ...] | None = setting(Form(_read_dbt, _COMMAND.schema), "dbt's arguments, each a template.")
+    kubernetes: KubernetesJob | None = setting(_KUBERNETES, "A Kubernetes Job, from a pod template.")
 
     retries: int = setting(forms.whole_number(0), "Further attempts after a failure.", 0)
     retry_delay: int = setting(
@@ -151,6 +240,11 @@ class Job:
         if len(kinds) != 1:
             found = f"; it has {' and '.join(kinds)}" if kinds else ""
             raise Invalid(f"a job needs exactly one of {', '.join(KINDS)}{found}")
+        # Passing `env` on would put what may be a secret in the Job's spec, where others can read it.
+        if self.kubernetes and self.env:
+            raise Invalid("a pod's variables go in its container's env, with secretKeyRef for a secret", "env")
+        if self.kubernetes and self.cwd:
+            raise Invalid("a pod's folder is its container's workingDir", "cwd")
         object.__setattr__(self, "kind", kinds[0])
 
     @property

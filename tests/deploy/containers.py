@@ -31,7 +31,8 @@ def build_image(folder):
                 shutil.copytree(path, source / target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
             else:
                 shutil.copy(path, source / target)
-    for command in re.search("^RUN (.*)", stage, re.MULTILINE)[1].split(" && "):
+    steps = re.search("^RUN (.*)", stage, re.MULTILINE)[1]
+    for command in re.sub(r"\$\{\w+:\+.*?\}", "", steps).split(" && "):  # No build argument is given.
         program, *arguments = (word.replace(_IMAGE_FOLDER, str(installed)) for word in shlex.split(command))
         # Compiling the stores' libraries would take most of the time, and a test imports few of their modules.
         env = os.environ | {"PIP_COMPILE": "0"}

@@ -137,6 +137,29 @@ def test_only_the_runner_gets_its_volumes_scratch_space_and_service_account(valu
 
 
 @pytest.mark.parametrize(
+    ("settings", "account", "namespaces"),
+    [
+        ("", "shop-streamer-run", ["data"]),
+        (",run.serviceAccountName=own,run.kubernetesJobs.namespaces={a,b}", "own", ["a", "b"]),
+    ],
+)
+def test_only_the_runner_may_make_jobs_and_only_where_it_is_told(settings, account, namespaces):
+    enabled = "run.enabled=true,apply.existingConfigMap=jobs,run.kubernetesJobs.enabled=true"
+    manifests = render(ANONYMOUS, f"--set={enabled}{settings}")
+    pods = {
+        container_of(each)["name"]: each["spec"]["template"]["spec"] for each in manifests if each["kind"] in WORKLOADS
+    }
+    given = {name: (pod.get("serviceAccountName"), pod["automountServiceAccountToken"]) for name, pod in pods.items()}
+    assert given == {"run": (account, True)} | dict.fromkeys(["apply", "worker", "ui"], (None, False))
+    bindings = [each for each in manifests if each["kind"].endswith("RoleBinding")]
+    assert [each["metadata"]["namespace"] for each in bindings] == namespaces
+    assert all(
+        each["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "data"}] for each in bindings
+    )
+    assert any(each["kind"] == "ServiceAccount" for each in manifests) is (account != "own")
+
+
+@pytest.mark.parametrize(
     ("settings", "target"),
     [
         ("", ["/tmp/dbt/target"]),

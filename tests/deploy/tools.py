@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm/streamer"
@@ -38,12 +38,12 @@ def run(program, *arguments, succeeds=True, cwd=ROOT, **options):
 
 
 def read_yaml(source):
-    return YAML(typ="safe").load(source)
+    return yaml.load(source.read_text() if isinstance(source, Path) else source, yaml.CSafeLoader)
 
 
 def render(*arguments, release="shop", chart=CHART):
     text = run("helm", "template", release, chart, "--namespace", "data", *arguments)
-    return [manifest for manifest in YAML(typ="safe").load_all(text) if manifest]
+    return [manifest for manifest in yaml.load_all(text, yaml.CSafeLoader) if manifest]
 
 
 def only(manifests, kind):

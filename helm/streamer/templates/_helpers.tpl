@@ -37,15 +37,23 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* Empty for the namespace's default account, which is never given the right to make Jobs. */}}
+{{- define "streamer.serviceAccount" -}}
+{{- $values := (first .).Values -}}
+{{- $component := get $values (last .) -}}
+{{- $made := ternary (printf "%s-run" (include "streamer.name" (first .))) "" (dig "kubernetesJobs" "enabled" false $component) -}}
+{{- $component.serviceAccountName | default $values.serviceAccountName | default $made -}}
+{{- end }}
+
 {{/* It ends in the list of volumes, which the caller may go on with. */}}
 {{- define "streamer.pod" -}}
 {{- $values := (first .).Values -}}
 {{- $component := get $values (last .) -}}
-automountServiceAccountToken: {{ $component.automountServiceAccountToken | default false }}
+automountServiceAccountToken: {{ or $component.automountServiceAccountToken (dig "kubernetesJobs" "enabled" false $component) }}
 {{- /* A Service named streamer-kafka would give variables that Streamer reads as Kafka settings. */}}
 enableServiceLinks: false
 securityContext: {{- toYaml $values.podSecurityContext | nindent 2 }}
-{{- with $component.serviceAccountName | default $values.serviceAccountName }}
+{{- with include "streamer.serviceAccount" . }}
 serviceAccountName: {{ quote . }}
 {{- end }}
 {{- range $key := list "nodeSelector" "tolerations" "affinity" }}

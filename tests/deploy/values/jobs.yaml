@@ -14,4 +14,5 @@ run:
   volumeMounts: [{name: data, mountPath: /data}]
   serviceAccountName: jobs
   automountServiceAccountToken: true
+  kubernetesJobs: {enabled: true, namespaces: [jobs]}
 alerts: {enabled: true, webhookSecret: chat, format: slack, webUrl: "https://streamer.example.com", kinds: [failed]}

@@ -21,6 +21,7 @@ from streamer.messages.statuses import FINAL_STATUSES, STARTED, RunStatus
 from streamer.query.run_answers import Attempt
 from streamer.query.run_details import all_attempts
 from streamer.query.runs import FoundRun, RunIndex, no_such_run
+from streamer.query.selection import share_of
 
 _CLOCK_SKEW = 5 * times.MINUTE  # An attempt's times are its runner's, and a chunk's is the broker's.
 
@@ -101,7 +102,7 @@ class RunLogs(Closing):
         attempts, chunks, warnings = all_attempts(found), defaultdict[_AttemptKey, list[LogChunk]](list), []
         try:
             for chunk in self._chunks(run_id, attempts, place) if attempts else ():
-                chunks[chunk.group, chunk.attempt].append(chunk)
+                chunks[_key(chunk.group, found.run["trigger"], chunk.attempt)].append(chunk)
         except MissingTopic:
             pass  # No runner of this deployment has sent any.
         except MissingAcl:
@@ -144,8 +145,13 @@ def _stretch(reader: Reader, partition: Partition, attempts: Sequence[Attempt], 
     return offset, reader.offsets.since([partition], max(instants) + _CLOCK_SKEW)[partition]
 
 
+def _key(group: str | None, trigger: str, number: int) -> _AttemptKey:
+    """A runner of another group may take an attempt over, if the groups share the trigger's runs."""
+    return group and share_of(group, trigger), number
+
+
 def _key_of(attempt: Attempt) -> _AttemptKey:
-    return attempt["group"], attempt["attempt"]
+    return _key(attempt["group"], attempt["trigger"], attempt["attempt"])
 
 
 def _just_started(found: FoundRun, chunk: LogChunk) -> Attempt:
@@ -162,7 +168,7 @@ def _just_started(found: FoundRun, chunk: LogChunk) -> Attempt:
 
 
 def _news(attempts: list[Attempt], chunks: dict[_AttemptKey, list[LogChunk]], place: _Position) -> Iterator[Attempt]:
-    # An attempt that outlives its runner is listed once for each runner that had it, and the last has its output.
+    # Runners that take no leases may report one number twice. Any chunks are those of the later attempt.
     total, seen = Counter(map(_key_of, attempts)), Counter[_AttemptKey]()
     for attempt in attempts:
         seen[key := _key_of(attempt)] += 1

@@ -75,7 +75,10 @@ def test_the_whole_flow_needs_the_listed_acls_and_no_others(secured, deployment,
     assert json.loads(get(ui_port, "/api/v1/lineage", headers, failure)[1])["events"] == []
     run_as("operator", "triggers", "resume", "daily")
     assert deployment.runs(2)[1].partition_key == "2026-04-23"
-    run_as("runner", "subscribe", "daily", "--count", 1, "--", "true")  # A later group reads the earlier statuses.
+    run_as(
+        "runner", "subscribe", "daily", "--count", 1, "--", "seq", 9_999
+    )  # A later group reads the earlier statuses.
+    assert "\n1\n2\n" in run_as("viewer", "runs", "logs", deployment.runs(2)[1].run_id).stdout
     wait_for(lambda: "2026-04-23" in get(ui_port, "/api/v1/runs", headers)[1], "the UI to show the run")
 
     assert run_as("operator", "dead-letters", "replay", "--all").stdout.count(": sent") == 2
@@ -203,6 +206,21 @@ def test_serve_remembers_lineage_alone_until_it_may_write_its_topic(secured, dep
     secured.grant(withheld)
     wait_for(lambda: send("RUNNING")["notes"] == [], "the server to use the topic")
     assert len(deployment.messages(deployment.names.lineage)) == 1
+
+
+@pytest.mark.thorough
+def test_without_the_acls_of_the_logs_jobs_go_on_and_statuses_give_their_output(secured, deployment, run_as):
+    listed = listed_acls(deployment.prefix)
+    secured.grant({acl for acl in listed if acl.name != deployment.names.logs})
+    run_as("apply", "apply", written(deployment, {"assets": ["a"], "triggers": {"t": {"when": "a"}}}), "--shards", 1)
+    deployment.worker(env=secured.env("worker"))
+    deployment.publish("a"), deployment.publish("a")
+
+    said = run_as("runner", "subscribe", "t", "--count", 2, "--", "seq", 9_999).stderr
+    assert said.count(f"the Write ACL on {deployment.names.logs}.") == 1
+    shown = run_as("viewer", "runs", "logs", deployment.runs(2)[0].run_id)
+    assert shown.stdout.endswith("9998\n9999\n")
+    assert f"the Read ACL on {deployment.names.logs}." in shown.stderr
 
 
 def test_a_role_cannot_do_the_work_of_another(secured, deployment, run_as):

@@ -164,6 +164,15 @@ def test_what_is_printed_during_an_outage_follows_it_once(own_kafka, tmp_path, c
         assert scene.outputs(run_id) == ["before\nduring\nstill\n"]
 
 
+def test_a_runner_that_takes_an_attempt_over_replaces_its_output(scene, deployment):
+    run_id, groups = scene.fire(), [f"{deployment.prefix}.runners.{label}" for label in ("t", "t+u")]
+    scene.report(run_id, "started", group=groups[0])
+    for group, text in zip(groups, [b"old\n" * 9_000, b"new\n" * 5_000], strict=True):
+        with scene.live.sending(attempt := an_attempt(a_run(run_id=run_id)), group):
+            attempt.output.add(text)
+    assert scene.outputs(run_id) == ["new\n" * 5_000]
+
+
 def test_a_status_gives_the_end_that_never_reached_the_logs(scene):
     run_id, is_cut_off = scene.fire(), threading.Event()
     with scene.attempt(run_id, is_stale=is_cut_off.is_set) as output:

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from streamer import times
 from streamer.local.maven import DEPENDENCY_PLUGIN, coordinates_xml, pom_xml
 from streamer.messages.event import event_from_record
 
@@ -38,8 +39,17 @@ def maven_classpath(folder, *artifacts):
 
 
 def published(deployment):
+    return [event_from_record(record) for record in _inputs(deployment) if "asset" in record]
+
+
+def completions(deployment):
+    """Each time through which some asset was called complete."""
+    return [times.iso(record["through"]) for record in _inputs(deployment) if record.get("complete")]
+
+
+def _inputs(deployment):
     messages = deployment.messages(deployment.names.events)
-    return [event_from_record(deployment.connection.wire.read_event(message.value())) for message in messages]
+    return [deployment.connection.wire.read_input(message.value()) for message in messages]
 
 
 def updates(events):

@@ -1,6 +1,7 @@
-"""The key of a watched topic's record, as Confluent's serializers and Kafka Connect write it."""
+"""The key and the time of a watched topic's record, as Confluent's serializers and Kafka Connect write it."""
 
 import json
+from datetime import UTC, datetime
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -12,14 +13,18 @@ from fastavro import schemaless_writer
 
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
-from streamer.watches.keys import KeyReader
+from streamer.watches.fields import FieldReader
 
 DAY = "io.debezium.time.Date"
 
 
-def key_of(url, value, field="after.day", headers=None):
+def fields_of(url, value, headers=None):
     message = SimpleNamespace(value=lambda: value, headers=lambda: headers)
-    return KeyReader(Connection(schema_registry=url), "orders", field).key_of(message)
+    return FieldReader(Connection(schema_registry=url), "orders").read(message)
+
+
+def key_of(url, value, field="after.day", headers=None):
+    return fields_of(url, value, headers).key(field)
 
 
 def framed(schema_id, datum):
@@ -103,3 +108,55 @@ def test_a_record_is_at_fault_only_if_no_setting_or_permission_could_help(regist
 
 def test_text_in_framed_json_needs_no_registry():
     assert key_of(None, framed(1, {"after": {"day": "monday"}})) == "monday"
+
+
+SIX = 1772344800  # 2026-03-01T06:00:00Z
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *(SIX * 10**digits for digits in (0, 3, 6, 9)),
+        float(SIX),
+        f"{SIX}000",
+        f"{SIX}.0",
+        "2026-03-01T06:00:00Z",
+        "2026-03-01T06:00:00.000000000Z",
+        "2026-03-01 06:00:00",
+        "2026-03-01T11:30:00+05:30",
+        "2026-03-01T01:00:00.000-0500",
+    ],
+)
+def test_a_time_in_json(written):
+    assert fields_of(None, json.dumps({"click": {"at": written}}).encode()).time("click.at") == SIX * 10**6
+
+
+@pytest.mark.parametrize(
+    ("kind", "written"),
+    [
+        ({"type": "long", "logicalType": "timestamp-millis"}, datetime.fromtimestamp(SIX, UTC)),
+        ({"type": "long", "logicalType": "timestamp-micros"}, datetime.fromtimestamp(SIX, UTC)),
+        ({"type": "long", "logicalType": "timestamp-nanos"}, SIX * 10**9),
+        ({"type": "long", "logicalType": "local-timestamp-millis"}, SIX * 10**3),
+        ({"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"}, SIX * 10**6),
+        ("long", SIX * 10**3),
+        ("double", float(SIX)),
+        ("string", "2026-03-01T06:00:00Z"),
+    ],
+)
+def test_a_time_in_avro(registry, kind, written):
+    schemaless_writer(datum := BytesIO(), schema := record("Click", at=["null", kind]), {"at": written})
+    value = framed(registry.add("orders-value", schema), datum.getvalue())
+    assert fields_of(registry.url, value).time("at") == SIX * 10**6
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        *((each, "no date with a time of day") for each in (None, True, "", "yesterday noon", "2026-03-01", {}, 1e300)),
+        *((each, "before 1973") for each in (0, -SIX, 20260301, "0001-01-01T00:00:00Z")),
+    ],
+)
+def test_what_is_no_time(written, cause):
+    with pytest.raises(InputError, match=cause):
+        fields_of(None, json.dumps({"at": written}).encode()).time("at")

@@ -1,8 +1,9 @@
-"""The partition key in somebody else's record."""
+"""The partition key and the time in somebody else's record."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
@@ -13,6 +14,8 @@ from uuid import UUID
 from confluent_kafka import Message
 from fastavro import parse_schema, schemaless_reader
 
+from streamer import times
+from streamer.definitions.mappers.iso_keys import read_iso
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.messages.fields import parse_json
@@ -29,6 +32,11 @@ _CONNECT_TIMES: dict[str, Callable[[int], date]] = {
     "org.apache.kafka.connect.data.Date": lambda days: _EPOCH.date() + timedelta(days),
     "org.apache.kafka.connect.data.Timestamp": lambda count: _EPOCH.replace(tzinfo=UTC) + timedelta(milliseconds=count),
 }
+_EARLIEST = 10**8 * times.SECOND  # This is in 1973. An earlier time is a placeholder, such as 0.
+# For times from 1973 to 5138, the size of a number tells its unit. Each limit has the nanoseconds of that unit.
+_UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3), (10**20, 1))
+_NUMBER = re.compile(r"\d{9,20}(\.\d+)?", re.ASCII)
+_DAY_LENGTH = len("2026-04-23")
 
 
 class _Schema(NamedTuple):
@@ -39,26 +47,56 @@ class _Schema(NamedTuple):
     is_avro: bool = False
 
 
-class KeyReader:
-    def __init__(self, connection: Connection, topic: str, field: str) -> None:
-        self._connection, self._topic, self._field = connection, topic, field
-        self._schemas: dict[SchemaId, _Schema] = {}
+class Fields:
+    """Those of one record. A name may lead through several, as `order.day` does.
 
-    def key_of(self, message: Message) -> str:
-        """Raises InputError if the record is at fault. After any other StreamerError, it may yet be read."""
-        schema_id, datum = split_frame(message.value() or b"", message)
-        fields = self._fields(schema_id, datum)
-        path = [self._field] if self._field in fields else self._field.split(".")
-        value: object = fields
-        for name in path:
-            value = value.get(name) if isinstance(value, dict) else None
-        if type(value) is int:
-            value = self._meaning(value, _beside(fields) if schema_id is None else self._schema(schema_id), path)
-        if isinstance(value, date):
+    InputError says that the record is at fault. After any other StreamerError, it may yet be read.
+    """
+
+    def __init__(self, values: dict[str, Any], schema: Callable[[], _Schema]) -> None:
+        self._values, self._schema = values, schema
+
+    def key(self, field: str) -> str:
+        if isinstance(value := self._value(field), date):
             return value.isoformat()
         if isinstance(value, bool) or not isinstance(value, str | int | UUID):
-            raise InputError(f"it has no text, whole number or time in the field {self._field}")
+            raise InputError(f"it has no text, whole number or time in the field {field}")
         return str(value)
+
+    def time(self, field: str) -> int:
+        """Microseconds since 1970. A time without an offset is in UTC."""
+        instant = _instant(self._value(field))
+        if instant is None:
+            raise InputError(
+                f"the field {field} holds no date with a time of day, such as 2026-04-23T06:00:00Z or 1776924000"
+            )
+        if instant < _EARLIEST:
+            raise InputError(f"the time in the field {field} is before 1973")
+        return instant
+
+    def _value(self, field: str) -> object:
+        path = [field] if field in self._values else field.split(".")
+        value: object = self._values
+        for name in path:
+            value = value.get(name) if isinstance(value, dict) else None
+        if type(value) is int and (convert := _connect_time(self._schema(), path)):
+            try:
+                return convert(value)
+            except OverflowError:
+                raise InputError(f"the time in the field {field} is out of range") from None
+        return value
+
+
+class FieldReader:
+    def __init__(self, connection: Connection, topic: str) -> None:
+        self._connection, self._topic = connection, topic
+        self._schemas: dict[SchemaId, _Schema] = {}
+
+    def read(self, message: Message) -> Fields:
+        """It raises as `Fields` does."""
+        schema_id, datum = split_frame(message.value() or b"", message)
+        values = self._fields(schema_id, datum)
+        return Fields(values, lambda: _beside(values) if schema_id is None else self._schema(schema_id))
 
     def _fields(self, schema_id: SchemaId | None, datum: bytes) -> dict[str, Any]:
         if schema_id is None:
@@ -83,22 +121,34 @@ class KeyReader:
                 self._schemas[schema_id] = _parsed(*found)
             except Exception as error:  # Every record of this schema would be lost, so none is passed over.
                 raise StreamerError(
-                    f"The schema {schema_id} cannot be used: {error!s:.200}. Without `key`, a watch needs no schema."
+                    f"The schema {schema_id} cannot be used: {error!s:.200}. Only `key` and `time` need a schema."
                 ) from None
         return self._schemas[schema_id]
 
-    def _meaning(self, number: int, schema: _Schema, path: list[str]) -> int | date:
-        kinds = list(_alternatives(schema.top, schema.named))
-        for name in path:
-            members = [member for kind in kinds for member in _members(kind, name)]
-            kinds = list(_alternatives(members, schema.named))
-        for label in (kind.get(key) for kind in kinds for key in ("connect.name", "title", "name")):
-            if isinstance(label, str) and label in _CONNECT_TIMES:
-                try:
-                    return _CONNECT_TIMES[label](number)
-                except OverflowError:
-                    raise InputError(f"the time in the field {self._field} is out of range") from None
-        return number
+
+def _connect_time(schema: _Schema, path: list[str]) -> Callable[[int], date] | None:
+    kinds = list(_alternatives(schema.top, schema.named))
+    for name in path:
+        members = [member for kind in kinds for member in _members(kind, name)]
+        kinds = list(_alternatives(members, schema.named))
+    for label in (kind.get(key) for kind in kinds for key in ("connect.name", "title", "name")):
+        if isinstance(label, str) and label in _CONNECT_TIMES:
+            return _CONNECT_TIMES[label]
+    return None
+
+
+def _instant(value: object) -> int | None:
+    match value:
+        case datetime():
+            return times.to_instant(value)
+        case str() if number := _NUMBER.fullmatch(value):
+            return _instant(float(value) if number[1] else int(value))
+        case str() if len(value) > _DAY_LENGTH:
+            with suppress(ValueError, OverflowError):
+                return times.to_instant(read_iso(value))
+        case int() | float() if not isinstance(value, bool):
+            return next((int(value * unit) // 1000 for limit, unit in _UNITS if abs(value) < limit), None)
+    return None
 
 
 def _json(datum: bytes) -> dict[str, Any]:

@@ -20,8 +20,7 @@ from streamer.kafka.restoring import wait_until_stable
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
 from streamer.messages.formats import COMMAND
 from streamer.messages.headers import headers_of
-from streamer.messages.records import Row
-from streamer.query.dead_letters import REPLAYED, letters_among
+from streamer.query.dead_letters import REPLAYED, DeadLetter, letters_among
 from streamer.query.retained import retained_messages
 from streamer.redact import masked_bytes
 
@@ -91,12 +90,15 @@ def _outcome(row: ReplayedLetter, status: OutcomeStatus, verb: str) -> Outcome:
     return outcome("replay", None, "refused", f"Cannot replay the dead letter {row['id']}: {row['message']}.")
 
 
-def _original(connection: Connection, letter: Row, value: bytes) -> Message | None:
+def _original(connection: Connection, letter: DeadLetter, value: bytes) -> Message | None:
     """Masking may have spoilt the message, as it does the lengths in Avro."""
-    partition, offset = (letter["topic"], letter["partition"]), letter["offset"]
+    topic, number, offset = letter["topic"], letter["partition"], letter["offset"]
+    if topic is None or number is None or offset is None:
+        return None
+    partition = (topic, number)
     with Reader(connection, wait_ms=10) as reader:
         offsets = reader.offsets
-        if partition not in offsets.partitions(letter["topic"]):
+        if partition not in offsets.partitions(topic):
             return None
         if not offsets.starts([partition])[partition] <= offset < offsets.ends([partition])[partition]:
             return None
@@ -104,7 +106,7 @@ def _original(connection: Connection, letter: Row, value: bytes) -> Message | No
     return next((each for each in found if masked_bytes(each.value() or b"") == value), None)
 
 
-def _obstacle(letter: Row, value: bytes) -> str | None:
+def _obstacle(letter: DeadLetter, value: bytes) -> str | None:
     if letter["replayed"]:
         return _REPLAYED_ALREADY
     if letter["truncated"]:

@@ -15,12 +15,25 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.messages.records import Row
 from streamer.query.applied_topics import AppliedTopics
-from streamer.query.dead_letters import note_letter
+from streamer.query.dead_letters import LetterFacts, letter_facts, note_replay
 from streamer.query.retained import read_notice
 from streamer.web.data.paging import PageRange, having, matching
 
 KEPT = 10_000
 _OFFSETS_PER_RECORD = 3  # Transaction markers take offsets too.
+
+
+class LinkedLetter(LetterFacts):
+    """It lacks its message, which may be a megabyte."""
+
+    size: int
+    failed_again_as: int | None
+    replay_of: int | None
+    hash: int
+
+
+class LetterDetails(LinkedLetter):
+    content: str | None
 
 
 class ProblemLog:
@@ -31,8 +44,8 @@ class ProblemLog:
         self._is_placed = False
         self._lock = threading.Lock()
         self._notices: deque[Row] = deque(maxlen=KEPT)
-        self._letters: dict[int, Row] = {}
-        self._alike: dict[int, dict[int, Row]] = {}
+        self._letters: dict[int, LinkedLetter] = {}
+        self._alike: dict[int, dict[int, LinkedLetter]] = {}
         """The letters with each hash of a message that have no successor yet."""
         self._content = lru_cache(4)(self._read_content)
 
@@ -69,11 +82,11 @@ class ProblemLog:
         found = matching(having(rows, replayed=replayed), search, "reason", "topic", "trigger", "preview")
         return window.of(found) | {"is_cut": len(rows) >= KEPT}
 
-    def dead_letter(self, id: int) -> Row:
+    def dead_letter(self, id: int) -> LetterDetails:
         """With its whole message as text, if Kafka still holds that."""
         if (row := self._letters.get(id)) is None:
             raise NotFound(f"The dead letter {id} is not among the latest {KEPT:,} that Kafka holds.")
-        return row | {"content": self._content(id)}
+        return {**row, "content": self._content(id)}
 
     def _with_current_name(self, notice: Row) -> Row:
         if notice["trigger"] not in (renames := self._applied.renames).tenures:
@@ -89,16 +102,17 @@ class ProblemLog:
 
     def _note_letter(self, message: Message) -> None:
         with self._lock:
-            if row := note_letter(self._letters, message):
-                del row["value_base64"]  # Each may be a megabyte.
+            if not note_replay(self._letters, message):
                 value = message.value() or b""
-                row |= {"size": len(value), "failed_again_as": None, "replay_of": None}
-                row["hash"] = hash(value)
-                self._link(row)
+                letter = LinkedLetter(
+                    **letter_facts(message), size=len(value), failed_again_as=None, replay_of=None, hash=hash(value)
+                )
+                self._letters[letter["id"]] = letter
+                self._link(letter)
             if len(self._letters) > KEPT:
                 self._unlist(self._letters.pop(next(iter(self._letters))))
 
-    def _link(self, letter: Row) -> None:
+    def _link(self, letter: LinkedLetter) -> None:
         """A replay sends the very bytes, so a letter that has those of a replayed one is its next failure."""
         alike = self._alike.get(letter["hash"], {}).values()
         if earlier := next((each for each in alike if each["replayed"]), None):
@@ -106,7 +120,7 @@ class ProblemLog:
             self._unlist(earlier)
         self._alike.setdefault(letter["hash"], {})[letter["id"]] = letter
 
-    def _unlist(self, letter: Row) -> None:
+    def _unlist(self, letter: LinkedLetter) -> None:
         alike = self._alike.get(letter["hash"], {})
         alike.pop(letter["id"], None)
         if not alike:

@@ -119,7 +119,7 @@ def reached(nodes, node_ids, through):
 
 
 def selected_by(nodes, arguments):
-    """What dbt's rules select. test_real_dbt_import.py compares this with dbt."""
+    """What dbt's rules select. dbt/test_real_import.py compares this with dbt."""
 
     def matches(node, method, value):
         return {

@@ -1,4 +1,4 @@
-"""`streamer import dbt`, on manifests made here. test_real_dbt_import.py has those that dbt makes."""
+"""`streamer import dbt`, on manifests made here. test_real_import.py has those that dbt makes."""
 
 import json
 import random

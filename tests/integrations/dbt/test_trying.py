@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.integrations.test_real_dbt_import import SOURCES, TABLES, project  # noqa: F401
+from tests.integrations.dbt.test_real_import import SOURCES, TABLES, project  # noqa: F401
 from tests.support.terminal import streamer
 
 pytestmark = [pytest.mark.thorough, pytest.mark.usefixtures("project")]

@@ -168,11 +168,20 @@ def list_letters(context: typer.Context, since: Since = None, limit: Limit = Non
     """
     from streamer.query.dead_letters import list_dead_letters
 
-    rows = list_dead_letters(connect(context), read_since(since))[-(limit or 0) :]
-    for row in () if as_json else rows:
-        row["origin"] = f"{row['topic']} [{row['partition']}] at {row['offset']}" if row["topic"] else row["trigger"]
-        row["replayed"], row["preview"] = "yes" if row["replayed"] else "no", row["preview"][:40]
-    print_rows(rows, ("id", "at", "origin", "replayed", "preview", "reason"), as_json, "No dead letters.")
+    letters = list_dead_letters(connect(context), read_since(since))[-(limit or 0) :]
+    rows = [
+        {
+            **each,
+            "origin": f"{each['topic']} [{each['partition']}] at {each['offset']}"
+            if each["topic"]
+            else each["trigger"],
+            "replayed": "yes" if each["replayed"] else "no",
+            "preview": each["preview"][:40],
+        }
+        for each in letters
+    ]
+    columns = ("id", "at", "origin", "replayed", "preview", "reason")
+    print_rows(letters if as_json else rows, columns, as_json, "No dead letters.")
 
 
 @dead_letters.command()

@@ -19,6 +19,7 @@ from streamer.web.api.models import Page
 from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.lineage import health_of, lineage
 from streamer.web.data.overview import overview
+from streamer.web.data.problems import LetterDetails
 from streamer.web.data.runs import runs_page
 from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import (
@@ -180,6 +181,6 @@ def list_dead_letters(data: Data, window: Paging, q: Search = "", replayed: bool
 
 
 @router.get("/dead-letters/{id}", response_model=models.DeadLetterDetails)
-def get_dead_letter(data: Data, id: int) -> Row:
+def get_dead_letter(data: Data, id: int) -> LetterDetails:
     """One of them, with its whole message."""
     return data.problems.get().dead_letter(id)

@@ -8,7 +8,7 @@ PYTHON ?= $(shell for name in $(CANDIDATES); do $$name $(IS_NEW_ENOUGH) 2>/dev/n
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The tests mostly wait for brokers and other processes, so they share even two cores well.
-# tests/conftest.py orders the files, so xdist must not.
+# tests/support/scheduling.py orders the files, so xdist must not.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-extended test-thorough test-registry test-airflow lint chaos chaos-campaign bench bench-airflow
@@ -30,7 +30,7 @@ demo: $(INSTALLED)
 	$(BIN)/streamer demo
 
 test: $(INSTALLED)
-	$(PYTEST) --numprocesses 4
+	$(PYTEST) --numprocesses 5
 
 test-extended: $(INSTALLED)-extended
 	.ci/install-tools

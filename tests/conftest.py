@@ -3,7 +3,6 @@ import gc
 import os
 import socket
 import sys
-from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -14,8 +13,8 @@ from streamer.local.jars import cached_jars
 from streamer.local.java import find_java
 from streamer.local.pins import pinned_jars
 from streamer.local.ports import LOOPBACK
-from tests.support import forks
-from tests.support.brokers import OneForAllProcesses, SharedKafka, describe, shared_kafka
+from tests.support import forks, scheduling
+from tests.support.brokers import OneForAllProcesses, SharedKafka, describe, running
 from tests.support.deployment import Deployment
 from tests.support.registry import fake_registry
 
@@ -36,20 +35,19 @@ def kafka_installed():
 
 
 @pytest.fixture(scope="session")
-def kafka(kafka_installed, request):
+def kafka(kafka_installed, request, tmp_path_factory):
     """One real broker that all the tests share. A single process starts it only when a test asks for it."""
-    started = getattr(request.config, "workerinput", {}).get("kafka")
-    address, folder, node_id = started or describe(request.getfixturevalue("own_kafka"))
-    return SharedKafka(address, Path(folder), node_id)
+    with ExitStack() as stack:
+        started = getattr(request.config, "workerinput", {}).get("kafka")
+        address, folder, node_id = started or describe(stack.enter_context(running(tmp_path_factory.mktemp("kafka"))))
+        yield SharedKafka(address, Path(folder), node_id)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def own_kafka(kafka_installed, tmp_path_factory):
-    """A broker that no other process uses, for tests that freeze it."""
-    broker = shared_kafka(tmp_path_factory.mktemp("kafka"))
-    broker.start()
-    yield broker
-    broker.kill()
+    """A broker that no other file uses, for tests that freeze it."""
+    with running(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture
@@ -113,16 +111,17 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if "kafka_installed" not in item.fixturenames])
         items[:] = [item for item in items if "kafka_installed" in item.fixturenames]
     if hasattr(config, "workerinput"):
-        _put_slow_files_first(items)
+        scheduling.order(items)
 
 
-def _put_slow_files_first(items):
-    """So that all processes finish together. Files that need no Kafka go last, the longest of them first."""
-    slow = {
-        item.path for item in items if "kafka_installed" in item.fixturenames or item.get_closest_marker("extended")
-    }
-    sizes = Counter(item.path for item in items)
-    items.sort(key=lambda item: (False, 0) if item.path in slow else (True, -sizes[item.path]))
+def pytest_collection_finish():
+    if os.environ.get("PYTEST_XDIST_WORKER") == scheduling.FILLER:
+        os.nice(scheduling.FILLER_NICENESS)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    return scheduling.FromBothEnds(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.hookimpl(wrapper=True)

@@ -18,6 +18,8 @@ from streamer.kafka.names import Partition
 _REQUEST_SECONDS = 10
 _STALL_SECONDS = 60
 _BATCH = 5_000
+ONE_PARTITION_WAIT_MS = 500
+"""For a reader that follows one partition. Any record ends the wait, and no partition is added behind it."""
 LEAN = {"queued.min.messages": _BATCH, "max.partition.fetch.bytes": 262_144}
 """Settings that fetch little ahead. A record takes some hundreds of bytes in memory, however short it is."""
 

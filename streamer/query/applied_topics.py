@@ -13,7 +13,7 @@ from confluent_kafka import Message
 from streamer.engine.admission import admit
 from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Reader, appended_at
+from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Reader, appended_at
 from streamer.messages import keys
 from streamer.query.landmarks import Landmark, landmark_of
 from streamer.query.renames import Renames
@@ -118,7 +118,7 @@ class AppliedTopics:
 
 
 def reader_of(connection: Connection, topic: str) -> Reader:
-    reader = Reader(connection)
+    reader = Reader(connection, wait_ms=ONE_PARTITION_WAIT_MS)
     try:
         reader.add_topics(topic)
     except BaseException:

@@ -1,6 +1,6 @@
 """The broker that the tests share, whichever process runs them."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,16 @@ class SharedKafka(NamedTuple):
 
 def shared_kafka(folder):
     return LocalKafka(folder, settings=_SETTINGS, java_options=_JAVA_OPTIONS)
+
+
+@contextmanager
+def running(folder):
+    broker = shared_kafka(folder)
+    broker.start()
+    try:
+        yield broker
+    finally:
+        broker.kill()
 
 
 def describe(broker):

@@ -11,7 +11,7 @@ from streamer import times
 from streamer.control.commands import send_commands
 from streamer.engine.catalogue import shard_of
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Offsets, Reader
+from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Offsets, Reader
 from streamer.kafka.restoring import high_watermarks
 from streamer.kafka.topics import Topics
 from streamer.messages.control import new_command, new_status
@@ -64,8 +64,8 @@ class Deployment:
         """Start a command that ends with the test. What it prints goes to the file `process.log`."""
         log = self.folder / f"process-{len(self._processes)}.log"
         # A second worker or runner must agree with the first although its hash seed differs, as it does in real life.
-        is_second = any(process.args[len(STREAMER)] == arguments[0] for process in self._processes)
-        process = forks.start("streamer", arguments, self.environment(env), log, fresh=fresh or is_second)
+        earlier = sum(process.args[len(STREAMER)] == arguments[0] for process in self._processes)
+        process = forks.start("streamer", arguments, self.environment(env), log, fresh=fresh, server=earlier)
         process.log = log
         self._processes.append(process)
         return process
@@ -110,7 +110,9 @@ class Deployment:
     def messages(self, topic):
         """All that is committed to a topic by now."""
         if topic not in self._followed:
-            self._followed[topic] = (Reader(self.connection), [])
+            # A long wait can hold back the first fetch of a second partition.
+            is_single = topic in (self.names.control, self.names.notices, self.names.dead_letters, self.names.events)
+            self._followed[topic] = (Reader(self.connection, wait_ms=ONE_PARTITION_WAIT_MS if is_single else 100), [])
             self._followed[topic][0].add_topics(topic)
         reader, messages = self._followed[topic]
         messages += reader.catch_up()

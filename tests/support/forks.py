@@ -1,8 +1,8 @@
 """Runs `python -m MODULE` as a fork of a server that has imported Streamer, which spares it the imports.
 
 A fork is a real process, with its own variables, folder, signals and Kafka clients. It differs from a new interpreter
-in three ways: all forks share one hash seed, modules are already imported, and they are not torn down at exit. A test
-of any of these asks for a `fresh` process.
+in three ways: the forks of one server share a hash seed, modules are already imported, and they are not torn down at
+exit. A test of any of these asks for another `server`, or for a `fresh` process.
 """
 
 import atexit
@@ -18,6 +18,7 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 # These are read when a process starts, so a fork cannot take them up.
 _START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "DYLD_")
@@ -26,24 +27,30 @@ _context = multiprocessing.get_context("forkserver")
 # Starting a process polls all the others, and only one thread may read an exit code.
 _lock = threading.Lock()
 _server_variables = None
+_servers = [multiprocessing.forkserver.ForkServer() for _ in range(2)]
 
 
 def start_server():
     """Until this is called every process is fresh, as the benchmarks need."""
     global _server_variables
-    _context.set_forkserver_preload(["tests.support.preloaded"])
-    multiprocessing.forkserver.ensure_running()
+    for server in _servers:
+        server.set_forkserver_preload(["tests.support.preloaded"])
+        server.ensure_running()
     _server_variables = _start_up_variables(os.environ)
 
 
-def start(module, arguments, env, stdout, stderr=None, stdin=os.devnull, fresh=False):
-    """Returns a `Popen` or its like. The streams are paths, and errors go to `stdout` unless `stderr` is given."""
+def start(module, arguments, env, stdout, stderr=None, stdin=os.devnull, fresh=False, server=0):
+    """Returns a `Popen` or its like. The streams are paths, and errors go to `stdout` unless `stderr` is given.
+
+    Processes with different `server` numbers have different hash seeds.
+    """
     command = [sys.executable, "-m", module, *map(str, arguments)]
     stdin, stdout, stderr = Path(stdin), Path(stdout), Path(stderr or stdout)
     for path in (stdout, stderr):
         path.write_bytes(b"")
-    if not fresh and _start_up_variables(env) == _server_variables:
-        return _Fork(command, {name: os.fspath(value) for name, value in env.items()}, (stdin, stdout, stderr))
+    if not fresh and server < len(_servers) and _start_up_variables(env) == _server_variables:
+        variables = {name: os.fspath(value) for name, value in env.items()}
+        return _Fork(_servers[server], command, variables, (stdin, stdout, stderr))
     with stdin.open("rb") as source, stdout.open("ab") as output, stderr.open("ab") as errors:
         return subprocess.Popen(command, env=env, stdin=source, stdout=output, stderr=errors)
 
@@ -69,10 +76,11 @@ def _start_up_variables(env):
 class _Fork:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, command, env, streams):
+    def __init__(self, server, command, env, streams):
         self.args = command
         self._process = _context.Process(target=_become, args=(command[2], command[3:], env, streams), daemon=True)
-        with _lock:
+        # multiprocessing has no other way to choose among servers.
+        with _lock, patch.object(multiprocessing.forkserver, "connect_to_new_process", server.connect_to_new_process):
             self._process.start()
         self.pid = self._process.pid
 

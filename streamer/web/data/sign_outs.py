@@ -10,7 +10,7 @@ from hashlib import sha256
 from streamer.errors import StreamerError
 from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import Reader
+from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Reader
 from streamer.publish.sending import Sender
 
 _KEY_PREFIX = "signed-out/"
@@ -36,7 +36,7 @@ class SignOuts:
 
     def __init__(self, connection: Connection, marks: set[str]) -> None:
         self._topic, self._marks = connection.names.lineage, marks
-        self._reader = Reader(connection)
+        self._reader = Reader(connection, wait_ms=ONE_PARTITION_WAIT_MS)
 
     def close(self) -> None:
         self._reader.close()

@@ -11,7 +11,7 @@ from streamer.errors import KafkaTrouble
 from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, MissingTopic
-from streamer.kafka.reading import Reader, appended_at
+from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Reader, appended_at
 from streamer.publish.sending import Sender
 from streamer.retries import Backoff
 
@@ -79,7 +79,7 @@ class SharedCache:
             log.warning("%s", self.warning)
 
     def _open(self) -> Reader:
-        self._reader = reader = Reader(self._connection)
+        self._reader = reader = Reader(self._connection, wait_ms=ONE_PARTITION_WAIT_MS)
         reader.add(reader.offsets.latest(reader.offsets.partitions(self._topic)[:1], MOST_ENTRIES))
         return reader
 

@@ -1,5 +1,6 @@
-"""Runs the examples of docs/publishing.md, docs/runners.md and docs/jobs.md."""
+"""Runs the examples of docs/publishing.md and docs/runners.md."""
 
+import json
 import os
 import re
 import sqlite3
@@ -15,8 +16,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 INTERPRETERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def blocks(page, start="#", end=None):
+    text = (DOCS / page).read_text("utf-8")
+    text = text[text.index(start) : end and text.index(end)]
+    return re.findall(r"^```(\w+)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
 def execute(deployment, language, code):
@@ -45,7 +48,7 @@ def test_publishing(deployment):
 
 
 def test_runners(deployment):
-    page = blocks("runners.md")
+    page = blocks("runners.md", "## Subscribe")
     deployment.apply(dict(page)["yaml"])
     deployment.worker()
     (deployment.folder / "report.sql").write_text(dict(page)["sql"])
@@ -64,7 +67,7 @@ def test_runners(deployment):
 
 
 def test_jobs(deployment):
-    page = dict(blocks("jobs.md"))
+    page = dict(blocks("runners.md", end="## Results"))
     (deployment.folder / "reports.py").write_text(
         "import os\ndef daily(run): print(run.partition_key, os.environ['CURRENCY'])"
     )
@@ -78,3 +81,16 @@ def test_jobs(deployment):
 
     for line in ("| enriching 2026-04-23", "report [2026-04-23] | 2026-04-23 EUR", "audit | auditing 2026-04-23"):
         wait_until_it_says(runner, line)
+
+
+def test_results(deployment):
+    page = dict(blocks("runners.md", "## Results", "## Scaling"))
+    (deployment.folder / "loading.py").write_text(page["python"])
+    jobs = {"python": {"python": "loading:load"}, "shell": {"command": ["sh", "-c", page["sh"]]}}
+    triggers = {name: {"when": "a", "outlets": ["b"], "job": job} for name, job in jobs.items()}
+    (file := deployment.folder / "results.yaml").write_text(json.dumps({"assets": ["a", "b"], "triggers": triggers}))
+
+    for name in jobs:
+        printed = deployment.cli("try", file, name).stdout
+        assert "2026-04-23" in printed and "1200" in printed
+        assert ("2026-04-22" in printed) == (name == "python")

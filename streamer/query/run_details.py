@@ -13,7 +13,7 @@ from streamer.messages.event import event_dict
 from streamer.messages.fields import parse_json
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord, RunStatusRecord
-from streamer.messages.statuses import FAILED, INTERRUPTED, STARTED, SUCCEEDED, outcome_of_attempt
+from streamer.messages.statuses import CANCELLED, FAILED, INTERRUPTED, STARTED, SUCCEEDED, outcome_of_attempt
 from streamer.query.index.tables import LISTED
 from streamer.query.run_answers import Attempt, RunDetails, RunEvent, RunInput, RunSummary
 from streamer.query.runs import ORDER, FoundRun, RunFilter, RunIndex, no_such_run, run_from
@@ -72,8 +72,17 @@ def all_attempts(found: FoundRun) -> list[Attempt]:
             continue
         previous, share = report, report["group"] and share_of(report["group"], report["trigger"])
         last = latest.get(share)
-        begun = last if last and last["status"] == STARTED else None
-        if report["attempt"] is not None or (report["status"] in (SUCCEEDED, FAILED) and begun):
+        is_open = last and (last["status"], last["attempt"]) in (
+            (STARTED, last["attempt"]),
+            (CANCELLED, report["attempt"]),
+        )
+        begun = last if is_open else None
+        if report["status"] == CANCELLED and report["attempt"] is None:
+            # A lost runner will never say how its attempt ended. A live one replaces this once the job is gone.
+            for each in latest.values():
+                if each["status"] == STARTED:
+                    each["status"], each["finished_at"] = CANCELLED, times.iso(report["at"])
+        elif report["attempt"] is not None or (report["status"] in (SUCCEEDED, FAILED) and begun):
             ended = _attempt(found, report, report["attempt"] or (begun["attempt"] if begun else 1))
             if begun:
                 begun.update({**ended, "started_at": ended["started_at"] or begun["started_at"]})

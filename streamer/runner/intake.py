@@ -8,6 +8,7 @@ A group that reports takes from the run history whatever retention has deleted b
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 import time
@@ -37,6 +38,7 @@ from streamer.runner.subscription import Subscription, Subscriptions
 
 READ_AHEAD_BYTES = 32 * 1024 * 1024  # They are shared out among the triggers that have runs waiting.
 _EARLY_SHARE = 0.25
+_SEARCH_SHARE = 0.2  # Searching what was left takes at most this share of the time.
 _DEFINITIONS_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5
 _PARTITIONS_SECONDS = 10  # between two looks for new partitions
@@ -70,7 +72,7 @@ class Intake:
         self._layout: object = None
         self._definitions = -1
         self._has_been_ready = False
-        self._next_look = self._next_checkpoint = self._next_count = -math.inf
+        self._next_look = self._next_checkpoint = self._next_count = self._next_search = -math.inf
         self._announced: set[Subscription] = set()
         self._unknown: set[str] = set()
         self._stop = threading.Event()
@@ -166,43 +168,66 @@ class Intake:
         trigger, overflow = delivery.trigger, self._overflows.get(delivery.trigger)
         if not self._is_wanted(delivery):
             return
-        if overflow or not self._has_room(trigger):
-            overflow = overflow or Overflow()
-            has_room = self._backlog.early_sizes[trigger] < self._allowance() * _EARLY_SHARE
-            delivery.is_early = delivery.rank == LIVE and has_room and not overflow.may_precede(delivery)
-            if not delivery.is_early:
-                self._overflows.setdefault(trigger, overflow).add(delivery)
-                return
-        self._backlog.add(delivery)
+        if not overflow and self._has_room(trigger):
+            self._backlog.add(delivery)
+            return
+        overflow = overflow or Overflow()
+        if delivery.rank != LIVE or not self._admit_early(delivery, overflow):
+            self._overflows.setdefault(trigger, overflow).add(delivery)
+            if delivery.rank == LIVE and self._has_early_room(trigger):
+                overflow.urgent_keys.update(key for key in delivery.keys if key is not None)
+
+    def _admit_early(self, delivery: Delivery, overflow: Overflow) -> bool:
+        delivery.is_early = self._has_early_room(delivery.trigger) and not overflow.may_precede(delivery)
+        if delivery.is_early:
+            self._backlog.add(delivery)
+        return delivery.is_early
 
     def _refill(self) -> None:
         """It waits until half of the room is free, since each return throws fetched records away."""
         for trigger, overflow in list(self._overflows.items()):
             if self._has_room(trigger, share=0.5):
-                with Reader(self._connection, strict=True, wait_ms=10, lean=True) as reader:
-                    oldest_first = sorted(overflow.starts, key=overflow.times.__getitem__)
-                    if all(self._read_again(reader, trigger, overflow, each) for each in oldest_first):
-                        del self._overflows[trigger]
-                self._on_runs()
+                self._fill_from(trigger, overflow)
+            elif overflow.urgent_keys and (began := time.monotonic()) >= self._next_search:
+                self._admit_urgent(trigger, overflow)
+                self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
 
-    def _read_again(self, reader: Reader, trigger: str, overflow: Overflow, partition: Partition) -> bool:
-        """Whether there was room for all."""
-        start, end = overflow.starts[partition], self._positions[partition]
-        held_from = max(start, min(end, reader.offsets.starts([partition])[partition]))
-        gone = {partition: range(start, held_from)} if start < held_from else {}
-        expired = self._expired(gone, overflow.times[partition])
-        for messages in (expired, reader.between({partition: held_from}, {partition: end})):
-            for message in messages:
-                self._check_stop()
-                for delivery in self._deliveries(message, trigger):
+    def _fill_from(self, trigger: str, overflow: Overflow) -> None:
+        try:
+            for partition in sorted(overflow.starts, key=overflow.times.__getitem__):
+                for delivery in self._left_in(partition, trigger, overflow):
                     overflow.move_to(delivery)
                     with self._lock:
                         if not self._has_room(trigger):
-                            return False
+                            return
                         if self._is_wanted(delivery):
                             self._backlog.add(delivery)
-        del overflow.starts[partition]
-        return True
+                del overflow.starts[partition]
+            del self._overflows[trigger]
+        finally:
+            self._on_runs()
+
+    def _admit_urgent(self, trigger: str, overflow: Overflow) -> None:
+        """Lets the live runs in together with the earlier runs of their keys, which they cannot pass."""
+        rest = Overflow()
+        for partition in overflow.starts:
+            for delivery in self._left_in(partition, trigger, overflow):
+                is_urgent = not overflow.urgent_keys.isdisjoint(delivery.keys)
+                with self._lock:
+                    if self._is_wanted(delivery) and not (is_urgent and self._admit_early(delivery, rest)):
+                        rest.add(delivery)
+        self._overflows[trigger] = rest
+        self._on_runs()
+
+    def _left_in(self, partition: Partition, trigger: str, overflow: Overflow) -> Iterator[Delivery]:
+        start, end = overflow.starts[partition], self._positions[partition]
+        with Reader(self._connection, strict=True, wait_ms=10, lean=True) as reader:
+            held_from = max(start, min(end, reader.offsets.starts([partition])[partition]))
+            gone = {partition: range(start, held_from)} if start < held_from else {}
+            expired = self._expired(gone, overflow.times[partition])
+            for message in itertools.chain(expired, reader.between({partition: held_from}, {partition: end})):
+                self._check_stop()
+                yield from self._deliveries(message, trigger)
 
     def _deliveries(self, message: Message, only: str | None = None) -> Iterator[Delivery]:
         """There is one at the most."""
@@ -246,6 +271,9 @@ class Intake:
 
     def _has_room(self, trigger: str, share: float = 1) -> bool:
         return self._backlog.sizes[trigger] - self._backlog.early_sizes[trigger] < self._allowance() * share
+
+    def _has_early_room(self, trigger: str) -> bool:
+        return self._backlog.early_sizes[trigger] < self._allowance() * _EARLY_SHARE
 
     def _look_around(self, wait: bool = False) -> bool:
         """Starts afresh if the jobs, their topics or their triggers' names have changed, and says whether it has."""

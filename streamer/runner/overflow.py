@@ -15,6 +15,8 @@ class Overflow:
         self.starts: dict[Partition, int] = {}
         self.times: dict[Partition, int] = {}
         """When the run at each start fired."""
+        self.urgent_keys: set[str] = set()
+        """Those of the live runs that were left here because an earlier run of their key may have been."""
         self._keys = bytearray(_BITS // 8)
 
     def add(self, delivery: Delivery) -> None:

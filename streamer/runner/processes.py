@@ -16,7 +16,7 @@ from typing import IO
 
 from streamer.runner.jobs import CHECK_SECONDS, Attempt, subject_of
 from streamer.runner.pipes import Pipe, PipeReader
-from streamer.runner.watchdog import Watchdog
+from streamer.runner.watchdog import Job, Watchdog
 from streamer.runner.watchdog_script import has_members
 
 __all__ = ["PipeReader", "Processes"]
@@ -49,44 +49,41 @@ class Processes:
         Two `readers` get standard output and standard error, and one gets both. With none, they are this process's.
         With `interrupt_first`, a child that must end gets SIGINT, and time to wind up, before SIGTERM.
         """
-        self.watchdog.start()  # It is there before the child is.
-        child = subprocess.Popen(
-            arguments,
-            env=environment,
-            cwd=folder,
-            stdin=input,
-            stdout=subprocess.PIPE if readers else None,
-            stderr=(None, subprocess.STDOUT, subprocess.PIPE)[len(readers)],
-            bufsize=0,
-            start_new_session=True,
-            preexec_fn=_heed_interrupts if interrupt_first and _ignores_interrupts() else None,
-        )
-        pipes = [Pipe(*each) for each in zip(filter(None, (child.stdout, child.stderr)), readers, strict=True)]
-        try:
-            self.watchdog.add(child.pid)
-            for pipe in pipes:
-                pipe.start()
-            attempt.wait_for(partial(_has_exited, child))
-            if not _has_emptied(child, _SECONDS_TO_DRAIN):
-                log.warning("Ending the processes that the job of %s left running.", subject_of(attempt.run))
-        finally:
-            _end(child, interrupt_first)
-            self.watchdog.remove(child.pid)
-            for pipe in pipes:
-                pipe.finish(_SECONDS_TO_DRAIN)
+        with self.watchdog.watching() as job:
+            child = subprocess.Popen(
+                arguments,
+                env=environment,
+                cwd=folder,
+                stdin=input,
+                stdout=subprocess.PIPE if readers else None,
+                stderr=(None, subprocess.STDOUT, subprocess.PIPE)[len(readers)],
+                bufsize=0,
+                start_new_session=True,
+                preexec_fn=None if sys.platform == "win32" else partial(_prepare, job, interrupt_first),
+            )
+            job.group = child.pid
+            pipes = [Pipe(*each) for each in zip(filter(None, (child.stdout, child.stderr)), readers, strict=True)]
+            try:
+                for pipe in pipes:
+                    pipe.start()
+                attempt.wait_for(partial(_has_exited, child))
+                if not _has_emptied(child, _SECONDS_TO_DRAIN):
+                    log.warning("Ending the processes that the job of %s left running.", subject_of(attempt.run))
+            finally:
+                _end(child, interrupt_first)
+                for pipe in pipes:
+                    pipe.finish(_SECONDS_TO_DRAIN)
         return child.returncode
 
     def close(self) -> None:
         self.watchdog.close()
 
 
-def _ignores_interrupts() -> bool:
-    """A shell starts a background command that way, and children inherit it."""
-    return sys.platform != "win32" and signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-
-
-def _heed_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _prepare(job: Job, interrupt_first: bool) -> None:
+    """This runs in the child of a process with threads, so it must take no lock."""
+    job.announce()
+    if interrupt_first:  # A shell starts a background command with SIGINT ignored, and children inherit that.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _has_exited(child: subprocess.Popen[bytes], seconds: float) -> bool:

@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamer.kafka.connection import Connection
 from streamer.runner import watchdog_script
+
+
+@dataclass(eq=False)
+class Job:
+    """Set `group` once it has started, so that a watchdog which replaces a killed one is told of it."""
+
+    number: int
+    pipe: int | None
+    group: int | None = None
+
+    def announce(self) -> None:
+        """The child calls this before it becomes the job. Its runner could be killed or frozen before it had told."""
+        if self.pipe is not None:
+            os.write(self.pipe, b"+%d %d\n" % (self.number, os.getpid()))
 
 
 class Watchdog:
@@ -20,18 +38,23 @@ class Watchdog:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline = self._report = ""
-        self._groups: set[int] = set()
+        self._jobs: set[Job] = set()
+        self._numbers = itertools.count()
 
     def start(self) -> None:
         self._tell("")
 
-    def add(self, group: int) -> None:
-        self._groups.add(group)
-        self._tell(f"+{group}\n")
-
-    def remove(self, group: int) -> None:
-        self._groups.discard(group)
-        self._tell(f"-{group}\n")
+    @contextmanager
+    def watching(self) -> Iterator[Job]:
+        """For one job, whose process group must be gone when the block is left."""
+        self.start()
+        job = Job(next(self._numbers), self._process.stdin.fileno() if self._process and self._process.stdin else None)
+        self._jobs.add(job)
+        try:
+            yield job
+        finally:
+            self._jobs.discard(job)
+            self._tell(f"-{job.number}\n")
 
     def kill_at(self, deadline: float) -> None:
         """The time is by `watchdog_script.now`."""
@@ -71,7 +94,8 @@ class Watchdog:
                     start_new_session=True,
                 )
                 # Somebody may have killed the last one, and this one must know all that it knew.
-                lines = self._deadline + self._report + "".join(f"+{group}\n" for group in self._groups.copy())
+                jobs = (f"+{job.number} {job.group}\n" for job in self._jobs.copy() if job.group)
+                lines = self._deadline + self._report + "".join(jobs)
             assert self._process.stdin is not None
             with suppress(BrokenPipeError):  # The next call starts another.
                 self._process.stdin.write(lines.encode())

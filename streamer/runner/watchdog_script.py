@@ -1,7 +1,7 @@
 """A script that kills a runner's jobs when their lease ends or the runner dies. It goes on while the runner is frozen.
 
-It reads lines: `+GROUP` and `-GROUP` as process groups start and end, `=TIME` when the lease is renewed, and `!JSON`
-with the record to write if the runner dies. The end of its input means that the runner is gone.
+It reads lines: `+JOB GROUP` and `-JOB` as jobs start and end, `=TIME` when the lease is renewed, and `!JSON` with the
+record to write if the runner dies. The end of its input means that the runner is gone.
 """
 
 import math
@@ -46,13 +46,13 @@ def _states_in(group: int) -> set[bytes]:
     return states
 
 
-def _kill(groups: set[int]) -> None:
-    for group in groups:
+def _kill(groups: dict[bytes, int]) -> None:
+    for group in groups.values():
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal.SIGKILL)
 
 
-def _watch(groups: set[int]) -> bytes:
+def _watch(groups: dict[bytes, int]) -> bytes:
     """Returns the last `!` line once the runner is gone."""
     deadline, unread, report = math.inf, b"", b""
     while True:
@@ -71,8 +71,11 @@ def _watch(groups: set[int]) -> bytes:
                 deadline = float(rest)
             elif kind == b"!":
                 report = rest
+            elif kind == b"+":
+                job, group = rest.split()
+                groups[job] = int(group)
             else:
-                (groups.add if kind == b"+" else groups.discard)(int(rest))
+                groups.pop(rest, None)
 
 
 def _report_death(text: bytes) -> None:
@@ -88,11 +91,11 @@ def _report_death(text: bytes) -> None:
 
 
 def main() -> None:
-    groups: set[int] = set()
+    groups: dict[bytes, int] = {}
     report = _watch(groups)
     _kill(groups)
     deadline = now() + _SECONDS_TO_DIE
-    while any(map(has_members, groups)):
+    while any(map(has_members, groups.values())):
         if now() > deadline:
             return  # The runs must wait for the lease to end, since their jobs are not known to be dead.
         time.sleep(0.02)

@@ -212,7 +212,7 @@ class Topics:
 
         Its replicas, and any shorter retention, are those of the notices, which suit this cluster.
         """
-        if self.exists(topic):
+        if not self._is_known_to_be_missing(topic):
             return False
         names = self._connection.names
         self._connection.partitions(self._admin, names.notices)  # This says if there is no deployment at all.
@@ -281,6 +281,13 @@ class Topics:
         for refusal in self._request([_Wanted(topic, partitions, replicas, dict(settings))], trial=False).values():
             raise kafka_trouble(f"Cannot create the topic {topic}", refusal)
         self._wait_until(lambda: self.count(topic) == partitions and self._has_leaders(topic))
+
+    def _is_known_to_be_missing(self, topic: str) -> bool:
+        """The cluster's list also leaves out the topics that this principal may not describe."""
+        if self.exists(topic):
+            return False
+        error = self._connection.metadata(self._admin, topic).topics[topic].error
+        return error is not None and not is_topic_denied(error)
 
     def _suspects(self, wanted: _Wanted, dispensable: Iterable[str]) -> list[str]:
         """The settings that the topic could do without. Logs that are not compacted only take more room."""

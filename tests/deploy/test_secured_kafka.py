@@ -218,7 +218,11 @@ def test_without_the_acls_of_the_logs_jobs_go_on_and_statuses_give_their_output(
 
     said = run_as("runner", "subscribe", "t", "--count", 2, "--", "seq", 9_999).stderr
     assert said.count(f"the Write ACL on {deployment.names.logs}.") == 1
-    shown = run_as("viewer", "runs", "logs", deployment.runs(2)[0].run_id)
+
+    secured.grant({Acl("runner", "topic", deployment.names.logs, "Write")})
+    deployment.publish("a")
+    run_as("runner", "subscribe", "t", "--count", 1, "--", "seq", 9_999)
+    shown = run_as("viewer", "runs", "logs", deployment.runs(3)[2].run_id)
     assert shown.stdout.endswith("9998\n9999\n")
     assert f"the Read ACL on {deployment.names.logs}." in shown.stderr
 

@@ -1,4 +1,4 @@
-"""A stand-in for dbt 2 (Fusion) writes artifacts as its source shapes them. test_real_version_2.py runs a pre-release."""
+"""A stand-in for dbt 2 (Fusion) writes artifacts as its source shapes them. test_real_version_2.py runs dbt."""
 
 import json
 import os

@@ -99,6 +99,7 @@ def _pages(deployment: Deployment, runs: int) -> Figures:
         *("/", "/triggers/t3", "/asset?name=a3", "/backfills", f"/runs/{oldest}", "/runs", f"/runs?offset={runs - 50}"),
         *("/runs?status=succeeded", "/runs?trigger=t3&status=succeeded", "/runs?request_id=backfill-0"),
         *(f"/runs?partition_key={_key(0)}", "/runs?q=t1", "/runs?q=key", "/runs?q=nothing", f"/runs?q={oldest}"),
+        *("/slower", "/runners"),
     ]
     previews = [
         *(f"/do/rerun?run_id={oldest}", f"/do/cancel?run_id={pending}", "/do/rerun-failed?trigger=t3"),

@@ -10,6 +10,7 @@ from rich.tree import Tree
 
 from streamer.cli.output import STATUS_STYLES, cell, short_time
 from streamer.definitions.mappers.base import some_of
+from streamer.query.queues import Holder
 from streamer.query.upstream import RootCause, Upstream, children_of
 
 _SIBLINGS = 3
@@ -39,6 +40,10 @@ def draw_upstream(console: Console, upstream: Upstream) -> None:
     console.print(Text("\nRoot causes:" if causes else "\nNothing is missing.", "bold"))
     for cause in causes[:_CAUSES]:
         console.print(_cause(cause))
+        for holder in cause["holders"][:_SIBLINGS]:
+            console.print(_holder(holder))
+        if cause["holders"][_SIBLINGS:]:
+            console.print(Text("    ... and more. --json lists them.", "dim"))
     if causes[_CAUSES:]:
         console.print(f"  ... and {len(causes) - _CAUSES:,} more. --json lists them all.")
     for heading, is_mark in (("To repair:", False), ("If the data exists, but was never announced:", True)):
@@ -54,6 +59,13 @@ def _cause(cause: RootCause) -> Text:
     return Text.assemble(
         "  ", (_named(cause["trigger"], cause["partition_keys"]), "bold"), f": {_words(cause['message'])}"
     )
+
+
+def _holder(holder: Holder) -> Text:
+    name = _named(holder["trigger"], [key] if (key := holder["partition_key"]) else [])
+    since = f", since {holder['since']}" if holder["since"] else ""
+    where = f", on {holder['runner']}" if holder["runner"] else ""
+    return Text(f"    held by {name}: {_words(holder['run_id'] + where + since)}")
 
 
 def _named(trigger: str, keys: list[str]) -> str:

@@ -31,6 +31,7 @@ from streamer.query.assets import Assets
 from streamer.query.backfills import BackfillProgress, read_backfills
 from streamer.query.key_ranges import AssetPartitions, key_ranges, read_span
 from streamer.query.ledger import backlog_warning, read_entries, why_not_remembered
+from streamer.query.pools import crowding
 from streamer.query.runners import Runners
 from streamer.query.runs import RunIndex
 from streamer.query.triggers import explain
@@ -84,7 +85,8 @@ class Steering:
         self, trigger: str, partition_key: str | None = None, *, limit: int = 10
     ) -> Explanation | PartitionedExplanation:
         """Why it has or has not fired, and what became of its latest run."""
-        with View(self._connection, partitions_of=[trigger]) as view:
+        with View(self._connection) as view:
+            view.read_partitions_of({trigger, *crowding(view, [trigger])})
             explanation = explain(view, Assets(view), trigger, partition_key, limit)
         with Runners(self._connection) as runners:
             explanation["notes"] += runners.notes(trigger) + self._watch_notes(view, [trigger])
@@ -92,10 +94,11 @@ class Steering:
 
     def upstream(self, trigger: str, partition_key: str | None = None, *, limit: int = 10) -> Upstream:
         """Follows what is missing to its root causes."""
-        with View(self._connection) as view:
+        with View(self._connection) as view, Runners(self._connection) as runners:
             view.catalogue.trigger(trigger)
-            view.read_partitions_of({trigger, *Lineage(view.catalogue).upstream_of(trigger)})
-            upstream = explain_upstream(view, trigger, partition_key, limit)
+            on_the_way = {trigger, *Lineage(view.catalogue).upstream_of(trigger)}
+            view.read_partitions_of(on_the_way | crowding(view, on_the_way))
+            upstream = explain_upstream(view, runners, trigger, partition_key, limit)
         upstream["notes"] += self._watch_notes(view, {trigger, *(step["trigger"] for step in upstream["steps"])})
         return upstream
 

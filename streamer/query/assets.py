@@ -102,9 +102,13 @@ class Assets:
         found = self._catalogue.listed_as(name)
         if found in self._catalogue.assets or found in self._stored_as:
             return found
-        meant = closest(found, [*self._catalogue.canonical, *self._stored_as])
+        meant = self.closest(found)
         hint = f"Did you mean {meant}?" if meant else "`streamer assets list` shows them."
         raise NotFound(f"No asset is called {found:.200}. {hint}")
+
+    def closest(self, name: str, others: Iterable[str] = ()) -> str | None:
+        """An undeclared name is likely a typo itself, so it is offered only if no declared or other name is near."""
+        return closest(name, [*self._catalogue.canonical, *others]) or closest(name, self._undeclared())
 
     def rows(self, names: Collection[str]) -> list[ListedAsset]:
         meant = self.meant_by(names)

@@ -25,7 +25,7 @@ PartitionStatus = Literal[
 ]
 STATUSES: tuple[str, ...] = get_args(PartitionStatus)
 
-Health = Literal["failing", "late", "untaken", "paused", "waiting", "new", "idle"]
+Health = Literal["failing", "late", "untaken", "paused", "running", "queued", "waiting", "new", "idle"]
 HEALTHS: tuple[Health, ...] = get_args(Health)
 
 TriggerState = Literal["overdue", "paused", "waiting", "new", "idle"]
@@ -40,17 +40,20 @@ class TriggerHealth:
     """All that holds of a trigger. The JSON fields `health`, `state` and `status` are three selections from it.
 
     `is_at_work` says that one of its runs is running, so that those behind it are waiting for their turn.
+    `has_busy_runners` says that they are waiting behind other triggers' runs.
     """
 
-    def __init__(self, stored: TriggerStatus | None, is_at_work: bool = False) -> None:
+    def __init__(self, stored: TriggerStatus | None, is_at_work: bool = False, has_busy_runners: bool = False) -> None:
         holds: dict[_Fact, object] = {"new": True}
         if stored is not None:
-            since = stored["pending_since"]
+            since, has_turn = stored["pending_since"], is_at_work or has_busy_runners
             holds = {
                 "failing": stored["failing"],
                 "late": stored["overdue"] or stored["late"] or stored["is_late"],
                 "overdue": stored["overdue"],
-                "untaken": since is not None and times.now() - since > _UNTAKEN_AFTER and not is_at_work,
+                "untaken": since is not None and times.now() - since > _UNTAKEN_AFTER and not has_turn,
+                "running": is_at_work,
+                "queued": stored["pending"] and has_busy_runners and not is_at_work,
                 "pending": stored["pending"],
                 "paused": stored["paused_at"] is not None,
                 "waiting": stored["waiting"] > stored["overdue"],

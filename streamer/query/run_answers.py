@@ -114,3 +114,31 @@ class RunStats(TypedDict):
     queued_p95_seconds: float | None
     running_median_seconds: float | None
     running_p95_seconds: float | None
+
+
+class RunTiming(TypedDict):
+    """A run is queued until it first starts. `running_seconds` is null until it has ended."""
+
+    run_id: str
+    partition_key: str | None
+    status: RunStatus
+    fired_at: Time
+    queued_seconds: float
+    running_seconds: float | None
+
+
+class Usual(TypedDict):
+    """Of the successes among a trigger's latest 1,000 runs in one period."""
+
+    runs: int
+    queued_median_seconds: float | None
+    running_median_seconds: float | None
+
+
+class Slowdown(TypedDict):
+    """`factor` is the ratio of the two median running times."""
+
+    trigger: str
+    factor: float
+    current: Usual
+    previous: Usual

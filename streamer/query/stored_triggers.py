@@ -74,11 +74,20 @@ class StoredTrigger:
     readiness: ReadinessRecords = field(default_factory=ReadinessRecords)
     arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
     """The waiting events, by partition key and sequence. A partition is here exactly while it waits."""
+    _ready: set[str] | None = None
+
+    def count_ready(self) -> int:
+        """How many partitions are only held back. From the first call on, the count follows the records."""
+        if self._ready is None:
+            self._ready = {key for key in self.arrivals if _is_ready(self.readiness.live.get(key))}
+        return len(self._ready)
 
     def take_partition(self, word: str, place: str, value: bytes | None) -> None:
         """`place` is what follows the trigger in the record's key."""
         if word == keys.READINESS:
             put(self.readiness.live, place, value)
+            if self._ready is not None:
+                (self._ready.add if _is_ready(value) else self._ready.discard)(place)
         elif word == keys.SETTLED:
             self.readiness.take_block(place, value)
         else:
@@ -108,6 +117,10 @@ class StoredTriggers(Mapping[str, StoredTrigger]):
 
     def __len__(self) -> int:
         return len(self.by_id)
+
+
+def _is_ready(record: bytes | None) -> bool:
+    return record is not None and bool(keys.READINESS.decode(record)["ready_order"])
 
 
 def put(records: dict[Key, bytes], key: Key, value: bytes | None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from streamer.engine.explain import explain_partition, where_stuck
 from streamer.engine.explain_condition import doubts_of, operands_in
 from streamer.engine.explain_status import run_in_words
 from streamer.engine.explanation import Branch, LatestRun, Operand, Readiness
+from streamer.engine.lateness import firing_tick
 from streamer.engine.lineage import Lineage
 from streamer.engine.origins import awaited_keys, lacking_keys
 from streamer.engine.state import UNPARTITIONED, Partition
@@ -23,14 +24,17 @@ from streamer.engine.trigger import TriggerState
 from streamer.messages.statuses import CANCELLED, FAILURES, PENDING, STARTED
 from streamer.query import partition_queries
 from streamer.query.marking_hints import in_a_row, mark_command
+from streamer.query.pools import pool_report
+from streamer.query.queues import Holder, Obstacle, loss_of, obstacle_to, pool_obstacle
+from streamer.query.runners import Runners
 from streamer.query.triggers import check_partition, longest_waiting, partition_meant, troubled_keys
 from streamer.query.view import View
-from streamer.times import Time, iso_or_none
+from streamer.times import Time, iso, iso_or_none
 
 MOST_STEPS = 10_000
 _ORDER = (
-    *(*FAILURES, "cancelled", "paused", "pending", "source", "unannounced", "not_counted", "no_news"),
-    *("manual", "held", "running", "tick"),
+    *(*FAILURES, "cancelled", "paused", "runner_lost", "pending", "source", "missed_tick", "unannounced"),
+    *("not_counted", "no_news", "manual", "queued", "held", "running", "tick"),
 )
 
 
@@ -51,13 +55,14 @@ class UpstreamStep(TypedDict):
 
 
 class RootCause(TypedDict):
-    """`kind` is failed, timed_out, cancelled, paused, pending (no runner has taken the run), source (an asset that no
-    trigger makes has not come), unannounced (a producer's inputs exist, but it has had no news to run for),
-    not_counted (a run succeeded, but its event is not there), no_news (all that it needs is history), manual, held,
-    running or tick.
+    """`kind` is failed, timed_out, cancelled, paused, runner_lost, pending (the run has no runner), source (an asset
+    that no trigger makes has not come), missed_tick (the partition's tick will never come), unannounced (a producer's
+    inputs exist, but it has had no news to run for), not_counted (a run succeeded, but its event is not there), no_news
+    (all that it needs is history), manual, queued (the run waits its turn at a runner), held, running or tick.
 
-    `steps` are the positions of those that it stops, and `repair` is a command that may help. For source and
-    unannounced that is `assets mark`, which is right only if the data exists.
+    `holders` are the first 20 runs that are in the way. `steps` are the positions of those that it stops, and `repair`
+    is a command that may help. For source and unannounced that is `assets mark`, which is right only if the data
+    exists.
     """
 
     kind: str
@@ -67,6 +72,7 @@ class RootCause(TypedDict):
     run_id: str | None
     message: str
     repair: str | None
+    holders: list[Holder]
     steps: list[int]
 
 
@@ -81,8 +87,10 @@ class Upstream(TypedDict):
     as_of: Time | None
 
 
-def explain_upstream(view: View, name: str, partition_key: str | None = None, limit: int = 10) -> Upstream:
-    """The view has the partitions of the trigger and of all upstream of it.
+def explain_upstream(
+    view: View, runners: Runners, name: str, partition_key: str | None = None, limit: int = 10
+) -> Upstream:
+    """The view has the partitions of the trigger and of all upstream of it, and of those that crowd their pools.
 
     Without a key, it starts from `limit` partitions: the failed and the late first, then those that waited longest.
     """
@@ -90,7 +98,7 @@ def explain_upstream(view: View, name: str, partition_key: str | None = None, li
     check_partition(plan, partition_key)
     if partition_key and partition_key not in known:
         partition_key, notes = partition_meant(plan, partition_key, known.keys())
-    trace = _Trace(view)
+    trace = _Trace(view, runners)
     trace.visit(name, [partition_key] if partition_key else trace.telling_keys(name, limit), None, None)
     while trace.queue:
         trace.examine(*trace.queue.popleft())
@@ -133,11 +141,13 @@ class _Reason(NamedTuple):
     message: str
     repair: str | None
     to_mark: str | None
+    holders: tuple[str, ...]
 
 
 class _Trace:
-    def __init__(self, view: View) -> None:
-        self._view, self._lineage = view, Lineage(view.catalogue)
+    def __init__(self, view: View, runners: Runners) -> None:
+        self._view, self._runners, self._lineage = view, runners, Lineage(view.catalogue)
+        self._pool_waits: dict[str, Obstacle] = {}
         self._seen: set[tuple[str, str]] = set()
         self._known: dict[str, list[str]] = {}
         self.steps: list[UpstreamStep] = []
@@ -192,12 +202,12 @@ class _Trace:
             if hold["kind"] in ("paused", "set_aside"):
                 if not has_run:
                     self._blame("paused", at, hold["message"], f"triggers resume {name}")
+            elif hold["kind"] == "pool" and readiness["state"] == "held":
+                self._blame_obstacle(at, self._pool_wait(name))
             elif readiness["state"] == "held" or hold["kind"] == "history":
                 self._blame("held", at, hold["message"])
         if run and status in (*FAILURES, CANCELLED, PENDING, STARTED):
-            repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {run['run_id']}"}
-            kind = "running" if status == STARTED else status
-            self._blame(kind, at, run_in_words(run), repairs.get(status, f"runs rerun --failed {name}"), run["run_id"])
+            self._examine_run(at, run, status)
             self._follow_doubts(at, trigger, operands_in(readiness["condition"]))
         elif readiness["state"] == "held":
             if not readiness["holds"]:
@@ -223,6 +233,53 @@ class _Trace:
             self._blame("manual", at, "it starts only by hand", f"triggers fire {selected}")
         elif not (key and trigger.plan.is_before_first(key)):
             self._examine_condition(at, trigger, readiness, selected)
+
+    def _examine_run(self, at: int, run: LatestRun, status: str) -> None:
+        step, id, obstacle = self.steps[at], run["run_id"], None
+        name = step["trigger"]
+        if status == PENDING:
+            obstacle = obstacle_to(self._view, self._runners, name, step["partition_key"], id)
+        elif status == STARTED:
+            obstacle = loss_of(self._view, self._runners, id)
+        if obstacle:
+            step["summary"] = obstacle.message
+            self._blame_obstacle(at, obstacle, id)
+        else:
+            repairs = {"pending": f"run DEFS {name}", "started": None, "cancelled": f"runs rerun {id}"}
+            kind = "running" if status == STARTED else status
+            self._blame(kind, at, run_in_words(run), repairs.get(status, f"runs rerun --failed {name}"), id)
+
+    def _pool_wait(self, name: str) -> Obstacle:
+        if name not in self._pool_waits:
+            pool = pool_report(self._view, self._lineage.plan(name).pool or "")
+            self._pool_waits[name] = pool_obstacle(self._view, self._runners, name, pool)
+        return self._pool_waits[name]
+
+    def _blame_obstacle(self, at: int, obstacle: Obstacle, run_id: str | None = None) -> None:
+        self._blame(obstacle.kind, at, obstacle.message, run_id=run_id, holders=obstacle.holders)
+
+    def _blame_tick(self, at: int, trigger: TriggerState) -> None:
+        """A partition waits for its own tick, which need not be the next."""
+        plan, key, coming = trigger.plan, self.steps[at]["partition_key"], trigger.ticks.next_at
+        start = plan.timeline.start_of(key) if plan.timeline and key else None
+        if not key or start is None or plan.schedule is None:
+            if coming is None:
+                self._blame("missed_tick", at, "it waits for its schedule, which has no tick to come")
+            else:
+                self._blame("tick", at, f"it waits for its schedule, whose next tick is {iso(coming)}")
+            return
+        ticks, tick = plan.ticks_of(start), firing_tick(plan, start)
+        if ticks is None or ticks.last is None or tick is None or plan.schedule.latest_tick(tick) != tick:
+            why = "the schedule has no tick for it"
+        elif coming is not None and tick >= coming:
+            self._blame("tick", at, f"it waits for its own tick, which is due at {iso(tick)}")
+            return
+        else:
+            why = (
+                f"its tick was due at {iso(tick)}, and will not come again: "
+                "that was before the schedule was applied, or the tick was skipped or used up"
+            )
+        self._blame("missed_tick", at, why, f"triggers backfill {plan.name} --partition {shlex.quote(key)}")
 
     def _examine_condition(self, at: int, trigger: TriggerState, readiness: Readiness, selected: str) -> None:
         condition, via = readiness["condition"], self.steps[at]["via"]
@@ -255,9 +312,7 @@ class _Trace:
     def _follow(self, at: int, trigger: TriggerState, leaf: Operand) -> None:
         name, key = leaf["operand"], self.steps[at]["partition_key"]
         if name == SCHEDULE:
-            self._blame(
-                "tick", at, f"it waits for its schedule, whose next tick is {iso_or_none(trigger.ticks.next_at)}"
-            )
+            self._blame_tick(at, trigger)
             return
         asset, operand = trigger.sources[name], trigger.plan.operands[name]
         members, is_made = leaf["members"], self._follow_doubts(at, trigger, [leaf])
@@ -315,9 +370,12 @@ class _Trace:
         asset: str | None = None,
         keys: list[str] | None = None,
         to_mark: tuple[str, list[str]] | None = None,
+        holders: Sequence[Holder] = (),
     ) -> None:
         step = self.steps[at]
-        reason = _Reason(kind, step["trigger"], message, repair, to_mark and to_mark[0])
+        reason = _Reason(
+            kind, step["trigger"], message, repair, to_mark and to_mark[0], tuple(each["run_id"] for each in holders)
+        )
         if to_mark:
             self._marks[reason] += to_mark[1]
         new: RootCause = {
@@ -328,6 +386,7 @@ class _Trace:
             "run_id": run_id,
             "message": message,
             "repair": repair and f"streamer {repair}",
+            "holders": list(holders),
             "steps": [],
         }
         cause = self._causes.setdefault(reason, new)

@@ -18,6 +18,7 @@ _IDENTIFIERS = frozenset(
         "run_id",
         "rerun_of",
         "request_id",
+        "position",
     )
 )
 _USERS_JSON = ("extra", "params")  # A field's name means nothing in these.

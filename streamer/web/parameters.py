@@ -15,6 +15,7 @@ Search = Annotated[str, Query(max_length=limits.NAME_LENGTH, description="Text t
 AssetName = Annotated[str, Query(min_length=1, max_length=limits.NAME_LENGTH, description="A name or a URI.")]
 PartitionKey = Annotated[str | None, Query(max_length=limits.KEY_LENGTH)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
+_Start = Annotated[int | None, Query(ge=0, le=10**9)]
 
 
 async def _mirror(request: Request) -> Mirror:
@@ -26,7 +27,7 @@ async def _window(offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1_000
     return PageRange(offset, limit)
 
 
-async def _viewpoint(until: int | None = None, row: Offset = 0, column: Offset = 0) -> Viewpoint:
+async def _viewpoint(until: int | None = None, row: _Start = None, column: _Start = None) -> Viewpoint:
     return Viewpoint(until, row, column)
 
 

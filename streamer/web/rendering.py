@@ -80,7 +80,10 @@ def duration(start: str | None, end: str | None) -> str:
     if start is None:
         return ""
     until = times.parse_instant(end, "a time") if end else times.now()
-    seconds = max(0, until - times.parse_instant(start, "a time")) / times.SECOND
+    return length_of_time(max(0, until - times.parse_instant(start, "a time")) / times.SECOND)
+
+
+def length_of_time(seconds: float) -> str:
     return f"{seconds:.1f}\N{NO-BREAK SPACE}s" if seconds < 10 else span(seconds)
 
 
@@ -111,6 +114,7 @@ _TEMPLATES.globals.update({each.__name__: each for each in (address, asset_addre
 _TEMPLATES.globals.update(counted=counted, duration=duration, notice_kinds=NOTICE_KINDS)
 _TEMPLATES.filters.update(
     span=span,
+    length_of_time=length_of_time,
     in_words=lambda word: _WORDS.get(word) or word.replace("_", " "),
     relative=relative,
     shorten=shorten,

@@ -31,7 +31,8 @@ def test_three_fields_select_from_the_same_facts(stored, health, state, status):
 
 def test_a_run_that_is_recent_or_waits_its_turn_is_not_untaken():
     assert TriggerHealth(QUIET | {"pending": 1, "pending_since": times.now()}).health == ["idle"]
-    assert TriggerHealth(QUIET | {"pending": 1, "pending_since": 0}, is_at_work=True).health == ["idle"]
+    assert TriggerHealth(QUIET | {"pending": 1, "pending_since": 0}, is_at_work=True).health == ["running"]
+    assert TriggerHealth(QUIET | {"pending": 1, "pending_since": 0}, has_busy_runners=True).health == ["queued"]
 
 
 def test_an_asset_takes_on_only_the_worst_trouble_of_its_producers():

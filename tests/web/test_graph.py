@@ -20,6 +20,7 @@ def graph_of(triggers):
             "operands": operands,
             "outlets": outlets,
             "produces": [],
+            "failure_outlets": [],
         }
         for asset in operands + outlets:
             records[f"applied-asset/p/{asset}"] = {

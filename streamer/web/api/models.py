@@ -135,6 +135,7 @@ class WaitingTrigger(Trigger):
     partition_key: str | None
     summary: str
     waiting_since: Time | None
+    late: int = Field(description="How many of its partitions have the status late.")
 
 
 class Counts(BaseModel):
@@ -174,11 +175,20 @@ class Edge(BaseModel):
     target: int
 
 
+class Neighbours(BaseModel):
+    """Which of the focus's neighbours are among the nodes. `total` is that of the side that has more."""
+
+    total: int
+    offset: int
+    limit: int
+
+
 class Graph(BaseModel):
     nodes: list[Node]
     edges: list[Edge]
     focus: int | None
     total: int = Field(description="How many nodes the whole graph has.")
+    neighbours: Neighbours
 
 
 class Published(BaseModel):

@@ -25,6 +25,7 @@ from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import (
     AssetName,
     Data,
+    Offset,
     Paging,
     PartitionKey,
     PartitionState,
@@ -160,10 +161,13 @@ def list_pools(data: Data, window: Paging) -> Row:
 
 
 @router.get("/graph", response_model=models.Graph)
-def get_graph(data: Data, asset: str | None = None, trigger: str | None = None) -> Row:
-    """The lineage around an asset or a trigger. With neither: all of it if small, else around the most urgent."""
+def get_graph(data: Data, asset: str | None = None, trigger: str | None = None, offset: Offset = 0) -> Row:
+    """The lineage around an asset or a trigger. With neither: all of it if small, else around the most urgent.
+
+    The neighbours in the worst health come first, and `offset` leads to the rest.
+    """
     with data.state.get().held() as now:
-        return lineage(now, asset, trigger)
+        return lineage(now, asset, trigger, offset)
 
 
 @router.get("/notices", response_model=Page[models.Notice])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Final
 
 from streamer.definitions.assets import normalize_uri
-from streamer.definitions.suggestions import closest
 from streamer.messages.records import Row
 from streamer.query.assets import Assets
 from streamer.query.view import View
@@ -36,5 +35,5 @@ class AssetIndex(Assets):
 
     def page(self, search: str, declared: bool | None, window: PageRange) -> Row:
         page = window.of(self.matching(search, declared))
-        meant = closest(search.strip(), self.names()) if search.strip() and not page["total"] else None
+        meant = self.closest(search.strip()) if search.strip() and not page["total"] else None
         return page | {"items": self.rows(page["items"]), "did_you_mean": meant}

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from streamer.engine.catalogue import Catalogue
 from streamer.messages.records import Row
+from streamer.query.health import HEALTHS, Health
 
 MOST_NODES = 60
 _MOST_STEPS = 4
@@ -43,9 +46,15 @@ class DependencyGraph:
     def is_large(self) -> bool:
         return len(self._nodes) > MOST_NODES
 
-    def around(self, focus: Vertex | None) -> Row:
-        """A node's neighbourhood, or with None the whole. Edges and `focus` are positions in `nodes`."""
-        shown = self._nodes if focus is None else self._neighbourhood(focus)
+    def around(
+        self, focus: Vertex | None, health_of: Callable[[str], Health] = lambda trigger: "idle", offset: int = 0
+    ) -> Row:
+        """A node's neighbourhood, or with None the whole. Edges and `focus` are positions in `nodes`.
+
+        The neighbours in the worst health come first, and `offset` passes over so many on each side of the focus.
+        """
+        shown = self._nodes if focus is None else self._neighbourhood(focus, health_of, offset)
+        widest = 0 if focus is None else max(map(len, self._sides(focus)))
         positions = {node: position for position, node in enumerate(shown)}
         return {
             "nodes": [
@@ -60,16 +69,35 @@ class DependencyGraph:
             ],
             "focus": None if focus is None else positions[focus],
             "total": len(self._nodes),
+            "neighbours": {"total": widest, "offset": _start(offset, widest), "limit": _MOST_NEIGHBOURS},
         }
 
-    def _neighbours(self, node: Vertex, most: int | None = None) -> chain[Vertex]:
-        return chain(islice(self._before.get(node, ()), most), islice(self._after.get(node, ()), most))
+    def _sides(self, node: Vertex) -> tuple[list[Vertex], list[Vertex]]:
+        return self._before.get(node, []), self._after.get(node, [])
 
-    def _neighbourhood(self, focus: Vertex) -> list[Vertex]:
+    def _neighbours(self, node: Vertex) -> Iterator[Vertex]:
+        return chain(*self._sides(node))
+
+    def _neighbourhood(self, focus: Vertex, health_of: Callable[[str], Health], offset: int) -> list[Vertex]:
+        @cache
+        def rank(node: Vertex) -> int:
+            """An asset is as well as the worst of the triggers that make it."""
+            if node.kind == "trigger":
+                return HEALTHS.index(health_of(node.name))
+            makers = (each for each in self._before.get(node, ()) if each.kind == "trigger")
+            return min(map(rank, makers), default=len(HEALTHS))
+
         steps, queue = {focus: 0}, deque([focus])
-        while queue and steps[node := queue.popleft()] < _MOST_STEPS:
-            for neighbour in self._neighbours(node, _MOST_NEIGHBOURS):
-                if neighbour not in steps and len(steps) < MOST_NODES:
-                    steps[neighbour] = steps[node] + 1
-                    queue.append(neighbour)
+        while queue and len(steps) < MOST_NODES and steps[node := queue.popleft()] < _MOST_STEPS:
+            for side in self._sides(node):
+                start = _start(offset, len(side)) if node == focus else 0
+                for neighbour in sorted(side, key=rank)[start : start + _MOST_NEIGHBOURS]:
+                    if neighbour not in steps and len(steps) < MOST_NODES:
+                        steps[neighbour] = steps[node] + 1
+                        queue.append(neighbour)
         return list(steps)
+
+
+def _start(offset: int, size: int) -> int:
+    """A side that has run out goes on showing its last page."""
+    return offset if offset < size else max(0, size - 1) // _MOST_NEIGHBOURS * _MOST_NEIGHBOURS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from streamer.definitions.suggestions import closest
 from streamer.errors import InputError
 from streamer.messages.records import Row
 from streamer.query.assets import AssetSummary
@@ -12,7 +11,7 @@ from streamer.web.data.paging import PageRange, matching
 from streamer.web.data.state import Indexes
 
 
-def lineage(now: Indexes, asset: str | None, trigger: str | None) -> Row:
+def lineage(now: Indexes, asset: str | None, trigger: str | None, offset: int = 0) -> Row:
     if asset and trigger:
         raise InputError("Give an asset or a trigger to centre on, not both.")
     focus = None
@@ -23,7 +22,7 @@ def lineage(now: Indexes, asset: str | None, trigger: str | None) -> Row:
     elif now.graph.is_large:
         rows = now.triggers.rows("health")
         focus = Vertex("trigger", rows[0]["name"]) if rows else Vertex("asset", now.assets.names()[0])
-    graph = now.graph.around(focus)
+    graph = now.graph.around(focus, lambda name: now.triggers.row(name)["health"][0], offset)
     for node in graph["nodes"]:
         if node["kind"] == "trigger":
             row = now.triggers.row(node["name"])
@@ -39,12 +38,12 @@ def health_of(now: Indexes, asset: AssetSummary) -> Health | None:
 
 
 def find_nodes(now: Indexes, search: str, window: PageRange) -> Row:
-    """Exact matches first."""
-    wanted, rows = search.strip(), now.triggers.rows()
+    """Exact matches come first, and undeclared assets last."""
+    wanted, rows, declared = search.strip(), now.triggers.rows(), now.view.catalogue.assets
     found = [Vertex("asset", name) for name in now.assets.matching(search)]
-    found += [Vertex("trigger", row["name"]) for row in matching(rows, search, "name", "description")]
+    found += [Vertex("trigger", row["name"]) for row in matching(rows, search, "name", "description", "tags")]
     exact = {wanted.casefold(), now.view.catalogue.listed_as(wanted).casefold()}
-    found.sort(key=lambda node: node.name.casefold() not in exact)
-    meant = None if found else closest(wanted, [*now.assets.names(), *(row["name"] for row in rows)])
+    found.sort(key=lambda node: (node.name.casefold() not in exact, node.kind == "asset" and node.name not in declared))
+    meant = None if found else now.assets.closest(wanted, (row["name"] for row in rows))
     page = window.of(found)
     return page | {"items": [node._asdict() for node in page["items"]], "did_you_mean": meant}

@@ -11,13 +11,16 @@ from streamer import times
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingTopic
 from streamer.messages.records import Row
+from streamer.query.run_logs import LogPage
 from streamer.query.runs import RunIndex
 from streamer.query.view import staleness
 from streamer.times import iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
-from streamer.web.data.following import LOADING, Follower
+from streamer.web.data.following import LOADING, Follower, Unavailable
+from streamer.web.data.logs import LogReaders
 from streamer.web.data.problems import ProblemLog
 from streamer.web.data.sign_outs import SignOuts
+from streamer.web.data.slowdowns import Slowdowns
 from streamer.web.data.state import State
 
 _CLOSING_SECONDS = 3
@@ -43,6 +46,8 @@ class Mirror:
         self.state = Follower("state", lambda: State.read(connection), self._stop)
         self._runs = _Runs(RunIndex(connection))
         self.runs = Follower("runs", lambda: self._runs, self._stop)
+        self.slowdowns = Slowdowns(self._runs.index)
+        self._logs = LogReaders(connection, self._runs.index)
         self.problems = Follower("notices and dead letters", lambda: ProblemLog(connection), self._stop)
         self.events = Follower("events", lambda: EventLog(connection, self._event_topics, self._naming), self._stop)
         self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
@@ -57,6 +62,13 @@ class Mirror:
     def knows_sign_outs(self) -> bool:
         """Or has tried to: an outage must not lock everybody out."""
         return self._sign_outs is None or (self._sign_outs.latest or self._sign_outs.trouble) is not None
+
+    def log_of(self, run_id: str, position: str) -> LogPage:
+        """Logs are not followed but read on demand, so this refuses at once while Kafka is out of reach."""
+        self.runs.get()
+        if self.runs.trouble:
+            raise Unavailable(str(self.runs.trouble))
+        return self._logs.read(run_id, position)
 
     def _has_tried(self) -> bool:
         return all((each.latest or each.trouble) is not None for each in self._optional)
@@ -76,6 +88,7 @@ class Mirror:
         deadline = time.monotonic() + _CLOSING_SECONDS
         for follower in (*self._followers, *self._optional):
             follower.thread.join(max(0, deadline - time.monotonic()))
+        self._logs.close()
         if not self.runs.thread.is_alive():
             self._runs.index.close()
 

@@ -48,5 +48,6 @@ def _with_reasons(now: Indexes, rows: list[TriggerWithHealth], *statuses: str) -
     explained = []
     for row in rows[:_LISTED]:
         reason = now.triggers.reason(row["name"], *statuses)
-        explained.append(dict(row) | {name: reason.get(name) for name in ("partition_key", "summary", "waiting_since")})
+        told = {name: reason.get(name) for name in ("partition_key", "summary", "waiting_since")}
+        explained.append({**row, **told, "late": len(now.triggers.partitions_of(row["name"]).having("late"))})
     return explained

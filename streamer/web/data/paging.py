@@ -29,10 +29,14 @@ class PageRange(NamedTuple):
 
 
 def matching(rows: Sequence[_Item], search: str, *fields: str) -> Sequence[_Item]:
-    """The rows with this text, in either case, in one of these fields."""
+    """The rows with this text, in either case, in one of these fields. A field may hold a list of texts."""
     if not (wanted := search.strip().casefold()):
         return rows
-    return [row for row in rows if any(wanted in (row[field] or "").casefold() for field in fields)]
+    return [row for row in rows if any(wanted in _text(row[field]).casefold() for field in fields)]
+
+
+def _text(value: str | list[str] | None) -> str:
+    return "\n".join(value) if isinstance(value, list) else value or ""
 
 
 def having(rows: Sequence[_Item], **values: object) -> Sequence[_Item]:

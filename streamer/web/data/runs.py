@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
+from operator import itemgetter
+
 from streamer.definitions.suggestions import closest
 from streamer.messages.records import Row
 from streamer.query.backfills import BackfillProgress, backfill_progress
+from streamer.query.index.tables import LISTED
 from streamer.query.runs import RunFilter
 from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
@@ -15,6 +20,12 @@ def runs_page(mirror: Mirror, wanted: RunFilter, window: PageRange) -> Row:
     rows, total = runs.page(wanted, window.limit, window.offset)
     meant = closest(text, runs.trigger_names()) if text and not total else None
     return {"items": rows, "total": total, "offset": window.offset, "limit": window.limit, "did_you_mean": meant}
+
+
+def statuses_of(mirror: Mirror, run_ids: Iterable[str]) -> dict[str, str]:
+    """Runs that the index does not have, or not yet, are left out."""
+    sql, runs = f"SELECT run_id, status FROM runs WHERE run_id IN {LISTED}", mirror.runs.latest
+    return dict(runs.index.database.select(sql, [json.dumps(list(run_ids))], itemgetter(0, 1))) if runs else {}
 
 
 def backfills(mirror: Mirror, trigger: str | None = None) -> list[BackfillProgress]:

@@ -39,7 +39,7 @@ class State:
         self.runners = runners
         self._watches = watches
         self._lock = threading.RLock()
-        self._triggers = TriggerIndex(view)
+        self._triggers = TriggerIndex(view, runners.workload)
         self._redefine()
         self.as_of, self.holdup = view.as_of(), view.holdup()
 
@@ -72,7 +72,7 @@ class State:
                 changed.setdefault(id, {})
         with self._lock:
             self._view.take(messages)
-            self._triggers.update(changed)
+            self._triggers.update(changed, self.runners.workload)
             if self._view.catalogue.triggers is self._triggers.applied:
                 self._indexes.assets.regroup()
             else:
@@ -94,7 +94,7 @@ class State:
 
     def upstream(self, name: str, partition_key: str | None) -> Upstream:
         with self._lock:
-            upstream = explain_upstream(self._view, name, partition_key)
+            upstream = explain_upstream(self._view, self.runners, name, partition_key)
             on_the_way = {name, *(step["trigger"] for step in upstream["steps"])}
             upstream["notes"] += self._watches.notes(self._view.catalogue, on_the_way)
             return upstream

@@ -17,6 +17,7 @@ from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
 from streamer.query.health import HEALTHS, STATES, Health, TriggerHealth
 from streamer.query.partition_queries import with_partitions
+from streamer.query.runners import Workload
 from streamer.query.view import View
 from streamer.web.data.paging import PageRange, having, matching
 from streamer.web.data.partitions import PartitionIndex
@@ -27,8 +28,8 @@ class TriggerWithHealth(triggers.TriggerSummary):
 
 
 class TriggerIndex:
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, workload: Workload) -> None:
+        self._view, self._workload = view, workload
         self.applied: dict[str, AppliedTrigger] = {}
         self._names: dict[str, str] = {}
         self._rows: dict[str, TriggerWithHealth] = {}
@@ -48,14 +49,15 @@ class TriggerIndex:
         self._statuses = {name: self._statuses[name] for name in self._rows}
         self.applied = applied
 
-    def update(self, changed: Mapping[str, Iterable[str]]) -> None:
+    def update(self, changed: Mapping[str, Iterable[str]], workload: Workload) -> None:
         """`changed` has, by each trigger's id, the keys of its partitions that did."""
+        begun_or_ended, self._workload = workload.running ^ self._workload.running, workload
         for id in changed.keys() & self._names.keys():
             if (name := self._names[id]) in self._view.catalogue.triggers and self._view.catalogue.id_of(name) == id:
                 self._partitions[name].update(changed[id])
                 self._read(name)
         for name, status in self._statuses.items():
-            if status and status["pending"]:  # Time alone makes a run untaken.
+            if name in begun_or_ended or (status and status["pending"]):  # Time alone makes a run untaken.
                 self._rows[name] = self._rows[name] | {"health": self._health(name)}
 
     def row(self, name: str) -> TriggerWithHealth:
@@ -70,7 +72,7 @@ class TriggerIndex:
     def page(
         self, rows: Sequence[TriggerWithHealth], search: str, state: str | None, health: str | None, window: PageRange
     ) -> Row:
-        found = matching(rows, search, "name", "when", "project", "description")
+        found = matching(rows, search, "name", "when", "project", "description", "tags")
         if asset := self._view.catalogue.resolve(search.strip()):  # It may be a URI, or a name in another project.
             names = {row["name"] for row in found} | {
                 name for name, each in self.applied.items() if asset in self._view.catalogue.sources(each).values()
@@ -91,6 +93,14 @@ class TriggerIndex:
         mapped = triggers.keys_mapped_from(self._view.catalogue.plan(name), search.strip()) if search.strip() else ()
         page = self._partitions[name].page(state, status, search, mapped, window)
         return page | {"items": triggers.partition_summaries(self._view, name, page["items"])}
+
+    def best_match(self, name: str, search: str) -> str | None:
+        """The partition with just this key; else one that an event with it counts for; else the first that is found."""
+        wanted, known = search.strip(), self._view.stored[name].readiness
+        meant = (wanted, *triggers.keys_mapped_from(self._view.catalogue.plan(name), wanted))
+        if key := next((each for each in meant if each in known), None):
+            return key
+        return next(iter(self._partitions[name].page(None, None, wanted, (), PageRange(limit=1))["items"]), None)
 
     def reason(self, name: str, *statuses: str) -> Readiness:
         """Says what the most telling of its partitions with one of these statuses waits for."""
@@ -124,4 +134,5 @@ class TriggerIndex:
         self._rows[name] = {**triggers.trigger_summary(self._view, name), "health": self._health(name)}
 
     def _health(self, name: str) -> list[Health]:
-        return TriggerHealth(self._statuses[name], is_at_work=bool(self._partitions[name].having(STARTED))).health
+        is_at_work = name in self._workload.running or bool(self._partitions[name].having(STARTED))
+        return TriggerHealth(self._statuses[name], is_at_work, self._workload.is_full(name)).health

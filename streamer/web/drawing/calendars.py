@@ -46,7 +46,7 @@ class Calendar:
         picked = timeline.start_of(chosen) if chosen else None
         self._picked = self._latest if picked is None else picked
 
-    def grids(self, until: int | None, first_row: int) -> list[Grid]:
+    def grids(self, until: int | None, first_row: int | None) -> list[Grid]:
         """`until` is the last month to show, counted from the year 0."""
         glance = self._years(until) if self._length > 2 * DAY_SECONDS else self._months(until)
         return [glance, self._close_up(first_row)] if self._is_hourly or self._timeline.delimiter else [glance]
@@ -125,7 +125,7 @@ class Calendar:
             return None
         return Cell(name, key, self._absence(start), {}, start == self._picked)
 
-    def _close_up(self, first_row: int) -> Grid:
+    def _close_up(self, first_row: int | None) -> Grid:
         if self._is_hourly:
             day = self._date(self._picked)
             around = self._periods.walk(self._picked, range(-_MOST_IN_A_DAY, _MOST_IN_A_DAY))
@@ -140,10 +140,13 @@ class Calendar:
             written = "%d" if self._length <= 2 * DAY_SECONDS else "%Y-%m-%d"
             caption += f", {self._periods.name_of(starts[0])} to {self._periods.name_of(starts[-1])}"
         lines = sorted((self._lines or {(ANY_SEGMENT,): self.keys[self._latest][0]}).items())
-        shown, moves = grids.window(len(lines), first_row, grids.MOST_ROWS, "segments", "row")
+        chosen = self._timeline.line_of(self._chosen or "")
+        shown, moves = grids.window([line for line, _ in lines], first_row, chosen, grids.MOST_ROWS, "segments", "row")
         for words, start, way in (("Before", starts[0], -1), ("After", starts[-1], 1)):
             if (beyond := self._periods.step(start, way)) is not None and self._first <= beyond <= self._latest:
-                moves.append((words, {"partition_key": self._timeline.moved(lines[0][1], beyond)}))
+                moves.append(
+                    (words, {"partition_key": self._timeline.moved(dict(lines).get(chosen, lines[0][1]), beyond)})
+                )
         rows = [
             (self._timeline.delimiter.join(line), [self._single(key, start) for start in starts])
             for line, key in lines[shown]

@@ -21,11 +21,11 @@ _USUAL = [
 
 
 class Viewpoint(NamedTuple):
-    """Which part of a large picture is asked for."""
+    """Which part of a large picture is asked for. With None, it is the part that has the chosen key."""
 
     until: int | None = None
-    row: int = 0
-    column: int = 0
+    row: int | None = None
+    column: int | None = None
 
 
 class KeyShape(NamedTuple):

@@ -56,9 +56,12 @@ def single(key: str, statuses: Statuses, chosen: str | None, otherwise: str = GA
 
 
 def window(
-    size: int, start: int, most: int, noun: str, parameter: str
+    side: Sequence[object], start: int | None, chosen: object, most: int, noun: str, parameter: str
 ) -> tuple[slice, list[tuple[str, dict[str, object]]]]:
-    """The part of a long side that is shown, and the moves to the rest."""
+    """The part of a long side that is shown, and the moves to the rest. With no `start`, it has the chosen one."""
+    if start is None:
+        start = side.index(chosen) // most * most if chosen in side else 0
+    size = len(side)
     start = min(start, max(0, size - 1))
     moves: list[tuple[str, dict[str, object]]] = []
     if start:
@@ -68,14 +71,17 @@ def window(
     return slice(start, start + most), moves
 
 
-def matrix(statuses: Statuses, delimiter: str, chosen: str | None, first_row: int, first_column: int) -> Grid | None:
+def matrix(
+    statuses: Statuses, delimiter: str, chosen: str | None, first_row: int | None, first_column: int | None
+) -> Grid | None:
     """The first segment gives the row, and the rest the column. None unless every key has both."""
     pairs = [key.partition(delimiter) for key in statuses]
     if not (pairs and all(found for _, found, _ in pairs)):
         return None
     rows, columns = sorted({row for row, _, _ in pairs}), sorted({column for _, _, column in pairs})
-    down, row_moves = window(len(rows), first_row, MOST_ROWS, "rows", "row")
-    across, column_moves = window(len(columns), first_column, MOST_COLUMNS, "columns", "column")
+    chosen_row, _, chosen_column = (chosen or "").partition(delimiter)
+    down, row_moves = window(rows, first_row, chosen_row, MOST_ROWS, "rows", "row")
+    across, column_moves = window(columns, first_column, chosen_column, MOST_COLUMNS, "columns", "column")
     cells: list[tuple[str, list[Cell | None]]] = [
         (row, [single(f"{row}{delimiter}{column}", statuses, chosen) for column in columns[across]])
         for row in rows[down]

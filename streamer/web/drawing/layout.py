@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from rich.cells import cell_len
+
 from streamer.messages.records import Row
 
 BOX_WIDTH, BOX_HEIGHT = 196, 48
-_COLUMN, _ROW, _MARGIN = 240, 64, 20
+_NARROWEST = 144  # A chain of three triggers and their four assets then fits a page that is 1,280 px wide.
+_LETTER, _PADDING = 7.25, 22
+_GAP, _ROW, _MARGIN = 32, 64, 15
 _SWEEPS = 3
 
 Links = defaultdict[int, list[int]]
@@ -22,10 +27,15 @@ class Drawing(NamedTuple):
     corners: list[tuple[int, int]]
     """The top left of each node's box."""
     paths: list[str]
-    box: tuple[int, int] = (BOX_WIDTH, BOX_HEIGHT)
+    box: tuple[int, int]
 
 
-def lay_out(graph: Row) -> Drawing:
+def box_width(labels: Iterable[str]) -> int:
+    """Just enough for the longest."""
+    return max(_NARROWEST, round(_LETTER * max(map(cell_len, labels), default=0)) + _PADDING)
+
+
+def lay_out(graph: Row, width: int = BOX_WIDTH) -> Drawing:
     count, edges = len(graph["nodes"]), [(edge["source"], edge["target"]) for edge in graph["edges"]]
     columns = _columns(count, edges)
     # An edge takes a place in each column that it crosses, so it never runs behind a box.
@@ -39,12 +49,15 @@ def lay_out(graph: Row) -> Drawing:
     for group in sorted(_groups(len(columns), before, after), key=len, reverse=True):
         top = max(rows.values(), default=-1.25) + 1.25
         rows |= {node: top + row for node, row in _rows(group, columns, before, after).items()}
-    corners = [(_MARGIN + column * _COLUMN, _MARGIN + round(rows[node] * _ROW)) for node, column in enumerate(columns)]
+    corners = [
+        (_MARGIN + column * (width + _GAP), _MARGIN + round(rows[node] * _ROW)) for node, column in enumerate(columns)
+    ]
     return Drawing(
-        max((x for x, _ in corners), default=0) + BOX_WIDTH + _MARGIN,
+        max((x for x, _ in corners), default=0) + width + _MARGIN,
         max((y for _, y in corners), default=0) + BOX_HEIGHT + _MARGIN,
         corners[:count],
-        [_path([corners[node] for node in route]) for route in routes],
+        [_path([corners[node] for node in route], width) for route in routes],
+        (width, BOX_HEIGHT),
     )
 
 
@@ -95,7 +108,7 @@ def _rows(group: list[int], columns: list[int], before: Links, after: Links) -> 
     for ordered, links in [(stacks[::-1], after), (stacks, before)] * _SWEEPS:
         for stack in ordered:
             wanted = {node: fmean(rows[each] for each in links[node] or [node]) for node in stack}
-            stack.sort(key=wanted.__getitem__)
+            stack.sort(key=lambda node: (wanted[node], node))  # The graph lists the most urgent first.
             free = float("-inf")
             for node in stack:
                 rows[node] = max(wanted[node], free)
@@ -106,10 +119,10 @@ def _rows(group: list[int], columns: list[int], before: Links, after: Links) -> 
     return {node: row - top for node, row in rows.items()}
 
 
-def _path(corners: list[tuple[int, int]]) -> str:
+def _path(corners: list[tuple[int, int]], width: int) -> str:
     middle, steps = BOX_HEIGHT // 2, []
     for (left, start), (right, end) in pairwise(corners):
-        left += BOX_WIDTH
+        left += width
         bend = (left + right) // 2
         steps.append(f"{left},{start + middle} C{bend},{start + middle} {bend},{end + middle} {right},{end + middle}")
     return "M" + " L".join(steps)

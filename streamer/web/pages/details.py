@@ -1,10 +1,10 @@
-"""The pages of one trigger, asset, run or dead letter, and the graph around one."""
+"""The pages of one trigger, asset or dead letter, and the graph around one."""
 
 from fastapi import APIRouter, Request, Response
 
 from streamer.query.health import PartitionStatus
 from streamer.query.runs import RunFilter
-from streamer.web.api import reading
+from streamer.web.api import jobs, reading
 from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.lineage import find_nodes
 from streamer.web.data.paging import PageRange
@@ -12,7 +12,7 @@ from streamer.web.data.runs import backfills, runs_page
 from streamer.web.drawing import statuses
 from streamer.web.drawing.charts import chart
 from streamer.web.drawing.labels import labels
-from streamer.web.drawing.layout import lay_out
+from streamer.web.drawing.layout import box_width, lay_out
 from streamer.web.parameters import AssetName, Data, Offset, Paging, PartitionKey, PartitionState, Search, Viewing
 from streamer.web.rendering import render
 
@@ -67,11 +67,15 @@ def trigger_page(
         ):
             return render(request, "removed.html", name=name)
         row = now.triggers.row(name)
+        is_unmatched = False
+        if row["partitioned"] and q.strip() and not partition_key:
+            partition_key = now.triggers.best_match(name, q)
+            is_unmatched = partition_key is None
         trigger = stored.explain_one(name, partition_key or None if row["partitioned"] else None)
         size = len(now.view.stored[name].readiness)
     picture, partitions, has_periods = None, None, False
     if row["partitioned"]:
-        if size <= _MOST_DRAWN:
+        if size <= _MOST_DRAWN and not is_unmatched:
             known, shape = statuses.of_trigger(data, name)
             picture, has_periods = chart(known, shape, trigger["partition_key"], viewpoint), bool(shape.timeline)
         window = PageRange(offset, _CELLS_UNDER_A_CHART if picture else _CELLS)
@@ -82,20 +86,16 @@ def trigger_page(
         "trigger.html",
         trigger=trigger,
         row=row,
+        is_unmatched=is_unmatched,
         chart=picture,
         has_periods=has_periods,
         partitions=partitions,
         runs=runs_page(data, RunFilter(triggers=[name], partition_key=key), _GLANCE),
         runs_key=key,
+        timings=jobs.get_timings(data, name),
         backfills=_GLANCE.of([each for each in backfills(data, name) if each["state"] in _UNDER_WAY]),
         notices=notices,
     )
-
-
-@router.get("/runs/{run_id}")
-def run_page(request: Request, data: Data, run_id: str, window: Paging) -> Response:
-    run = reading.get_run(data, run_id)
-    return render(request, "run.html", run=run, page=window.of(run["inputs"]))
 
 
 @router.get("/dead-letters/{id}")
@@ -111,6 +111,6 @@ def graph_page(
         with data.state.get().held() as now:
             page = find_nodes(now, q, window)
         return render(request, "graph_search.html", page=page)
-    graph = reading.get_graph(data, asset, trigger)
+    graph = reading.get_graph(data, asset, trigger, window.offset)
     names = labels(node["name"] for node in graph["nodes"])
-    return render(request, "graph.html", graph=graph, drawing=lay_out(graph), labels=names)
+    return render(request, "graph.html", graph=graph, drawing=lay_out(graph, box_width(names.values())), labels=names)

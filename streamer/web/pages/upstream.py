@@ -5,6 +5,7 @@ from collections import defaultdict
 from fastapi import APIRouter, Request, Response
 
 from streamer.query.upstream import children_of
+from streamer.web.data.runs import statuses_of
 from streamer.web.parameters import Data, Paging, PartitionKey
 from streamer.web.rendering import render
 
@@ -20,11 +21,13 @@ def upstream_page(
     for cause in upstream["causes"]:
         for step in cause["steps"]:
             stopped_by[step].append(cause)
+    page = window.of(upstream["causes"])
     return render(
         request,
         "upstream.html",
         upstream=upstream,
-        page=window.of(upstream["causes"]),
+        page=page,
+        statuses=statuses_of(data, (each["run_id"] for cause in page["items"] for each in cause["holders"])),
         children=children_of(upstream),
         stopped_by=stopped_by,
     )

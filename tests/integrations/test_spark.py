@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ extended = pytest.mark.extended
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    """One session, which also has the manual's Java class and the packages that it needs."""
+    """One session, which also has the manual's Java classes and the packages that they need."""
     import pyspark
     from pyspark.sql import SparkSession
 
@@ -29,8 +30,10 @@ def spark(tmp_path_factory):
     )
     jars = Path(pyspark.__file__).with_name("jars") / "*"
     classpath = os.pathsep.join([str(jars), maven_classpath(folder, *packages), str(folder)])
-    (folder / "StreamerEvents.java").write_text(code_blocks("docs/spark.md", "java")[0])
-    run("javac", "-proc:none", "-cp", classpath, folder / "StreamerEvents.java")
+    sources = [folder / "StreamerEvents.java", folder / "StreamerWatermark.java"]
+    for source, code in zip(sources, code_blocks("docs/spark.md", "java"), strict=True):
+        source.write_text(code)
+    run("javac", "-proc:none", "-cp", classpath, *sources)
     settings = {
         "spark.master": "local[2]",
         "spark.driver.host": "127.0.0.1",
@@ -295,6 +298,153 @@ def test_a_batch_that_was_written_but_not_published_is_published_when_skipped(
     assert "written before" in caplog.text
 
 
+class Stream:
+    """A query over times of one day, with a watermark of ten minutes. Each `feed` restarts it from its checkpoint.
+
+    It also stands for the publisher. `told` has the keys of each batch, and each new time of completeness.
+    """
+
+    def __init__(self, spark, folder, shape, mode="append", **options):
+        self.session, self.folder, self.told = spark.newSession(), folder, []
+        self.session.conf.set("spark.sql.shuffle.partitions", "1")
+        self.session.conf.set("spark.sql.session.timeZone", "UTC")
+        (folder / "in").mkdir()
+        rows = self.session.readStream.schema("at timestamp").csv(str(folder / "in"))
+        rows.withWatermark("at", "10 minutes").createTempView("clicks")
+        keyed = shape(self.session).selectExpr("date_format(at, 'HH:mm') as key")
+        batches = publishing_batches(discard, "clicks", partition_by="key", publisher=self, **options)
+        self.writer = keyed.writeStream.outputMode(mode).foreachBatch(batches).trigger(availableNow=True)
+
+    def feed(self, *clocks, day="2026-04-23"):
+        before = len(self.told)
+        if clocks:
+            (self.folder / f"in/{uuid.uuid4()}.csv").write_text("".join(f"{day} {each}:00\n" for each in clocks))
+        self.writer.start(checkpointLocation=str(self.folder / "checkpoint")).awaitTermination()
+        return ", ".join(self.told[before:])
+
+    def publish_many(self, events):
+        self.told += [event["partition_key"] for event in events]
+
+    def complete(self, asset, through):
+        if (text := f"through {through:%H:%M}") not in self.told:
+            self.told.append(text)
+
+
+def sql(query):
+    return lambda session: session.sql(query)
+
+
+def windows(window):
+    return sql(f"select window.start as at, count(*) from clicks group by window(at, {window})")
+
+
+PLAIN = sql("select at from clicks")
+JOIN = "select a.at from clicks a join (select at as later from clicks) b on day(a.at) = day(later)"
+thorough = pytest.mark.thorough
+
+
+@extended
+def test_without_state_a_batch_covers_the_watermark_of_its_own_rows_even_when_replayed(spark, tmp_path):
+    stream = Stream(spark, tmp_path, PLAIN)
+    assert stream.feed("10:10", "10:58") == "10:10, 10:58, through 10:48"
+    assert stream.feed("11:12") == "11:12, through 11:02"
+    assert stream.session.streams.active == []
+
+    stream.told.clear()
+    for commit in (tmp_path / "checkpoint/commits").glob("*1*"):
+        commit.unlink()
+    assert stream.feed() == "11:12, through 11:02"
+    stream.told.clear()
+    assert stream.feed("10:20") == "10:20, through 11:02"
+
+
+@extended
+def test_an_aggregation_is_complete_only_up_to_its_first_open_window(spark, tmp_path):
+    stream = Stream(spark, tmp_path, windows("'20 minutes', '10 minutes', '5 minutes'"))
+    # The watermark is 11:02, yet Spark still holds two windows of the hour before.
+    assert stream.feed("10:10", "10:58", "11:12") == "09:55, 10:05, through 10:45"
+    assert stream.feed("13:30") == "10:45, 10:55, 11:05, through 13:05"
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("shape", "mode", "first", "second"),
+    [
+        (windows("'1 hour'"), "append", "10:00, through 11:00", "11:00, through 13:00"),
+        (windows("'1 hour'"), "update", "10:00, 11:00, through 11:00", "13:00, through 13:00"),
+        (windows("'1 day'"), "append", "through 00:00", ""),
+        (
+            lambda session: session.table("clicks").dropDuplicates(),
+            "append",
+            "10:58, 11:12, through 11:02",
+            "13:30, through 13:20",
+        ),
+        (
+            sql("select /*+ repartition(2) */ at from clicks"),
+            "append",
+            "10:58, 11:12, through 11:02",
+            "13:30, through 13:20",
+        ),
+        (
+            sql(
+                "select window.start as at, count(*) from (select window as inner, count(*) from clicks "
+                "group by window(at, '10 minutes')) group by window(inner, '1 hour')"
+            ),
+            "append",
+            "10:00, through 11:00",
+            "11:00, through 13:00",
+        ),
+        (
+            sql(
+                JOIN.replace(" join", " left join")
+                + " and later between a.at + interval 20 minutes and a.at + interval 1 hour"
+            ),
+            "append",
+            "through 10:01",
+            "10:58, 11:12, through 12:19",
+        ),
+    ],
+    ids=["hours", "update mode", "days", "no duplicates", "a shuffle", "two windows", "an outer join"],
+)
+def test_completeness_follows_the_rows_that_it_covers(spark, tmp_path, shape, mode, first, second):
+    stream = Stream(spark, tmp_path, shape, mode)
+    assert (stream.feed("10:58", "11:12"), stream.feed("13:30")) == (first, second)
+
+
+@thorough
+def test_without_empty_batches_completeness_waits_for_the_next_rows(spark, tmp_path):
+    stream = Stream(spark, tmp_path, windows("'1 hour'"))
+    stream.session.conf.set("spark.sql.streaming.noDataMicroBatches.enabled", "false")
+    assert (stream.feed("10:58", "11:12"), stream.feed("13:30")) == ("", "10:00, through 11:00")
+
+
+@pytest.mark.parametrize(
+    ("shape", "day", "cause"),
+    [
+        pytest.param(PLAIN, "2999-01-01", "in the future", marks=extended),
+        pytest.param(sql(JOIN), "2026-04-23", "joins two streams without a limit", marks=thorough),
+        pytest.param(
+            sql(
+                "select session_window.start as at, count(*) from clicks group by day(at), session_window(at, '1 hour')"
+            ),
+            "2026-04-23",
+            "such as a session",
+            marks=thorough,
+        ),
+    ],
+    ids=["future", "join", "session"],
+)
+def test_a_watermark_that_promises_nothing_gives_one_warning(spark, tmp_path, caplog, shape, day, cause):
+    stream = Stream(spark, tmp_path, shape)
+    assert "through" not in stream.feed("10:58", day=day) + stream.feed("13:30", day=day)
+    assert caplog.text.count(cause) == 1
+
+
+@extended
+def test_a_query_that_shares_its_asset_can_keep_its_watermark_to_itself(spark, tmp_path):
+    assert Stream(spark, tmp_path, PLAIN, complete=False).feed("10:58") == "10:58"
+
+
 @extended
 def test_a_batch_whose_write_was_begun_and_not_finished_is_an_error(spark, orders, events):
     spark.sparkContext.setLocalProperty("sql.streaming.queryId", "a-query")
@@ -321,3 +471,20 @@ def test_the_manuals_java_fires_a_trigger_through_sparks_kafka_sink(spark, order
     servers = deployment.connection.bootstrap_servers
     spark._jvm.StreamerEvents.publish(orders._jdf, "orders", EVENT.text, servers, deployment.names.events)
     assert counts(fired.events[0] for fired in deployment.runs(2)) == [("2026-04-23", 2), ("2026-04-24", 2)]
+
+
+@extended
+def test_the_manuals_java_listener_ends_an_hour(spark, deployment, tmp_path):
+    trigger = {"when": "clicks", "partition_by": "start_of_hour", "inputs": {"clicks": {"complete": True}}}
+    deployment.apply({"assets": ["clicks"], "triggers": {"count": trigger}})
+    deployment.worker()
+    for hour in ("09", "10"):
+        deployment.publish("clicks", partition_key=f"2026-04-23T{hour}")
+    stream = Stream(spark, tmp_path, PLAIN, complete=False)
+    stream.writer.queryName("clicks")
+    servers, held = deployment.connection.bootstrap_servers, spark._jvm.java.time.Duration.ofMinutes(5)
+    listener = spark._jvm.StreamerWatermark("clicks", held, servers, deployment.names.events)
+    stream.session.streams._jsqm.addListener(listener)
+    assert (stream.feed("11:12"), stream.feed("13:30")) == ("11:12", "13:30")
+    deployment.runs(1)
+    assert [fired.partition_key for fired in deployment.runs_of("count")] == ["2026-04-23T09"]

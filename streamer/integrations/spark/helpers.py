@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from streamer import times
 from streamer.definitions.assets import Asset
 from streamer.errors import InputError
 from streamer.integrations.findings import stable_id
 from streamer.integrations.spark.output import DataFrame, SparkOutput, rows_held, rows_written, was_skipped
+from streamer.integrations.spark.watermarks import UnknownCompleteness, covered_through
 from streamer.publish.publisher import Publisher, checked_record
 
 _log = logging.getLogger("streamer.spark")
@@ -51,15 +53,30 @@ def publishing_batches(
     *,
     partition_by: str | Sequence[str] = (),
     extra: Mapping[str, Any] | None = None,
+    complete: bool = True,
     publisher: Publisher | None = None,
 ) -> Callable[[DataFrame, int], None]:
     """A function for `foreachBatch` that calls `write(output, batch_id)`, then publishes what it wrote.
 
     It publishes before Spark commits the batch, so no batch is lost, and a replayed one has the same ids.
     If `write` returns without using `output`, the batch counts as written before, and is published all the same.
+    If the query has a watermark, the asset is then called complete as far as the batch covers it, unless `complete`
+    is false.
     """
     checked_record({"asset": asset, "extra": extra})
     sender = publisher or Publisher()
+    warned_of: set[str] = set()
+
+    def pass_on_watermark(frame: DataFrame) -> None:
+        try:
+            through = covered_through(frame.sparkSession, _query_id(frame))
+        except UnknownCompleteness as cause:
+            if str(cause) not in warned_of:
+                warned_of.add(str(cause))
+                _log.warning("The query's watermark is not passed on as completeness: %s.", cause)
+            return
+        if through is not None:
+            sender.complete(asset, times.to_datetime(through))
 
     def write_and_publish(frame: DataFrame, batch_id: int) -> None:
         work = f"{_query_id(frame)}/{batch_id}"
@@ -72,6 +89,8 @@ def publishing_batches(
         else:
             written = _not_empty(rows_written(output))
         sender.publish_many(_events(asset, written, extra, work))
+        if complete:
+            pass_on_watermark(frame)
 
     return write_and_publish
 

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -25,3 +26,20 @@ def dbt_2_env():
         missing("libduckdb")
     path = os.pathsep.join([str(installed("dbt-2")), os.environ["PATH"]])
     return {"PATH": path, "LD_LIBRARY_PATH": str(libraries), "DBT_DISABLE_VERSION_CHECK": "1", **NO_TELEMETRY}
+
+
+@pytest.fixture
+def start(deployment, dbt_env):
+    """Starts a line of shell. What it prints shows if the test fails."""
+    processes = []
+
+    def start(line, folder):
+        env = os.environ | dbt_env | deployment.env
+        processes.append(subprocess.Popen(["sh", "-c", f"exec {line}"], cwd=folder, env=env, stdin=subprocess.DEVNULL))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.terminate()
+    for process in processes:
+        process.wait()

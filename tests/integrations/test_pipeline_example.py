@@ -1,6 +1,4 @@
-import os
 import shutil
-import subprocess
 
 import pytest
 
@@ -10,23 +8,6 @@ from tests.support.deployment import wait_for
 pytestmark = pytest.mark.extended
 
 README = "examples/pipeline/README.md"
-
-
-@pytest.fixture
-def start(deployment, dbt_env):
-    """Starts a line of shell. What it prints shows if the test fails."""
-    processes = []
-
-    def start(line, folder):
-        env = os.environ | dbt_env | deployment.env
-        processes.append(subprocess.Popen(["sh", "-c", f"exec {line}"], cwd=folder, env=env, stdin=subprocess.DEVNULL))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        process.terminate()
-    for process in processes:
-        process.wait()
 
 
 def test_a_tick_goes_through_spark_and_dbt_to_that_days_report(deployment, start, tmp_path):

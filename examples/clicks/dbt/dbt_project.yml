@@ -1,0 +1,4 @@
+name: site
+profile: site
+flags:
+  send_anonymous_usage_stats: false

@@ -1,0 +1,4 @@
+site:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: lake/site.duckdb}

@@ -75,12 +75,15 @@ services:
 
   run:
     <<: *streamer
-    command: [run, /definitions/shop_jobs.yaml, --grace, 1h]
+    command: [run, /definitions/shop_jobs.yaml, --grace, 1h, --metrics-host, 0.0.0.0, --metrics-port, "9464"]
     environment: *kafka-address
     volumes: ["./examples:/definitions:ro"]
     depends_on: *after-apply
     restart: unless-stopped
     stop_grace_period: 61m
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9464/healthz')"]
 
   # STREAMER_ALERTS_WEBHOOK=https://... docker compose --profile alerts up --detach
   alerts:

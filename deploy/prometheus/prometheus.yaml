@@ -8,4 +8,4 @@ rule_files:
 scrape_configs:
   - job_name: streamer  # The alert rules select this name.
     static_configs:
-      - targets: ["worker-1:9464", "worker-2:9464"]
+      - targets: ["worker-1:9464", "worker-2:9464", "run:9464"]

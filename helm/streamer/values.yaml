@@ -83,6 +83,7 @@ ui:
 # `streamer run`, for the jobs in apply's definitions.
 run:
   enabled: false
+  # Any number share the work. Null leaves the number to an autoscaler.
   replicas: 1
   # An image built on Streamer's that has the jobs' programs too. Streamer's own by default.
   image: ""
@@ -90,6 +91,8 @@ run:
   triggers: []
   # How long a pod that is being replaced waits for its jobs before it ends them. New pods take new runs meanwhile.
   graceSeconds: 3600
+  # How long a runner can be cut off from Kafka before its jobs end, and others take its runs.
+  leaseSeconds: 120
   # Its keys become variables of the jobs too, so it may hold their credentials.
   kafkaSecret: ""
   # Variables that are not secret. dbt would write beside its project, which is read-only.

@@ -60,7 +60,7 @@ class Containers(ExitStack):
 
         if text in ("0.0.0.0", LOOPBACK) or text.endswith("host=0.0.0.0"):
             return text.replace("0.0.0.0", LOOPBACK)
-        text = re.sub(r"(0\.0\.0\.0|127\.0\.0\.1|kafka|worker-\d):(\d+)", address, text)
+        text = re.sub(r"(0\.0\.0\.0|127\.0\.0\.1|kafka|worker-\d|\brun):(\d+)", address, text)
         for target, source in self.mounts[host].items():
             text = re.sub(rf"(?<![\w/]){re.escape(target)}(?![\w.])", str(source), text)
         return text

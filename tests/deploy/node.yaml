@@ -12,6 +12,7 @@ spec:
   next:
     statusTemplate: |
       phase: Running
+      conditions: [{type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }} }]
       containerStatuses:
       {{ range .spec.containers }}
       - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, state: {running: {startedAt: {{ Now | Quote }} }}}

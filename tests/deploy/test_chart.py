@@ -118,6 +118,18 @@ def test_new_jobs_restart_the_runner_which_may_have_an_image_of_its_own(values):
     assert container_of(after)["image"] == "registry.example.com/jobs:1"
 
 
+def test_runners_are_scraped_as_the_workers_are_and_may_be_left_to_an_autoscaler(values):
+    manifests = render(values("jobs"), "--set=monitoring.serviceMonitor.enabled=true,run.replicas=null")
+    runner, monitor = named(manifests, "shop-streamer-run"), named(manifests, "shop-streamer-runners")
+    service = named(manifests, "shop-streamer-run-metrics")
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"] == named(manifests, "shop-streamer")["spec"]["endpoints"]
+    assert service["spec"]["selector"] == runner["spec"]["selector"]["matchLabels"]
+    assert service["spec"]["ports"][0]["targetPort"] == container_of(runner)["ports"][0]["name"]
+    assert "replicas" not in runner["spec"]
+    assert named(render(values("jobs"), "--set=run.replicas=0"), "shop-streamer-run")["spec"]["replicas"] == 0
+
+
 def test_only_the_runner_gets_its_volumes_scratch_space_and_service_account(values):
     def given(workload):
         pod, container = workload["spec"]["template"]["spec"], container_of(workload)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.deploy.containers import Containers
-from tests.deploy.scraping import get, total, wait_until_ready
+from tests.deploy.scraping import get, total, wait_for_total, wait_until_ready
 from tests.deploy.secured import Acl, listed_acls, password_of
 from tests.deploy.tools import ROOT, manual_values, named, only, render
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
@@ -43,7 +43,7 @@ class Kubelet:
         """The pod's port, once it passes every probe."""
         (container,) = workload["spec"]["template"]["spec"]["containers"]
         ports = {each["name"]: self._containers.ports[name, each["containerPort"]] for each in container["ports"]}
-        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+        for probe in (name for name in ("startupProbe", "readinessProbe", "livenessProbe") if name in container):
             wait_until_ready(ports[container[probe]["httpGet"]["port"]], container[probe]["httpGet"]["path"])
         return ports["http"]
 
@@ -149,6 +149,8 @@ def test_a_job_that_fails_in_the_runners_pod_is_posted_by_the_alerts_pod(secured
 
         wait_for(lambda: webhook.requests, "the alert")
         assert "/nowhere" in webhook.requests[0].body.decode()
+        metrics = kubelet.probe("run", named(manifests, "shop-streamer-run"))
+        wait_for_total(metrics, 1, "streamer_runner_attempts_total", trigger="load", outcome="failed")
         for pod in pods:
             pod.terminate()
             assert pod.wait(PATIENCE_SECONDS) == 0

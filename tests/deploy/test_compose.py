@@ -44,7 +44,7 @@ def test_images_are_pinned_and_ports_are_on_loopback(services):
     assert services["kafka"]["image"] == f"apache/kafka:{kafka.version}"
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
-        assert "healthcheck" in service or name in ("apply", "run", "alerts")  # They listen on no port.
+        assert "healthcheck" in service or name in ("apply", "alerts")  # They listen on no port.
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert re.match(r"FROM python:\d+\.\d+\.\d+-slim", dockerfile)
@@ -95,7 +95,7 @@ def stack(kafka_installed, services, image, tmp_path_factory):
         containers.finish("apply", ["streamer", *services["apply"]["command"]], services["apply"]["environment"])
         for name in (*WORKERS, "run", "ui"):
             containers.start(name, ["streamer", *services[name]["command"]], services[name]["environment"])
-        for name in (*WORKERS, "ui"):
+        for name in (*WORKERS, "run", "ui"):
             check = services[name]["healthcheck"]["test"][1:]
             wait_for(lambda name=name, check=check: containers.start(name, check).wait() == 0, name, pause=0.5)
         wait_until_ready(containers.ports["prometheus", 9090], "/-/ready")
@@ -144,8 +144,9 @@ def test_the_runner_does_the_examples_job(stack):
 def test_every_panel_and_variable_finds_data_and_a_first_failure_alerts(stack, tmp_path):
     (tmp_path / "late.yaml").write_text(LATE)
     streamer(stack, "apply", tmp_path / "late.yaml")
-    wait_for(lambda: ask(stack, "query", query="sum(up) == 2")["result"], "both workers to be scraped", pause=0.5)
-    for event in (["orders"], ["sales"], ["regional_sales", "--partition", "mars"]):
+    wait_for(lambda: ask(stack, "query", query="sum(up) == 3")["result"], "all three to be scraped", pause=0.5)
+    streamer(stack, "assets", "complete", "refunds", "--through", "2020-01-01T00:00:00Z")
+    for event in (["orders"], ["sales"], ["returns"], ["regional_sales", "--partition", "mars"]):
         streamer(stack, "publish", *event)
     failing = ["streamer", "subscribe", "quick_refresh", "--count", "1", "--", "false"]
     assert stack.start("host", failing, {"STREAMER_BOOTSTRAP_SERVERS": "kafka:9092"}).wait() == 1
@@ -168,5 +169,5 @@ def test_every_panel_and_variable_finds_data_and_a_first_failure_alerts(stack, t
         return {(each["labels"]["alertname"], each["labels"].get("trigger")) for each in ask(stack, "alerts")["alerts"]}
 
     wait_for(lambda: alerts() == expected, "those alerts and no other", pause=0.5)
-    for worker in WORKERS:
-        run("promtool", "check", "metrics", input=get(stack.ports[worker, 9464], "/metrics")[1])
+    for name in (*WORKERS, "run"):
+        run("promtool", "check", "metrics", input=get(stack.ports[name, 9464], "/metrics")[1])

@@ -69,4 +69,4 @@ def test_panels_have_units_and_their_own_place_and_use_declared_variables(name):
 def test_panels_and_alerts_use_the_metrics_of_the_manual_and_leave_none_out():
     listed = set(re.findall(r"^\| `(streamer_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))
     text = json.dumps(DASHBOARDS) + (CHART / "rules/alerts.yaml").read_text()
-    assert {re.sub("_(bucket|count)$", "", name) for name in re.findall(r"streamer_\w+", text)} == listed
+    assert {re.sub("_(bucket|count|sum)$", "", name) for name in re.findall(r"streamer_\w+", text)} == listed

@@ -3,6 +3,7 @@
 No container runs on kwok's node, so a test writes a pod's log, and reports what a kubelet would of its end.
 """
 
+import signal
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -217,6 +218,20 @@ def test_the_next_holder_finds_the_job_running_and_a_later_one_finds_its_result(
     assert [each["metadata"]["name"] for each in pods_of(cluster, first.name)] == [pod.name]
 
 
+def test_an_attempt_starts_only_once_the_job_that_an_earlier_one_left_is_gone(hold):
+    first = hold(job_of(labels={"lingering": "yes"}))
+    pod = first.pod()
+    first.stop()
+    third = hold(run=first.run, number=3)
+    third.says(f"Waiting for Kubernetes to remove {first.name}")
+    assert pod.is_being_deleted()
+    assert third.job() is None
+    pod.stop_lingering()
+    third.pod().exit()
+    third.succeeds()
+    assert first.has_left_nothing()
+
+
 def test_two_holders_at_once_make_one_pod(hold, cluster):
     run = run_of()
     holders = [hold(run=run) for _ in range(4)]
@@ -357,6 +372,91 @@ def test_a_pod_waits_for_a_busy_node_past_its_start_timeout_and_says_so(hold):
 def test_the_runner_may_do_no_more_than_it_needs(cluster, request_):
     account = "--as=system:serviceaccount:data:shop-streamer-run"
     assert cluster.kubectl("auth", "can-i", account, *request_.split(), succeeds=False).strip() == "no"
+
+
+def job_definitions(cluster, deployment):
+    """Returns the file, and the variables with which a command finds the cluster."""
+    template = {"spec": {"containers": [{"name": "main", "image": "jobs", "args": ["{{ partition_key }}"]}]}}
+    trigger = {"when": "orders", "partition_by": "identity", "outlets": ["report"]}
+    job = {"kubernetes": {"template": template}}
+    triggers = {"daily": trigger | {"job": job}, "next": {"when": "report"}}
+    deployment.apply({"assets": ["orders", "report"], "triggers": triggers})
+    return deployment.folder / "definitions.yaml", {"KUBECONFIG": str(cluster.runner_config)}
+
+
+def jobs_of(cluster, deployment):
+    found = cluster.request("GET", f"/apis/batch/v1/jobs?labelSelector=streamer/prefix={deployment.prefix}")
+    return [each["metadata"]["name"] for each in found["items"]]
+
+
+def test_a_job_outlives_a_runner_that_is_killed_and_one_that_is_stopped(cluster, deployment):
+    file, env = job_definitions(cluster, deployment)
+    deployment.worker()
+    killed = deployment.spawn("run", file, "--lease=5s", env=env)
+    deployment.publish("orders", partition_key="eu")
+    (run,) = deployment.runs(1)
+    pod = Pod(cluster, name := job_name(deployment.prefix, run.run_id, 1))
+    pod.print("first half")
+    wait_for(lambda: "first half" in deployment.cli("runs", "logs", run.run_id).stdout, "the live log", pause=0.5)
+    killed.kill()
+
+    stopped = deployment.spawn("run", file, "--grace=1s", env=env)
+    wait_for(lambda: "daily [eu] | first half" in stopped.log.read_text(), "the next runner to find the Job")
+    stopped.terminate()
+    assert stopped.wait(PATIENCE_SECONDS) == 0
+    pod.print("second half")
+    pod.exit(message='{"extra": {"rows": 7}}')
+
+    deployment.spawn("run", file, env=env)
+    wait_for(
+        lambda: deployment.json("runs", "list", "daily")[0]["status"] == "succeeded", "the run to succeed", pause=0.5
+    )
+    assert jobs_of(cluster, deployment) == [name]
+    assert len(pods_of(cluster, name)) == 1
+    (following,) = deployment.runs_of("next")
+    assert [event.extra for event in following.events] == [{"rows": 7}]
+    logs = deployment.cli("runs", "logs", run.run_id).stdout
+    assert (logs.count("first half"), logs.count("second half")) == (1, 1), logs
+
+
+def test_a_run_that_is_cancelled_with_no_runner_loses_its_job_to_the_next(cluster, deployment):
+    file, env = job_definitions(cluster, deployment)
+    deployment.worker()
+    killed = deployment.spawn("run", file, "--lease=5s", env=env)
+    deployment.publish("orders", partition_key="eu")
+    (run,) = deployment.runs(1)
+    Pod(cluster, name := job_name(deployment.prefix, run.run_id, 1))
+    killed.kill()
+    deployment.cli("runs", "cancel", run.run_id)
+    deployment.spawn("run", file, env=env)
+    wait_for(lambda: not jobs_of(cluster, deployment) and not pods_of(cluster, name), "the Job to be deleted")
+
+
+def test_try_makes_a_job_that_publishes_nothing_and_deletes_it_on_ctrl_c(cluster, deployment):
+    file, env = job_definitions(cluster, deployment)
+    tried = deployment.spawn("try", file, "daily", "--partition=eu", env=env)
+    (name,) = wait_for(lambda: jobs_of(cluster, deployment), "the Job")
+    pod = Pod(cluster, name)
+    assert {"name": "STREAMER_TRY_FILE", "value": "/dev/null"} in pod.manifest["spec"]["containers"][0]["env"]
+    pod.print("trying")
+    wait_for(lambda: "trying" in tried.log.read_text(), "its log")
+    tried.send_signal(signal.SIGINT)
+    assert tried.wait(PATIENCE_SECONDS) != 0
+    assert not jobs_of(cluster, deployment)
+
+
+def test_a_deploy_starts_new_runners_while_the_old_ones_have_an_hour_for_their_jobs(cluster):
+    def runners():
+        found = cluster.request("GET", "/api/v1/pods?labelSelector=app.kubernetes.io/component=run")["items"]
+        return sorted(
+            (each["status"]["phase"], each["metadata"].get("deletionGracePeriodSeconds", 0)) for each in found
+        )
+
+    upgrade = ("upgrade", "shop", CHART, "--reuse-values")
+    cluster.helm(*upgrade, "--set=run.replicas=2,podLabels.lingering=yes,run.resources.requests.cpu=0")
+    wait_for(lambda: runners() == [("Running", 0)] * 2, "the runners")
+    cluster.helm(*upgrade, "--set=image.tag=next")
+    wait_for(lambda: runners() == [("Running", 0)] * 2 + [("Running", 3660)] * 2, "new runners beside the old")
 
 
 def test_an_outage_of_the_api_server_ends_nothing_and_loses_no_line(hold, cluster, monkeypatch):

@@ -116,11 +116,18 @@ def test_gauges_leave_with_their_shard_and_their_trigger(deployment):
         assert samples(first, name) + samples(second, name) == []
 
 
-def test_the_manual_lists_every_metric(deployment, port):
-    wait_for(lambda: samples(port, "streamer_route_lag_seconds"), "the router")
-    served = {
+def served(port):
+    return {
         (family.name + ("_total" if family.type == "counter" else ""), family.type)
         for family in families(port)
         if family.name.startswith("streamer_") and not family.name.endswith("_created")
     }
-    assert set(re.findall(r"^\| `(streamer_\w+)` \| (\w+) \|", MANUAL.read_text(), re.MULTILINE)) == served
+
+
+def test_the_manual_lists_every_metric(deployment, port):
+    runner = metrics_port(deployment.spawn("subscribe", "refresh", "--metrics-port", 0, "--", "true"))
+    for name in ("streamer_route_lag_seconds", "streamer_lost_runners"):
+        wait_for(lambda name=name: samples(port, name), name)
+    tables = MANUAL.read_text().split("### Runners' metrics")
+    listed = [set(re.findall(r"^\| `(streamer_\w+)` \| (\w+) \|", table, re.MULTILINE)) for table in tables]
+    assert listed == [served(port), served(runner)]

@@ -64,6 +64,24 @@ groups:
           runbook: >-
             Start `streamer run` with the trigger's job, or read the log of the runner that should have it.
 
+      - alert: StreamerRunnerLost
+        expr: max by (job) (streamer_lost_runners{job="streamer"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A runner fell silent, and the runs that it held have not finished.
+          runbook: >-
+            `streamer notices` names the runs. See that a runner has their jobs, and whether the lost one ran out of memory.
+
+      # It is half of the default lease, so the runner's jobs still have a minute.
+      - alert: StreamerRunnerCutOff
+        expr: streamer_runner_heartbeat_age_seconds{job="streamer"} > 60
+        labels: {severity: warning}
+        annotations:
+          summary: "The runner at {{ $labels.instance }} cannot renew its leases."
+          runbook: >-
+            Its log says why it cannot reach Kafka. It starts nothing meanwhile, and ends its jobs when the lease runs out.
+
       - alert: StreamerDeadLetters
         expr: |
           sum by (job, stage) (

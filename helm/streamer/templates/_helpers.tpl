@@ -132,7 +132,7 @@ env:
   {{- end }}
 {{- end }}
 
-{{- define "streamer.probes" -}}
+{{- define "streamer.liveness" -}}
 startupProbe:
   httpGet: {path: /healthz, port: http}
   periodSeconds: 2
@@ -143,6 +143,10 @@ livenessProbe:
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 3
+{{- end }}
+
+{{- define "streamer.probes" -}}
+{{ include "streamer.liveness" . }}
 readinessProbe:
   httpGet: {path: /readyz, port: http}
   periodSeconds: 5

@@ -1,21 +1,24 @@
 {{- $name := include "streamer.name" . }}
 {{- $labels := include "streamer.labels" (list . "monitoring") | fromYaml }}
 {{- with .Values.monitoring }}
-{{- if .serviceMonitor.enabled }}
+{{- $monitor := .serviceMonitor }}
+{{- range $component, $isOn := dict "worker" true "run" $.Values.run.enabled }}
+{{- if and $monitor.enabled $isOn }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  name: {{ $name }}
-  labels: {{- merge dict .serviceMonitor.labels $labels | toYaml | nindent 4 }}
+  name: {{ $name }}{{ if eq $component "run" }}-runners{{ end }}
+  labels: {{- merge dict $monitor.labels $labels | toYaml | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "streamer.selector" (list $ "worker") | nindent 6 }}
+    matchLabels: {{- include "streamer.selector" (list $ $component) | nindent 6 }}
   endpoints:
     - port: metrics
-      interval: {{ .serviceMonitor.interval }}
+      interval: {{ $monitor.interval }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "streamer.job" $ | quote }}}
+{{- end }}
 {{- end }}
 {{- if .rules.enabled }}
 ---

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from streamer.definitions.jobs import Job, KubernetesJob
 from streamer.errors import InputError
+from streamer.publish import trial
 from streamer.redact import Secrets
 from streamer.runner import log_forwarding
 from streamer.runner.commands import Launcher
@@ -32,9 +33,10 @@ class KubernetesWork:
     outlives_runner = True
 
     def __init__(self, settings: KubernetesJob, launcher: Launcher) -> None:
+        prefix = launcher.environment.get("STREAMER_PREFIX") or "streamer"
         self._settings = settings
         self._forwarding = launcher.forwarding
-        self._template = JobTemplate(settings, launcher.environment.get("STREAMER_PREFIX") or "streamer")
+        self._template = JobTemplate(settings, prefix, is_tried=trial.VARIABLE in launcher.variables)
         self._cluster = find_cluster(launcher.environment, settings.context, settings.namespace)
         self._secrets = Secrets(launcher.environment | self._template.literal_variables())
 

@@ -46,7 +46,7 @@ class JobAttempt:
             attempt,
             reader,
         )
-        self._name = template.name(attempt)
+        self._name = template.name(attempt.run, attempt.number)
         self._job: Manifest | None = None
         self._pod: Manifest | None = None
         self._may_exist = False
@@ -108,12 +108,24 @@ class JobAttempt:
         if job and self._ending and not job["metadata"].get("deletionTimestamp"):
             self._api.delete_job(self._name)
         if (job and self._ending) or (unfinished and not job):
-            if self._lasted("leaving", True) > _USUAL_WAIT_SECONDS:
-                self._say(f"Waiting for Kubernetes to remove {', '.join(unfinished) or self._name}.", logging.WARNING)
+            self._say_leaving(", ".join(unfinished) or self._name)
         elif not job:
             if self._ending:
                 return True
-            self._create()
+            if not self._remove_earlier_job():
+                self._create()
+        return False
+
+    def _remove_earlier_job(self) -> bool:
+        """Whether one is still going. A runner that the server refused to answer may have failed it unseen."""
+        for number in range(1, self._attempt.number):
+            name = self._template.name(self._attempt.run, number)
+            if (job := self._api.job(name)) and not (
+                diagnosis.has_ended(job) and all(map(diagnosis.is_finished, self._api.pods(name)))
+            ):
+                self._api.delete_job(name)
+                self._say_leaving(name)
+                return True
         return False
 
     def _note(self, job: Manifest | None, pods: list[Manifest]) -> None:
@@ -225,6 +237,10 @@ class JobAttempt:
             self._began.pop(trouble, None)
             return 0
         return time.monotonic() - self._began.setdefault(trouble, time.monotonic())
+
+    def _say_leaving(self, names: str) -> None:
+        if self._lasted(names, True) > _USUAL_WAIT_SECONDS:
+            self._warn(f"Waiting for Kubernetes to remove {names}.")
 
     def _warn(self, text: str) -> None:
         self._say(text, logging.WARNING)

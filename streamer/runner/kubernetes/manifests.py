@@ -13,6 +13,8 @@ from typing import Any
 from streamer.definitions.jobs import KubernetesJob
 from streamer.errors import InputError
 from streamer.messages.outputs import Run
+from streamer.publish import trial
+from streamer.runner import result_files
 from streamer.runner.commands import run_variables
 from streamer.runner.jobs import Attempt
 from streamer.templates.commands import CommandTemplate
@@ -41,13 +43,15 @@ def containers_of(spec: Manifest) -> list[Manifest]:
 class JobTemplate:
     """Raises InputError for an argument that is a wrong template, or that the run cannot fill in safely."""
 
-    def __init__(self, settings: KubernetesJob, prefix: str) -> None:
+    def __init__(self, settings: KubernetesJob, prefix: str, *, is_tried: bool = False) -> None:
         self._template = dict(settings.template)
         self._prefix = prefix
+        # Under `streamer try`, what a pod publishes itself must not reach Kafka.
+        self._variables = {"STREAMER_PREFIX": prefix} | ({trial.VARIABLE: "/dev/null"} if is_tried else {})
         self._words = [_Words(container) for container in containers_of(self._template["spec"])]
 
-    def name(self, attempt: Attempt) -> str:
-        return job_name(self._prefix, attempt.run.run_id, attempt.number)
+    def name(self, run: Run, attempt: int) -> str:
+        return job_name(self._prefix, run.run_id, attempt)
 
     def literal_variables(self) -> dict[str, str]:
         variables = (each for container in containers_of(self._template["spec"]) for each in container.get("env", ()))
@@ -62,9 +66,11 @@ class JobTemplate:
         if not pod.keys() & {"serviceAccountName", "serviceAccount"}:
             pod.setdefault("automountServiceAccountToken", False)
         for container, words in zip(containers_of(pod), self._words, strict=True):
-            variables = run_variables(attempt) | {"STREAMER_PREFIX": self._prefix}
+            variables = run_variables(attempt) | self._variables
             if container is pod["containers"][0]:
-                variables["STREAMER_RESULT"] = container.setdefault("terminationMessagePath", "/dev/termination-log")
+                variables[result_files.VARIABLE] = container.setdefault(
+                    "terminationMessagePath", "/dev/termination-log"
+                )
             own = container.get("env", [])
             for variable in own:
                 variables.pop(variable["name"], None)
@@ -83,7 +89,11 @@ class JobTemplate:
             # Kubernetes keeps the time, so the limit holds while no runner does.
             **({"activeDeadlineSeconds": math.ceil(attempt.timeout)} if attempt.timeout else {}),
         }
-        about = {"name": self.name(attempt), "labels": metadata["labels"], "annotations": {"streamer/run": run.run_id}}
+        about = {
+            "name": self.name(run, attempt.number),
+            "labels": metadata["labels"],
+            "annotations": {"streamer/run": run.run_id},
+        }
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": about, "spec": spec}
 
 

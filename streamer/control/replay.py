@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import cast
@@ -21,10 +22,10 @@ from streamer.kafka.connection import Connection
 from streamer.messages.outputs import run_from_record
 from streamer.messages.records import EventRecord, Row, RunRecord
 from streamer.messages.stored import Applied
-from streamer.query.retained import retained_events
+from streamer.query.retained import retained_inputs
 
 _EVENTS_A_STEP = 5_000
-_ABOUT_REPORTS = ("max_active_runs", "run_timeout", "pool", "wait_for_upstream", "sla")
+_ABOUT_REPORTS = ("max_active_runs", "run_timeout", "pool", "wait_for_upstream", "sla", "failure_outlets")
 _Slot = tuple[str, str | None, int | None]
 
 
@@ -70,9 +71,9 @@ def replay(connection: Connection, definitions: Definitions, since: int | None, 
     if since is not None and end < since:
         raise InputError(f"The replay would end at {times.iso(end)}, before it starts at {times.iso(since)}.")
     difference = preview(connection, Request(definitions=definitions, prune=True))
-    events = retained_events(connection, difference.catalogue.event_topics, since)
-    first = next(events, None)
-    result = Comparison(since if since is not None else min(first["arrived_at"], end) if first else end)
+    inputs = retained_inputs(connection, difference.catalogue.event_topics, since)
+    first = next(inputs, None)
+    result = Comparison(since if since is not None else min(first[0], end) if first else end)
     applied = _Side(difference.catalogue.records, result.since)
     proposed = _Side({**difference.catalogue.records, **difference.changes}, result.since)
 
@@ -81,9 +82,14 @@ def replay(connection: Connection, definitions: Definitions, since: int | None, 
         proposed.advance(until)
         result.unchanged += _cancel_equal(applied, proposed)
 
-    for event in chain([first] if first else [], events):
-        if (at := event["arrived_at"]) > end:
+    for at, event in chain([first] if first else [], inputs):
+        if at > end:
             break
+        if "asset" not in event:
+            for side in (applied, proposed):
+                with suppress(InputError):  # It was dead-lettered when it came.
+                    side.driver.router.marker(event, at)
+            continue
         result.events += 1
         for side in (applied, proposed):
             side.driver.router.event(cast(EventRecord, dict(event)), at)

@@ -146,6 +146,12 @@ class _Handovers:
                     f"have no key and are ignored; to use the newest one, set `latest: true` on the input {name}"
                 )
                 yield reader, warning
+            if operand.complete and are_all:
+                warning = (
+                    f"it waits for {name} to be complete, but that is an outlet of {producers[0]}, and a run does not "
+                    f"say how far its outlets are complete; remove `complete` from the input {name}"
+                )
+                yield reader, warning
             for samples, producer in makers.items():
                 if refusal := refusal_of(operand.mapper, samples):
                     yield reader, f"its mapper refuses the keys that {producer} gives {name}: {refusal}"

@@ -15,7 +15,7 @@ from streamer.messages.event import positional_id
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.formats import NOTICE
 from streamer.messages.outputs import Notice, notice_from_record
-from streamer.messages.records import RoutedEvent
+from streamer.messages.records import MarkerRecord, RoutedEvent
 
 
 def retained_messages(connection: Connection, topics: Collection[str], since: int | None = None) -> Iterator[Message]:
@@ -41,9 +41,25 @@ def retained_events(connection: Connection, event_topics: Collection[str], since
             yield event
 
 
+def retained_inputs(
+    connection: Connection, event_topics: Collection[str], since: int | None
+) -> Iterator[tuple[int, RoutedEvent | MarkerRecord]]:
+    """The events and the markers, each with its time of arrival."""
+    for message in retained_messages(connection, [connection.names.events, *event_topics], since):
+        if record := _read_input(connection, message):
+            yield appended_at(message), record
+
+
 def read_event(connection: Connection, message: Message) -> RoutedEvent | None:
+    record = _read_input(connection, message)
+    return record if record and "asset" in record else None
+
+
+def _read_input(connection: Connection, message: Message) -> RoutedEvent | MarkerRecord | None:
     with suppress(InputError):
-        event, at = connection.wire.read_event(message.value(), message), appended_at(message)
+        event, at = connection.wire.read_input(message.value(), message), appended_at(message)
+        if "asset" not in event:
+            return event
         return {
             **event,
             "id": event["id"] or positional_id(*origin(message), at),

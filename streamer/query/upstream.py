@@ -56,9 +56,10 @@ class UpstreamStep(TypedDict):
 
 class RootCause(TypedDict):
     """`kind` is failed, timed_out, cancelled, paused, runner_lost, pending (the run has no runner), source (an asset
-    that no trigger makes has not come), missed_tick (the partition's tick will never come), unannounced (a producer's
-    inputs exist, but it has had no news to run for), not_counted (a run succeeded, but its event is not there), no_news
-    (all that it needs is history), manual, queued (the run waits its turn at a runner), held, running or tick.
+    that no trigger makes has not come, or is not complete), missed_tick (the partition's tick will never come),
+    unannounced (a producer's inputs exist, but it has had no news to run for), not_counted (a run succeeded, but its
+    event is not there), no_news (all that it needs is history), manual, queued (the run waits its turn at a runner),
+    held, running or tick.
 
     `holders` are the first 20 runs that are in the way. `steps` are the positions of those that it stops, and `repair`
     is a command that may help. For source and unannounced that is `assets mark`, which is right only if the data
@@ -315,6 +316,14 @@ class _Trace:
             self._blame_tick(at, trigger)
             return
         asset, operand = trigger.sources[name], trigger.plan.operands[name]
+        if (completeness := leaf["completeness"]) and completeness["needed"] and not completeness["met"]:
+            # Until then nobody can say that anything of it is missing.
+            so_far = (
+                f"is complete only through {through}" if (through := completeness["through"]) else "is not complete"
+            )
+            repair = f"assets complete {shlex.quote(name)} --through TIME"
+            self._blame("source", at, f"{name} {so_far}", repair, asset=asset)
+            return
         members, is_made = leaf["members"], self._follow_doubts(at, trigger, [leaf])
         is_made &= not members or members["present"] + members["in_doubt"] >= members["needed"]
         for producer in self._lineage.producers.get(asset, ()):

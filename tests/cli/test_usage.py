@@ -53,7 +53,7 @@ def test_the_list_of_commands_starts_with_the_demo_and_cuts_nothing_short():
         ("worker --log-format xml", "'--log-format'"),
         (
             "notices --kind slow",
-            "timed_out, set_aside, late, reopened, retracted, forgetting, untaken, lost, not 'slow'",
+            "timed_out, set_aside, late, reopened, retracted, forgetting, untaken, lost, runner_lost, not 'slow'",
         ),
         ("notices --since \x1b[2J", "a duration such as 2d, not '\\x1b[2J'"),
         ("dead-letters replay", "or --all"),

@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from streamer import DefinitionError, InputError, Run, limits, times
+from streamer.definitions.loading import load_definitions
 from streamer.engine.explain import explain_partition, explain_trigger
+from streamer.engine.stalls import stall_warnings
 from streamer.messages.markers import new_marker
 from streamer.testing import simulate
 from tests.engine.test_model import seeds
@@ -166,6 +168,21 @@ def test_what_was_retracted_is_missing_and_not_empty():
     script += [event("03:00", "a", hour(7, EVE)), event("04:00", "a", hour(5, EVE))]
 
     assert brief(told(HOURLY | {"partition_by": ROLLUP}, *script)) == [f"01:30 retracted {EVE}", f"04:00 assets {EVE}"]
+
+
+def test_a_new_trigger_does_not_take_a_retracted_period_for_empty():
+    script = [applied("00:01", u={"when": "c"}), *(event("05:00", "a", hour(number)) for number in (1, 2))]
+    script += [at("05:10", retract="a", partition_key=hour(2)), complete("05:20", "04:00")]
+
+    assert skipped(stepped(*script, applied("06:00", t=HOURLY | {"outlets": ["b"]}))[0]) == [hour(3)]
+
+
+def test_waiting_for_an_outlet_to_be_complete_is_warned_of():
+    maker = {"when": "b", "partition_by": "start_of_hour", "outlets": ["a"]}
+
+    (warning,) = stall_warnings(load_definitions({"assets": ASSETS, "triggers": {"t": HOURLY, "u": maker}}))
+
+    assert warning.startswith("trigger t: it waits for a to be complete, but that is an outlet of u")
 
 
 def test_segments_that_are_not_declared_are_skipped_once_they_are_seen(monkeypatch):

@@ -61,7 +61,7 @@ def test_the_engine_fires_what_the_model_fires():
 
 def test_with_any_definitions_nothing_crashes_no_news_is_lost_and_restarts_change_nothing():
     reached = Counter()
-    for seed in seeds(14):
+    for seed in seeds(16):
         audit, script = Audit(seed), wild_script(seed)
         try:
             audit.play(script)

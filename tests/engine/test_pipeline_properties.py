@@ -11,6 +11,8 @@ from tests.support.pipelines import START, Operator, pipeline
 from tests.support.scenarios import StoringDriver
 
 SEEDS = range(40)
+LASTING = {keys.LATEST, keys.COMPLETE, keys.FOLLOWED}
+"""The records that hold nothing back."""
 
 
 def play(seed, driver):
@@ -65,7 +67,7 @@ def test_a_pool_is_never_exceeded_and_nothing_stays_held_once_every_run_has_ende
     else:
         pytest.fail("something is still held")
     assert not driver.router.pools.slots
-    assert not any(each.links.busy or each.links.blockers or each.shelves.keys() - {keys.LATEST} for each in triggers)
+    assert not any(each.links.busy or each.links.blockers or each.shelves.keys() - LASTING for each in triggers)
 
 
 def held(trigger):
@@ -92,5 +94,5 @@ def test_the_pipelines_reach_every_new_reason_kind_and_hold():
 
     assert seen >= {
         *("rerun", "backfill", "batch", "late", "retracted", "timed_out", "before_first", "unchanged"),
-        *("ask", "free", "busy", "idle", "probe", "echo"),
+        *("ask", "free", "busy", "idle", "probe", "echo", "failed"),
     }

@@ -10,6 +10,7 @@ assets:
   customers:
   balance:
   marts:
+  failures:
   files: {match: "s3://lake/in/*.csv"}
 pools: {warehouse: 1}
 triggers:
@@ -120,6 +121,13 @@ triggers:
     pool: warehouse
     run_timeout: 2d
   by_hand: {manual: true, pool: warehouse}
+  whole_days:
+    when: orders
+    partition_by: start_of_day
+    inputs: {orders: {complete: true}}
+    priority: 5
+    order: newest_first
+    failure_outlets: [failures]
   first_working_day:
     schedule: {kind: cron, cron: "0 6 1W * *", exclude: [2026-04-01], on_excluded: next}
     sla: {at: "09:00", timezone: Europe/Berlin}

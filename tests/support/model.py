@@ -316,6 +316,9 @@ class Trigger:
         if partition.runs or partition.news or partition.skipped:
             return False
         slots = [slot for slot, fact in partition.known.items() if fact.kind == "skip" and not partition.doubts[slot]]
+        own = self.definition.get("outlets", ())
+        if any(name not in own for name, _ in slots):  # In a chain, its own earlier partitions may be any history.
+            slots = {*slots, *(slot for slot in partition.known if slot[0] in own and not partition.doubts[slot])}
         return bool(slots) and all(
             mapping.kind == "latest" or mapping.is_met(key, [slot for name, slot in slots if name == asset], True)
             for asset, mapping in self.mappings.items()

@@ -34,11 +34,13 @@ def _trigger(rng, name):
     trigger |= sometimes(0.15, debounce=["20m"], cooldown=["20m"], max_active_runs=[1, 2], max_events=[1, 2])
     trigger |= sometimes(0.2, deadline=[{"at": "03:00", "timezone": "Europe/Berlin"}, {"after": "1h", "then": "fire"}])
     trigger |= sometimes(0.2, on_repeat=["refire", "rearm", "ignore"], retention=["2h", "forever"])
+    trigger |= sometimes(0.3, priority=[1, -1], order=["oldest_first", "newest_first"], failure_outlets=[["failures"]])
     if rng.random() < 0.75:
         trigger["partition_by"] = rng.choice([_DAY] * 5 + [_BY_REGION])
         trigger |= sometimes(0.3, first_partition=_DAYS[:2], max_partitions=[2, 3])
     trigger["inputs"] = {
         operand: sometimes(0.2, offsets=[-1, 1, [-1, 0], {"from": -2, "to": 0}], latest=[True])
+        | sometimes(0.15, complete=[True])
         | sometimes(0.1, count=[2], changed=["version"], key_from=["day"], expire_after=["2h"], mapper=[_ROLLUP])
         for operand in re.findall(r"\b(?:[abxyz]|files)\b", when or "")
     }
@@ -53,7 +55,7 @@ def _trigger(rng, name):
 
 
 def _definitions(triggers, slots, renamed):
-    assets = dict.fromkeys("abxyz") | {"files": {"match": "s3://in/*"}}
+    assets = dict.fromkeys([*"abxyz", "failures"]) | {"files": {"match": "s3://in/*"}}
     if renamed:
         assets = {name: each for name, each in assets.items() if name != "b"} | {"b2": {"formerly": "b"}}
         triggers = {
@@ -98,6 +100,8 @@ def pipeline(seed, steps=70):
                 [
                     *({"pause": name}, {"resume": name}, {"resume": name}, {"resume": name, "drop": True}),
                     *({"fire": name, "partition_key": key}, {"clear": name}, {"clear": name, "partition_key": day}),
+                    *({"complete": asset, "through": at} for asset in "abx"),
+                    *({"runners": slots} for slots in (0, 1, 3)),
                     *({"rerun": name}, {"rerun": name}, {"retract": "a", "partition_key": key}),
                     *({"retract": rng.choice(["b", "x", "s3://in/1"]), "partition_key": key},) * 2,
                     {"backfill": name, "from_partition": _DAYS[1], "to_partition": _DAYS[3]},
@@ -112,10 +116,14 @@ class Operator(_Simulation):
     """Passes over a step that makes no sense just then, and reports that a run has started before it finishes it."""
 
     def _take(self, step, at):
+        if "runners" in step:
+            offer = {"group": "g", "triggers": [], "slots": step["runners"], "reports": True}
+            self._router.take_offers([offer] if step["runners"] else [])
+            return
         with suppress(InputError):
             super()._take(step, at)
 
-    def _finish(self, name, failed, at):
+    def _finish(self, name, step, at):
         for run_id in list(self._active[name])[:2]:
             self._router.control(new_status(run_id, name, "started", at), at)
-        super()._finish(name, failed, at)
+        super()._finish(name, step, at)

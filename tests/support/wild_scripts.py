@@ -16,6 +16,7 @@ from tests.support.restarts import RestartingDriver, Stepper
 START = datetime(2026, 3, 26, 3, tzinfo=UTC)  # Europe's clocks change on the 29th.
 _DAYS = [f"2026-03-{day}" for day in range(26, 32)]
 _ASSETS = {"a": None, "b": None, "files": {"match": "file-*"}, "ids": {"remember": False}, "x": None, "y": None}
+_ASSETS |= {"failures": None}
 _MADE = ["x", "y"]
 _DURATIONS = ["30m", "5h", "2d", "40d"]
 _ZONES = ["Europe/Berlin", "America/New_York"]
@@ -53,6 +54,7 @@ _INPUT = {
     "where": [{"sum": 1}, {"sum": {"ne": 0}}],
     "use_after_failure": [True],
     "first_partition": _DAYS[:3],
+    "complete": [True],
 }
 _TRIGGER = {
     "partition_by": _MAPPERS,
@@ -68,6 +70,9 @@ _TRIGGER = {
     "max_events": [1],
     "wait_for_upstream": [True],
     "pool": ["few"],
+    "priority": [1, -1],
+    "order": ["oldest_first", "newest_first"],
+    "failure_outlets": [["failures"]],
 }
 _SHAPES = ["{}", "{} & {}", "{} & {}", "{} | {}", "2 of ({}, {}, {})", "schedule & {}", "schedule & {}", "schedule"]
 
@@ -116,7 +121,7 @@ def _edited(rng, triggers):
     elif roll < 0.5 and "schedule" in trigger:
         _vary(rng, trigger["schedule"], _SCHEDULE)
     elif roll < 0.75 and trigger["inputs"]:
-        choices = rng.choice([_INPUT, _INPUT, {name: _INPUT[name] for name in ("mapper", "offsets")}])
+        choices = rng.choice([_INPUT, _INPUT, {name: _INPUT[name] for name in ("mapper", "offsets", "complete")}])
         _vary(rng, rng.choice(list(trigger["inputs"].values())), choices)
     else:
         _vary(rng, trigger, _TRIGGER)
@@ -144,7 +149,8 @@ def wild_script(seed, length=60):
                 triggers = _edited(rng, triggers)
             step, slow = {"apply": _definitions(triggers)}, rng.choice([0, 0, 2, 5])
         elif roll < 0.34:
-            step = {"finish": name, "failed": rng.random() < 0.4}
+            result = rng.choice([{}, {}, {}, {"skipped": True}, {"partition_keys": [day]}])
+            step = {"finish": name, "failed": rng.random() < 0.4, **result}
         elif roll < 0.5:
             days = {"from_partition": _DAYS[0], "to_partition": day}
             step = {rng.choice(["mark", "skip"]): asset, **rng.choice([days, {"partition_key": key}])}
@@ -156,6 +162,9 @@ def wild_script(seed, length=60):
             steering += [{"fire": name, **one}, {"clear": name, **one}, {"done": name, **one}, {"rerun": name}]
             steering += [{"done": name, **one, "skipped": True}, {"backfill": name, "missing": True}]
             step = rng.choice([*steering, {"backfill": name, "partition_keys": _DAYS[:2]}])
+        elif roll < 0.66:
+            through = min(at, START + timedelta(days=10)) - timedelta(hours=rng.choice([0, 5]))
+            step = {"complete": "files" if asset.startswith("file-") else asset, "through": through.isoformat()}
         else:
             extra = {"sum": rng.randrange(3), "day": day, "other_day": rng.choice(_DAYS), "number": number}
             step = {"asset": asset, "id": f"e{number}", "partition_key": key, "extra": extra}

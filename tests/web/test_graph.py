@@ -10,7 +10,7 @@ from streamer.web.drawing.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 PAIRS = st.sets(st.tuples(st.integers(0, 14), st.integers(0, 14)).filter(lambda pair: pair[0] != pair[1]), max_size=30)
 
 
-def graph_of(triggers):
+def graph_of(triggers, failure_outlets=()):
     """`triggers` gives each one's operands and outlets."""
     records = {}
     for name, (operands, outlets) in triggers.items():
@@ -20,7 +20,7 @@ def graph_of(triggers):
             "operands": operands,
             "outlets": outlets,
             "produces": [],
-            "failure_outlets": [],
+            "failure_outlets": failure_outlets,
         }
         for asset in operands + outlets:
             records[f"applied-asset/p/{asset}"] = {
@@ -34,6 +34,13 @@ def graph_of(triggers):
     catalogue = Catalogue()
     catalogue.revise(records, None)
     return DependencyGraph(catalogue)
+
+
+def test_a_failure_outlet_is_an_edge():
+    graph = graph_of({"t": ([], ["a"]), "u": ([], [])}, failure_outlets=["a"]).around(None)
+
+    names = [node["name"] for node in graph["nodes"]]
+    assert [(names[edge["source"]], names[edge["target"]]) for edge in graph["edges"]] == [("t", "a"), ("u", "a")]
 
 
 def drawn(pairs):

@@ -48,7 +48,7 @@ def test_only_the_operator_token_changes_anything(server, place):
     signed_in.post("/sign-in", data={"token": TOKEN, "next": "/"})
     sent = len(place.messages(place.names.control))
 
-    assert len(changes) == 13 and signed_in.get("/api/v1/triggers").status_code == 200
+    assert len(changes) == 14 and signed_in.get("/api/v1/triggers").status_code == 200
     for path in (each.format(name="first", backfill_id="x") for each in changes):
         assert server.client().post(path).status_code == 401
         assert signed_in.post(path).status_code == 401
@@ -81,6 +81,7 @@ def test_without_an_operator_token_only_dev_on_loopback_steers(place):
         ("/assets/mark", {"assets": []}, 400, "assets"),
         ("/assets/mark", {"assets": ["a"], "from_partition": DAY, "to_partition": "2026-05"}, 400, "one grain"),
         ("/asset/skip", {"asset": "nothing"}, 404, "No asset is called"),
+        ("/asset/complete", {"asset": "a", "through": "2999-01-01"}, 400, "in the future"),
         ("/triggers/first/mark", {}, 400, "which partition"),
         ("/backfills/x/cancel", {}, 404, "no backfill"),
     ],
@@ -119,6 +120,13 @@ def test_a_failure_is_traced_and_repaired_and_each_other_change_is_made(server, 
     done("/triggers/second/resume")
     assert server.column("/backfills", "state", trigger="second") == ["cancelled"]
     assert [run.reason for run in place.runs_of("second")] == ["manual"]
+
+
+def test_an_asset_is_said_to_be_complete(server):
+    post(server, "/asset/complete", asset="a", through="2025-05-01T06:00", by="<ops>")
+
+    assert wait_for(lambda: server.api("/asset", name="a")["complete_through"]) == "2025-05-01T06:00:00+00:00"
+    assert "said by <ops>" in server.page("/asset?name=a").text.partition("Complete through")[2]
 
 
 def test_keys_are_marked_skipped_listed_and_backfilled(server, place):

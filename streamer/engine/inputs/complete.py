@@ -20,6 +20,7 @@ from streamer.engine.inputs.offsets import OffsetInput
 from streamer.engine.ledger.completeness import UNREMEMBERED
 from streamer.engine.partition.knowledge import learn
 from streamer.engine.partition.memory import set_version
+from streamer.engine.partition.waking import history_of
 from streamer.engine.state import NO_MEMBERS, SKIPPED, Arrival, Partition
 from streamer.engine.sweeps import start_completing
 from streamer.engine.trigger import TakenBack, TriggerState
@@ -57,7 +58,12 @@ class CompleteInput(EventInput):
         if kind == "complete":
             self._advance(trigger, fact)
             return
-        if key and kind not in ("doubt", "lift") and not self.operand.key_from and self._heeds(trigger, fact):
+        if kind == "retraction":
+            for target in self.targets_of(trigger, key):
+                partition, history = history_of(trigger, target.key)
+                history.retracted |= not partition.has_run  # This also keeps it from being dropped as blank.
+                self._note_lost(trigger, partition, target.members)
+        elif key and kind not in ("doubt", "lift") and not self.operand.key_from and self._heeds(trigger, fact):
             self._note_key(trigger, key)
         super().take_fact(trigger, fact)
 

@@ -149,7 +149,7 @@ class EventInput:
 
     def _heeds(self, trigger: TriggerState, fact: Fact) -> bool:
         operand, kind = self.operand, fact["kind"]
-        if kind == "complete":
+        if kind in ("complete", "retraction"):  # Only an input with `complete` has a use for these.
             return False
         if kind in ("doubt", "lift"):
             return not operand.use_after_failure

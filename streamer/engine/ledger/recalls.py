@@ -142,5 +142,7 @@ def _facts_of(asset: str, key: str, entry: Entry) -> Iterable[Fact]:
         yield new_fact("mark", asset, entry.mark.fact["own_asset"], key, entry.mark.at)
     if entry.data == "skipped":
         yield new_fact("skip", asset, entry.skip.fact["own_asset"], key, entry.skip.at)
+    elif entry.data == "retracted":
+        yield new_fact("retraction", asset, entry.retraction.fact["own_asset"], key, entry.retraction.at)
     for run_id, doubt in entry.doubts.items() if entry.failures else ():
         yield new_fact("doubt", asset, doubt.fact["own_asset"], key, doubt.at, id=run_id)

@@ -72,8 +72,9 @@ class Stage:
         return self.statuses("succeeded", "failed")
 
     def events(self):
-        read = self.deployment.connection.wire.read_event
-        return [read(message.value()) for message in self.deployment.messages(self.names.events)]
+        read = self.deployment.connection.wire.read_input
+        records = (read(message.value()) for message in self.deployment.messages(self.names.events))
+        return [each for each in records if "asset" in each]
 
     def group(self, name):
         return f"{self.deployment.prefix}.{name}"

@@ -42,7 +42,7 @@ class Watched:
         return fresh._checksums() == self._checksums()
 
     def _checksums(self):
-        sums = {name: value.split()[0] for name, value in self.memory.items() if name.startswith("key/")}
+        sums = {name: value.split()[0] for name, value in self.memory.items() if "/key/" in name}
         return {name: value for name, value in sums.items() if value != "0"}
 
 

@@ -110,6 +110,16 @@ def test_a_table_that_is_dropped_and_made_again_gives_its_old_and_new_keys(lake)
 
 
 @extended
+def test_a_watch_that_moves_to_the_other_format_begins_anew(tmp_path):
+    iceberg, delta = Iceberg(tmp_path), Delta(tmp_path / "sales")
+    iceberg.append("1")
+    (watched := Watched(**iceberg.watch, catchup=False)).look()
+    delta.append("1", "2")
+    watched.restart(iceberg=None, catalog=None, **delta.watch)
+    assert (watched.keys(), watched.marks) == ([], ["1", "2"])
+
+
+@extended
 def test_odd_values_give_the_same_keys_at_the_first_look_and_later(lake):
     days, keys = (None, "a b/c%3A=é|"), [NULL, "a b/c%3A=é|"]
     lake.append(*days)

@@ -209,7 +209,7 @@ def _columns(schema: str, partitioned_by: Sequence[str], configuration: Mapping[
 def _key_of(file: Action, columns: list[list[str]] | None) -> str:
     if not columns:
         return NO_KEY
-    values = file.get("partitionValues") or _values_in_path(file["path"])
+    values: Mapping[str, Any] = file.get("partitionValues") or _values_in_path(file["path"])
     if any(name not in values for name, _ in columns):
         return NO_KEY
     return partition_key([values[name] and _PARSERS.get(kind, str)(values[name]) for name, kind in columns])

@@ -150,6 +150,7 @@ class _Table:
         )
         if stating := next(filter(self._stated_time, older), None):
             self._complete(contents, stating)
+        entries: Iterator[Any]
         if older:
             entries = (each for each in self._entries(older[0]) if each.status != ManifestEntryStatus.DELETED)
         elif self._branch:

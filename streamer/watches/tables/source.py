@@ -23,14 +23,17 @@ from streamer.watches.sources import BEGUN, FIRST_TRIED, Observation, event_time
 from streamer.watches.tables.commits import CHECKSUMS, NO_KEY, Commit, Contents, Files, Table
 from streamer.wording import counted
 
-_POSITION, _COLUMNS, _COMPLETE, _NOTE, _KEY = "table/position", "table/columns", "table/complete", "table/note", "key/"
+_COLUMNS, _COMPLETE, _NOTE = "table/columns", "table/complete", "table/note"
 _LOOK_SECONDS = 10  # A long backlog is read in turns, so that the watch goes on reporting.
-NOTE_LASTS = times.DAY
+_NOTE_LASTS = times.DAY
 
 
 class TableSource:
     def __init__(self, watch: AssetWatch) -> None:
-        self._watch, self._table = watch, _table(watch)
+        kind = "delta" if watch.delta else "iceberg"
+        self._watch, self._table = watch, _table(watch, kind)
+        # A watch that moves to the other format begins anew, as neither can read the other's position.
+        self._position, self._keys = f"{kind}/position", f"{kind}/key/"
         self._secrets = secrets_in(watch.options or watch.catalog or {})
         self._columns = json.dumps(watch.columns)
         self._memory = ChainMap[str, str]()
@@ -39,7 +42,7 @@ class TableSource:
     @property
     def complaint(self) -> str | None:
         at, _, note = self._memory.get(_NOTE, "0").partition(" ")
-        sentences = (self._table.complaint, times.now() - int(at) < NOTE_LASTS and note)
+        sentences = (self._table.complaint, note if times.now() - int(at) < _NOTE_LASTS else None)
         return " ".join(filter(None, sentences)) or None
 
     def reset(self) -> None:
@@ -65,7 +68,7 @@ class TableSource:
 
     def _observations(self) -> Iterator[Observation]:
         began, deadline = times.now(), time.monotonic() + _LOOK_SECONDS
-        for commit in self._guarded(self._table.read(json.loads(self._memory.get(_POSITION, "null")))):
+        for commit in self._guarded(self._table.read(json.loads(self._memory.get(self._position, "null")))):
             yield from self._of_commit(commit, began)
             if time.monotonic() > deadline:
                 self.pause = 0
@@ -73,6 +76,8 @@ class TableSource:
         else:
             if self._memory[_COLUMNS] != self._columns:
                 yield from self._with_new_keys()
+        if FIRST_TRIED in self._memory:
+            yield Observation(FIRST_TRIED, None)
         # It is sent once for all these commits, so a period that they complete and then add to runs only once.
         if through := self._memory.get(_COMPLETE):
             now = times.now()  # If the writer's clock is ahead, the rest is sent as its time comes.
@@ -92,7 +97,7 @@ class TableSource:
         position = json.dumps(commit.position)
         if not isinstance(commit, Contents):
             yield from self._changes(commit, hashlib.sha256(position.encode()).hexdigest()[:12])
-        elif _POSITION in self._memory:
+        elif self._position in self._memory:
             yield from self._differences(commit)
         else:
             yield from self._first_look(commit, began)
@@ -100,13 +105,13 @@ class TableSource:
             yield _noted(commit.note)
         if commit.complete_through and commit.complete_through > int(self._memory.get(_COMPLETE) or 0):
             yield Observation(_COMPLETE, str(commit.complete_through))
-        yield Observation(_POSITION, position)
+        yield Observation(self._position, position)
 
     def _changes(self, commit: Commit, tag: str) -> Iterator[Observation]:
         for key, files in sorted(commit.files.items()):
             checksum, last_tag = self._remembered(key)
             if last_tag != tag:
-                observation = Observation(_KEY + key, f"{(checksum + files.checksum) % CHECKSUMS:x} {tag}")
+                observation = Observation(self._keys + key, f"{(checksum + files.checksum) % CHECKSUMS:x} {tag}")
                 yield from self._published(observation, commit, key, files) if files.changes_data else [observation]
 
     def _first_look(self, contents: Contents, began: int) -> Iterator[Observation]:
@@ -114,7 +119,9 @@ class TableSource:
         if not self._watch.catchup and since is None:  # If this look is cut short, what comes meanwhile is new.
             yield Observation(FIRST_TRIED, str(began))
         for key, files, observation in self._differing(contents):
-            is_old = _KEY + key not in self._memory and (since is None or files.written < since - since % times.SECOND)
+            is_old = self._keys + key not in self._memory and (
+                since is None or files.written < since - since % times.SECOND
+            )
             if not files.changes_data:
                 yield observation
             else:
@@ -131,7 +138,7 @@ class TableSource:
 
     def _with_new_keys(self) -> Iterator[Observation]:
         """`key` has changed. The data is not new, so its new keys are only marked."""
-        for contents in self._guarded(self._table.contents_at(json.loads(self._memory[_POSITION]))):
+        for contents in self._guarded(self._table.contents_at(json.loads(self._memory[self._position]))):
             for key, files, observation in self._differing(contents):
                 marks = self._published(observation, contents, key, files, as_mark=True)
                 yield from marks if files.changes_data else [observation]
@@ -139,16 +146,16 @@ class TableSource:
 
     def _differing(self, contents: Commit) -> list[tuple[str, Files, Observation]]:
         """The keys whose files are not as remembered, with what to remember. One that has none left is forgotten."""
-        known = {name.removeprefix(_KEY) for name in self._memory if name.startswith(_KEY)}
+        known = {name.removeprefix(self._keys) for name in self._memory if name.startswith(self._keys)}
         every = ((key, contents.files.get(key, Files())) for key in sorted(known | contents.files.keys()))
         return [
-            (key, files, Observation(_KEY + key, f"{files.checksum:x}" if files.checksum else None))
+            (key, files, Observation(self._keys + key, f"{files.checksum:x}" if files.checksum else None))
             for key, files in every
             if files.checksum != self._remembered(key)[0]
         ]
 
     def _remembered(self, key: str) -> tuple[int, str]:
-        checksum, _, tag = (self._memory.get(_KEY + key) or "0").partition(" ")
+        checksum, _, tag = (self._memory.get(self._keys + key) or "0").partition(" ")
         return int(checksum, 16), tag
 
     def _published(
@@ -178,8 +185,7 @@ def _noted(text: str) -> Observation:
     return Observation(_NOTE, f"{times.now()} {text}")
 
 
-def _table(watch: AssetWatch) -> Table:
-    kind = "delta" if watch.delta else "iceberg"
+def _table(watch: AssetWatch, kind: str) -> Table:
     try:
         module = import_module(f"{__package__}.{kind}")
     except ImportError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.watched_tables import Delta, Iceberg, Watched, rows
 
 SIZES = {"small": 1_000, "large": 100_000}
-LOADS, FILES_A_DAY, POLLS = 10, 100, 21
+LOADS, FILES_A_DAY, POLLS = 10, 100, 40
 
 
 def tables(servers: str, events: int) -> Iterator[tuple[str, float]]:
@@ -28,12 +28,13 @@ def tables(servers: str, events: int) -> Iterator[tuple[str, float]]:
             # The two sizes take turns, so that whatever else the machine does falls on both.
             for poll, days in (("idle", []), ("commit", ["new"])):
                 samples = {size: [] for size in SIZES}
-                for _ in range(POLLS):
-                    for size, (watched, add) in sides.items():
-                        if days:
-                            add(days)
-                        samples[size].append(_timed(watched, len(days)))
-                yield from ((f"{kind}_{size}_{poll}_ms", statistics.median(samples[size])) for size in SIZES)
+                for turn in range(POLLS):
+                    for _, add in sides.values() if days else ():
+                        add(days)
+                    # The first poll after a write finds the processor's caches cold, so each size is first as often.
+                    for size in sorted(SIZES, reverse=bool(turn % 2)):
+                        samples[size].append(_timed(sides[size][0], len(days)))
+                yield from ((f"{kind}_{size}_{poll}_ms", statistics.mean(samples[size])) for size in SIZES)
 
 
 def _timed(watched: Watched, expected: int) -> float:

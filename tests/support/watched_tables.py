@@ -120,7 +120,7 @@ class Iceberg:
                 append.append_data_file(described_file(table, *partition))
 
 
-def described_file(table, *partition, content=0):
+def described_file(table, *partition, content=0, count=5):
     """A watch never opens a data file, so it need not exist."""
     from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
     from pyiceberg.typedef import Record
@@ -130,7 +130,7 @@ def described_file(table, *partition, content=0):
         file_path=f"{table.location()}/data/{uuid.uuid4()}.parquet",
         file_format=FileFormat.PARQUET,
         partition=Record(*partition),
-        record_count=5,
+        record_count=count,
         file_size_in_bytes=1,
     )
     file.spec_id = table.spec().spec_id

@@ -105,7 +105,10 @@ def test_a_delete_file_changes_its_partition_when_it_comes_and_not_when_it_goes(
         ("1", 0, 5),
         ("2", 0, None),
     ]
-    rewrite(lake, monkeypatch, "overwrite", deletes, [described_file(lake.table, "3")])
+    larger = described_file(lake.table, "1", content=1, count=7)
+    rewrite(lake, monkeypatch, "delete", deletes[:1], [larger])
+    assert [(each["key"], each["removed_rows"]) for each in watched.look()] == [("1", 2)]
+    rewrite(lake, monkeypatch, "overwrite", [larger, deletes[1]], [described_file(lake.table, "3")])
     assert watched.keys() == ["3"]
 
 

@@ -6,6 +6,7 @@ Summaries name partitions only if the table is set up for it, so the manifests t
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -19,7 +20,7 @@ from pyiceberg.manifest import DataFileContent, ManifestEntryStatus, read_manife
 from streamer import times
 from streamer.definitions.watches import AssetWatch
 from streamer.errors import InputError, StreamerError
-from streamer.watches.tables.commits import Commit, Contents, Position, as_properties
+from streamer.watches.tables.commits import Commit, Contents, Files, Position, as_properties
 from streamer.watches.tables.iceberg_keys import PartitionKeys
 
 KAFKA_CONNECT = "kafka.connect.valid-through-ts"
@@ -184,26 +185,23 @@ class _Table:
             extra={"snapshot": snapshot.snapshot_id, "operation": operation},
         )
         self._complete(commit, snapshot)
+        already_deleted = Counter[str]()
         for manifest in self._manifests(snapshot):
             has_changes = (manifest.added_files_count, manifest.deleted_files_count) != (0, 0)
             if not (has_changes and manifest.added_snapshot_id in (None, snapshot.snapshot_id)):
                 continue
             for entry in manifest.fetch_manifest_entry(self._io, discard_deleted=False):
                 if _is_added(entry, snapshot) or _is_removed(entry, manifest, snapshot):
-                    self._count(commit, entry, is_rewrite=operation == "replace")
+                    key = self._keys.key_of(file := entry.data_file)
+                    is_added = entry.status == ManifestEntryStatus.ADDED
+                    _count(commit.files[key], file, is_added, is_rewrite=operation == "replace")
+                    if not is_added and file.content == DataFileContent.POSITION_DELETES:
+                        already_deleted[key] += file.record_count
+        # A delete file that replaces another names that one's rows again.
+        for key, rows in already_deleted.items():
+            if removed := commit.files[key].removed_rows:
+                commit.files[key].removed_rows = max(0, removed - rows)
         return commit
-
-    def _count(self, commit: Commit, entry: Any, is_rewrite: bool) -> None:
-        file, is_added = entry.data_file, entry.status == ManifestEntryStatus.ADDED
-        files = commit.files[self._keys.key_of(file)]
-        (files.add if is_added else files.remove)(file.file_path)
-        if is_rewrite:
-            return
-        if file.content == DataFileContent.DATA:
-            files.count(*((file.record_count, 0) if is_added else (0, file.record_count)))
-        elif is_added:  # Any commit may drop the delete files that no longer apply, and that changes no data.
-            is_counted = file.content == DataFileContent.POSITION_DELETES
-            files.count(removed_rows=file.record_count if is_counted else None)
 
     def _entries(self, snapshot: Any) -> Iterator[Any]:
         for manifest in self._manifests(snapshot):
@@ -253,6 +251,16 @@ class _Table:
             commit.note = f"{what} is {times.iso(through)}, long after the snapshot itself. It was passed over."
         else:
             commit.complete_through = through
+
+
+def _count(files: Files, file: Any, is_added: bool, is_rewrite: bool) -> None:
+    (files.add if is_added else files.remove)(file.file_path)
+    if is_rewrite:
+        return
+    if file.content == DataFileContent.DATA:
+        files.count(*((file.record_count, 0) if is_added else (0, file.record_count)))
+    elif is_added:  # Any commit may drop the delete files that no longer apply, and that changes no data.
+        files.count(removed_rows=file.record_count if file.content == DataFileContent.POSITION_DELETES else None)
 
 
 def _order(snapshot: Any) -> list[int]:

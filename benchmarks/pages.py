@@ -37,6 +37,7 @@ def pages(servers: str, events: int) -> Iterator[tuple[str, float]]:
         )
         paths = [
             *("/", "/failing", "/triggers", "/triggers?q=join_49", "/triggers?q=jion_77", "/triggers/join_7"),
+            *("/slower", "/runners"),
             *("/triggers/join_7/upstream", "/assets", "/assets?q=a_49", "/asset?name=a_7", "/runs", "/runs?q=join_49"),
             *("/backfills", "/pools", "/graph", "/graph?q=49", "/notices", "/dead-letters"),
         ]

@@ -54,8 +54,8 @@ def obstacle_to(view: View, runners: Runners, name: str, key: str | None, run_id
     if not (slots := [each for each in workload.slots_for(name) if each.runner["state"] == "working"]):
         return None
 
-    status = view.status(name)
-    queue = f"its run is queued ({counted(max(1, status['pending'] if status else 1), 'run')} of {name} in all)"
+    pending = status["pending"] if (status := view.status(name)) else 0
+    queue = f"its run is queued ({pending:,} runs of {name} in all)" if pending > 1 else "its run is queued"
     own = [job for job in workload.jobs.values() if catalogue.current_name(job.run["trigger"]) == name]
     limits = [(own, plan.max_active_runs, "max_active_runs")]
     if plan.pool and plan.pool in catalogue.pools:

@@ -68,6 +68,7 @@ def test_tags_are_searched_and_a_typo_is_not_suggested_before_the_declared_asset
         assert "Did you mean inventory?" in works.server.page(path, status).text
 
 
+@pytest.mark.extended
 def test_the_overview_counts_partitions_that_have_missed_their_sla(works):
     ticks = {"kind": "cron_partition", "cron": "* * * * * *"}
     trigger = {"when": "schedule & absent", "schedule": ticks, "sla": "1s"}

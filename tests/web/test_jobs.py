@@ -144,6 +144,7 @@ def test_a_lost_runner_is_listed_first_and_is_the_cause(works):
     assert "Nobody has taken over its 1 run" in works.shows("/runners", "!first by name stopping").text
     assert works.server.column("/runners", "name")[:2] == [MARKUP, "!first by name"]
     assert works.server.column("/runners", "id", state="lost") == ["gone"]
+    assert "Runs wait for 1 lost runner" in works.server.page("/").text
     assert f"the runner on {MARKUP} has its run" in works.server.page(f"/runs/{run.run_id}").text
 
 

@@ -130,12 +130,12 @@ class DeadLetterDetails(DeadLetter):
 
 
 class WaitingTrigger(Trigger):
-    """`summary` is about the partition that has `partition_key`."""
+    """`summary` is about the partition that has `partition_key`, and `late` counts those with that status."""
 
     partition_key: str | None
     summary: str
     waiting_since: Time | None
-    late: int = Field(description="How many of its partitions have the status late.")
+    late: int
 
 
 class Counts(BaseModel):
@@ -146,6 +146,7 @@ class Counts(BaseModel):
     failing_partitions: int = Field(description="Those whose latest run failed or timed out.")
     failed_runs: int = Field(description="Runs that failed or timed out in the last 24 hours.")
     dead_letters: int = Field(description="Those not replayed.")
+    lost_runners: int = Field(description="Those with runs that nobody has taken over.")
     undeclared_assets: int
 
 

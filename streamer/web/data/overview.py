@@ -31,6 +31,7 @@ def overview(mirror: Mirror) -> Row:
                 "failing_partitions": failing["total"],
                 "failed_runs": failed_count,
                 "dead_letters": problems.dead_letters("", False, PageRange(limit=0))["total"],
+                "lost_runners": sum(each["state"] == "lost" for each in state.runners.all),
                 "undeclared_assets": len(now.assets.matching("", declared=False)),
             },
             "health": dict(healths),

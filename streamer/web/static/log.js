@@ -1,7 +1,8 @@
 // Follows a run's log: it fetches what is new, and stays at the end unless the reader has scrolled away.
 "use strict";
 
-const LOG_PAUSE_MS = 1000;
+const LIVE_PAUSE_MS = 1000;
+const QUIET_PAUSE_MS = 3000;
 const LOG_PATIENCE_MS = 60000;
 const KEPT_CHARACTERS = 2 ** 21;
 // A run that has timed out may still be taken, or its job may still be printing.
@@ -52,18 +53,19 @@ async function readLog() {
   page.attempts.forEach(show);
   dropOldest();
   if (isAtEnd) log.scrollTop = log.scrollHeight;
-  const hasEnded = ENDED.includes(page.status) && !page.running;
   logState.textContent = page.warnings[0] ?? (page.running ? "is live" : "");
-  return hasEnded;
+  return page;
 }
 
 async function followLog() {
+  let page = null;
   try {
-    if (!(document.hidden && position) && (await readLog())) return;
+    if (!(document.hidden && position)) page = await readLog();
   } catch (error) {
     logState.textContent = `cannot be read just now: ${error.message}`;
   }
-  setTimeout(followLog, LOG_PAUSE_MS);
+  if (page?.running) setTimeout(followLog, LIVE_PAUSE_MS);
+  else if (!ENDED.includes(page?.status)) setTimeout(followLog, QUIET_PAUSE_MS);
 }
 
 followLog();

@@ -17,7 +17,7 @@ from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, origin
 from streamer.messages.logs import LogChunk, key_prefix, log_partition
-from streamer.messages.statuses import FINAL_STATUSES, STARTED, RunStatus
+from streamer.messages.statuses import FINAL_STATUSES, INTERRUPTED, STARTED, RunStatus
 from streamer.query.run_answers import Attempt
 from streamer.query.run_details import all_attempts
 from streamer.query.runs import FoundRun, RunIndex, no_such_run
@@ -176,7 +176,9 @@ def _news(attempts: list[Attempt], chunks: dict[_AttemptKey, list[LogChunk]], pl
         text = _new_text(chunks.get(key, []) if seen[key] == total[key] else [], shown)
         if attempt["status"] != STARTED and not shown.has_ended:
             shown.has_ended = True
-            if attempt["output"] is not None and not shown.has_last_chunk:
+            # A runner that is stopped sends all that it has, though it marks no chunk as the last.
+            is_whole = shown.has_last_chunk or (attempt["status"] == INTERRUPTED and shown.end > 0)
+            if attempt["output"] is not None and not is_whole:
                 text += _rest(attempt["output"], shown)
             elif not (text or shown.end):
                 # One that was lost before it printed has no log, while one that reported its end was asked for none.

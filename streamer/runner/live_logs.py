@@ -81,6 +81,7 @@ class LiveLogs:
             has_status = True
             raise
         finally:
+            stream.chunker.may_go_on = not has_status
             self._end(stream, attempt.output.size <= (limits.OUTPUT_BYTES if has_status else 0))
 
     def close(self) -> None:

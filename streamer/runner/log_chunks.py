@@ -24,6 +24,8 @@ class LogChunker:
     """
 
     def __init__(self, attempt: Attempt, group: str | None, now: float) -> None:
+        self.may_go_on = False
+        """Another runner may take the attempt over, so no chunk may say that the output is complete."""
         self._attempt, self._group, self._began = attempt, group, times.now()
         self._allowance, self._refilled_at = float(BURST_BYTES), now
         self._seen = 0
@@ -49,7 +51,7 @@ class LogChunker:
             self._seen = settled
         stretches = [part for each in sorted(self._choose(excerpt, is_last)) for part in _split(excerpt, *each)]
         chunks = [self._chunk(start, end, excerpt.text(start, end)) for start, end in stretches]
-        if is_last:
+        if is_last and not self.may_go_on:
             chunks.append(self._chunk(settled, settled, "")._replace(is_last=True))
         return [(chunk.key(self._slot_for(chunk, settled)), chunk.encode()) for chunk in chunks]
 

@@ -4,13 +4,13 @@ import os
 import signal
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 import pytest
 
 from streamer import times
-from streamer.errors import InputError
+from streamer.errors import InputError, Interrupted
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Reader
 from streamer.kafka.topics import Topics
@@ -171,6 +171,19 @@ def test_a_runner_that_takes_an_attempt_over_replaces_its_output(scene, deployme
         with scene.live.sending(attempt := an_attempt(a_run(run_id=run_id)), group):
             attempt.output.add(text)
     assert scene.outputs(run_id) == ["new\n" * 5_000]
+
+
+def test_the_end_shows_when_the_next_runner_finds_the_work_done(scene, monkeypatch):
+    monkeypatch.setattr(live_logs, "QUICK_SECONDS", 600)
+    run_id = scene.fire()
+    with suppress(Interrupted), scene.attempt(run_id) as output:
+        output.add(b"one\n")
+        raise Interrupted
+    wait_for(scene.chunks)
+    with scene.live.sending(attempt := an_attempt(a_run(run_id=run_id)), "g"):
+        attempt.output.add(b"one\ntwo\n")
+    scene.report(run_id, "succeeded", group="g", attempt=1, output=attempt.output.text())
+    assert scene.outputs(run_id) == ["one\ntwo\n"]
 
 
 def test_a_status_gives_the_end_that_never_reached_the_logs(scene):

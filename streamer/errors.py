@@ -17,6 +17,10 @@ class NotFound(InputError):
     """The deployment has no such thing."""
 
 
+class Forbidden(StreamerError):
+    """Whoever asks may not make this change."""
+
+
 class DefinitionError(InputError):
     """Definitions are invalid. The message names the file, line, cause and likely fix."""
 

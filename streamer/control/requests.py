@@ -40,6 +40,10 @@ class ChangeRequest:
     id: str | None = None
     wait: float = 10
     on_progress: Callable[[int, int], None] = lambda done, total: None
+    is_verified: bool = False
+    """Whether an identity provider vouched for `by`."""
+    projects: frozenset[str] | None = None
+    """The only ones that it may change. None stands for all."""
 
     def __post_init__(self) -> None:
         if self.reason is not None:

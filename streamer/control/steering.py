@@ -14,6 +14,7 @@ from streamer.control.catching_up import deadline_after, wait_for_workers
 from streamer.control.completing import plan_complete
 from streamer.control.dead_letters import plan_replay
 from streamer.control.marking import plan_mark, plan_skip
+from streamer.control.ownership import check_ownership
 from streamer.control.plans import ChangePlan
 from streamer.control.requests import ChangeRequest, distinct, whoami
 from streamer.control.rerunning import plan_rerun, plan_rerun_failed
@@ -58,7 +59,7 @@ class Steering:
         by: str | None = None,
         wait: float = 10,
     ) -> None:
-        self._set_up(Connection(bootstrap_servers, prefix, kafka_config, schema_registry), by, wait, None)
+        self._set_up(Connection(bootstrap_servers, prefix, kafka_config, schema_registry), by, wait)
 
     @classmethod
     def over(
@@ -68,16 +69,25 @@ class Steering:
         by: str | None = None,
         wait: float = 10,
         on_progress: Callable[[int, int], None] | None = None,
+        is_verified: bool = False,
+        projects: frozenset[str] | None = None,
     ) -> Self:
         """For Streamer's own commands and pages: `Connection` is not public."""
         steering = cls.__new__(cls)
-        steering._set_up(connection, by, wait, on_progress)
+        steering._set_up(connection, by, wait, on_progress, is_verified, projects)
         return steering
 
     def _set_up(
-        self, connection: Connection, by: str | None, wait: float, on_progress: Callable[[int, int], None] | None
+        self,
+        connection: Connection,
+        by: str | None,
+        wait: float,
+        on_progress: Callable[[int, int], None] | None = None,
+        is_verified: bool = False,
+        projects: frozenset[str] | None = None,
     ) -> None:
         self._connection, self._wait, self._on_progress = connection, wait, on_progress or (lambda done, total: None)
+        self._is_verified, self._projects = is_verified, projects
         self._by = whoami() if by is None else by
         check_text(self._by, "the name of who asks", limits.KEY_LENGTH)
 
@@ -303,7 +313,16 @@ class Steering:
         return _answer(plan_replay(self._request(None), dead_letter_ids, everything), dry_run)
 
     def _request(self, reason: str | None, request_id: str | None = None) -> ChangeRequest:
-        return ChangeRequest(self._connection, self._by, reason, request_id, self._wait, self._on_progress)
+        return ChangeRequest(
+            self._connection,
+            self._by,
+            reason,
+            request_id,
+            self._wait,
+            self._on_progress,
+            self._is_verified,
+            self._projects,
+        )
 
     def _watch_notes(self, view: View, triggers: Iterable[str]) -> list[str]:
         with WatchReports(self._connection) as reports:
@@ -312,6 +331,8 @@ class Steering:
 
 
 def _answer(plan: ChangePlan, dry_run: bool) -> Repair:
+    if (projects := plan.request.projects) is not None:
+        check_ownership(read_catalogue(plan.request.connection), (step.expected for step in plan.steps), projects)
     return plan.preview() if dry_run else plan.carry_out()
 
 

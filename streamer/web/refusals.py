@@ -9,12 +9,20 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from streamer.errors import InputError, KafkaTrouble, NotFound
+from streamer.errors import Forbidden, InputError, KafkaTrouble, NotFound
 from streamer.web.data.following import Unavailable
 from streamer.web.masking import MaskedResponse, Verbatim
 from streamer.web.rendering import render
 
 log = logging.getLogger("streamer.web")
+
+
+class NeedsOperator(HTTPException):
+    """The browser is asked to sign in as an operator, and then returns to `wanted`."""
+
+    def __init__(self, wanted: str) -> None:
+        super().__init__(403)
+        self.wanted = wanted
 
 
 def needs_token() -> HTTPException:
@@ -32,6 +40,8 @@ def refusal(request: Request, error: Exception) -> Response:
     response: Response
     if request.scope["path"].startswith("/api/"):
         response = MaskedResponse({"error": encodable(message)}, status)
+    elif isinstance(error, NeedsOperator):
+        response = render(request, "sign_in.html", status, next=error.wanted, is_wrong=False, needs_operator=True)
     elif status == HTTPStatus.UNAUTHORIZED:
         query = request.scope["query_string"].decode("latin-1")
         wanted = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
@@ -59,4 +69,6 @@ def _status_and_message(error: Exception) -> tuple[int, str]:
         return error.status_code, "There is nothing at this address." if is_unrouted else error.detail
     if isinstance(error, RequestValidationError):
         return 400, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+    if isinstance(error, Forbidden):
+        return 403, str(error)
     return 404 if isinstance(error, NotFound) else 400 if isinstance(error, InputError) else 503, str(error)

@@ -39,6 +39,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         status=for_readers(request.app.state.mirror.status()),
         is_signed_in=request.state.is_signed_in,
         is_operator=request.state.is_operator,
+        person=None,
         can_act=request.state.access.can_be_steered,
         is_posted=request.method == "POST",
         query=for_readers(query),

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,12 +13,11 @@ from streamer.errors import InputError
 from streamer.messages.records import Row
 from streamer.query.backfills import BackfillProgress
 from streamer.query.upstream import Upstream
-from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.api.models import Page
 from streamer.web.bodies import parse_body, read_body
 from streamer.web.masking import MaskedResponse
+from streamer.web.operators import require_operator, steering_for
 from streamer.web.parameters import Data, Paging, PartitionKey
-from streamer.web.refusals import needs_token
 
 _BODY_BYTES = limits.KIB * limits.KIB
 _Texts = Annotated[list[str], Field(max_length=10_000)]
@@ -30,7 +29,7 @@ class ChangeBody(BaseModel):
     # A misspelt `dry_run` must not make the change.
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    by: str = Field("the HTTP API", description="Who asks. The token does not tell.")
+    by: str = Field("the HTTP API", description="Who asks. It is ignored for a person who has signed in.")
     reason: str | None = None
     dry_run: bool = False
     request_id: str | None = Field(None, description="A request that is sent again with this id is carried out once.")
@@ -100,22 +99,15 @@ _Body = TypeVar("_Body", bound=ChangeBody)
 
 
 async def _operators_body(request: Request) -> bytes:
-    """Neither the token that reads and publishes nor a browser's cookie is enough."""
-    access: Access = request.state.access
-    authorization = request.headers.get("authorization", "")
-    if not (access.anyone_may_steer or access.is_operator(authorization)):
-        if access.operator_token is None:
-            how = f"{OPERATOR_TOKEN_VARIABLE} or --operator-token-file"
-            raise HTTPException(403, f"Steering over HTTP is off until an operator token is set: {how}.")
-        raise HTTPException(403, "This needs the operator token.") if access.is_bearer(authorization) else needs_token()
+    require_operator(request)
     return await read_body(request, _BODY_BYTES)
 
 
 class _Call:
     """The body is read by hand, so that it is read only for an operator, and within a limit."""
 
-    def __init__(self, body: Annotated[bytes, Depends(_operators_body)], data: Data, response: Response) -> None:
-        self._body, self._connection, self._response = body, data.connection, response
+    def __init__(self, body: Annotated[bytes, Depends(_operators_body)], request: Request, response: Response) -> None:
+        self._body, self._request, self._response = body, request, response
 
     def read(self, model: type[_Body], *positional: str) -> tuple[Steering, _Body, Row]:
         """The client, the body, and the fields of it that the client takes by keyword."""
@@ -129,7 +121,7 @@ class _Call:
                 [each | {"loc": each["loc"] or ("body",)} for each in error.errors()]
             ) from None
         keywords = {name: value for name, value in body if name not in ("by", "wait", *positional)}
-        return Steering.over(self._connection, by=body.by, wait=body.wait), body, keywords
+        return steering_for(self._request, body.by, body.wait), body, keywords
 
     def answer(self, repair: Repair) -> Repair:
         is_queued = any(each["status"] == "queued" for each in repair["outcomes"])

@@ -6,10 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from streamer.control.steering import Steering
 from streamer.errors import InputError
-from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.bodies import read_form
+from streamer.web.operators import require_operator, steering_for
 from streamer.web.pages.actions import ACTIONS, Submission
 from streamer.web.parameters import Data
 from streamer.web.rendering import address, render
@@ -30,22 +29,16 @@ def perform(request: Request, data: Data, name: str, form: Annotated[dict[str, s
 
 
 def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, is_dry: bool) -> Response:
-    access: Access = request.state.access
     if (action := ACTIONS.get(name)) is None:
         raise HTTPException(404)
-    if not access.can_be_steered:
-        how = f"{OPERATOR_TOKEN_VARIABLE} or --operator-token-file"
-        raise HTTPException(403, f"These pages can only read until an operator token is set: {how}.")
     values = {field.name: value for field in action.fields if (value := given.get(field.name))}
-    if not (access.anyone_may_steer or request.state.is_operator):
-        wanted = address(f"/do/{name}", **values)
-        return render(request, "sign_in.html", 403, next=wanted, is_wrong=False, needs_operator=True)
+    require_operator(request, address(f"/do/{name}", **values))
     answer, mistake = None, None
     if not (is_dry and action.needs_one_of) or values.keys() & action.needs_one_of:
         # The form's id is sent again with it, so a second click or a reload repeats nothing.
         options = {"dry_run": is_dry, **{each: given.get(each) or None for each in ("reason", "request_id")}}
         try:
-            client = Steering.over(data.connection, by=given.get("by") or "the web UI", wait=_WAIT_SECONDS)
+            client = steering_for(request, given.get("by") or "the web UI", _WAIT_SECONDS)
             answer = action.perform(Submission(client, values, options))
         except InputError as error:
             mistake = str(error)

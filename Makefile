@@ -61,7 +61,7 @@ chaos-campaign: $(INSTALLED)
 	.ci/install-toxiproxy
 	$(BIN)/python -m tests.chaos.pieces .chaos $(ARGS)
 
-bench: $(INSTALLED)
+bench: $(INSTALLED)-extended
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-airflow: $(INSTALLED)

@@ -19,13 +19,15 @@ from streamer.kafka.history.packs import checkpoint, packed
 from streamer.kafka.history.positions import Position, Source
 from streamer.kafka.history.sources import Excerpt
 from streamer.messages import keys
-from streamer.messages.formats import COMMAND, EVENT, NOTICE, RUN, RUN_STATUS, SIGNALS
+from streamer.messages.formats import COMMAND, EVENT, MARKER, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.messages.outputs import run_key
 from streamer.worker.write_behind import NOTHING, tally
 from tests.formats import story
 
 FOLDER = Path(__file__).with_name("goldens")
-FORMATS = {each.name: each for each in (EVENT, RUN, RUN_STATUS, NOTICE, COMMAND, SIGNALS, *keys.FORMATS.values())}
+FORMATS = {
+    each.name: each for each in (EVENT, MARKER, RUN, RUN_STATUS, NOTICE, COMMAND, SIGNALS, *keys.FORMATS.values())
+}
 
 
 def goldens():

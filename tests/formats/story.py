@@ -5,7 +5,8 @@ from pathlib import Path
 from streamer import times
 from streamer.messages.control import NO_TRIGGER, new_command
 from streamer.messages.event import record_from_fields
-from streamer.messages.formats import COMMAND, EVENT, RUN_STATUS
+from streamer.messages.formats import COMMAND, EVENT, MARKER, RUN_STATUS
+from streamer.messages.markers import new_marker
 from streamer.messages.wire import Wire
 
 DEFINITIONS = Path(__file__).with_name("story.yaml")
@@ -47,6 +48,7 @@ BEFORE = [
     _command("skip", NO_TRIGGER, asset="orders", partition_keys=["2026-03-30"]),
     _command("retract", NO_TRIGGER, asset="sales", partition_key="2026-02-02"),
     _command("doubt", "running_total", asset="balance", partition_key="2026-03-28"),
+    MARKER.encode(new_marker("complete", "orders", through="2026-03-28", source="job")),
 ]
 AFTER = [
     _event("sales", "sales-3", "2026-03-29", rows=7, kind="delta"),  # Only the stored digests show that it is a repeat.
@@ -72,6 +74,8 @@ def route(router, messages, start, after_each=lambda at: None):
         at = start + number * times.MINUTE
         if EVENT.wrote(message):
             router.event(Wire().read_event(message), at)
+        elif MARKER.wrote(message):
+            router.marker(Wire().read_input(message), at)
         else:
             router.control(Wire().read_control(message), at)
         after_each(at)

@@ -147,6 +147,7 @@ triggers:
     partition_by: identity
     inputs: {orders: {key_from: order}}
     max_partitions: 2
+    order: oldest_first
     cooldown: 2d
   two_of_three:
     when: 2 of (orders, customers, files)

@@ -18,15 +18,17 @@ from streamer.engine.shard import Shard
 from streamer.kafka.history.packs import checkpoint, packed
 from streamer.kafka.history.positions import Position, Source
 from streamer.kafka.history.sources import Excerpt
-from streamer.messages import keys
+from streamer.messages import keys, leases
 from streamer.messages.formats import COMMAND, EVENT, MARKER, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.messages.outputs import run_key
 from streamer.worker.write_behind import NOTHING, tally
 from tests.formats import story
 
 FOLDER = Path(__file__).with_name("goldens")
+_OF_LEASES = (leases.HEARTBEAT, leases.CLAIMS, leases.LOST_RUNNER)
 FORMATS = {
-    each.name: each for each in (EVENT, MARKER, RUN, RUN_STATUS, NOTICE, COMMAND, SIGNALS, *keys.FORMATS.values())
+    each.name: each
+    for each in (EVENT, MARKER, RUN, RUN_STATUS, NOTICE, COMMAND, SIGNALS, *keys.FORMATS.values(), *_OF_LEASES)
 }
 
 
@@ -67,6 +69,23 @@ def _history(values):
     position = Position({source: 16}, {"jobs"}, {"f" * 32}, story.START, story.STOP)
     written = [*packed("", Excerpt(source, records, 16)), checkpoint("", position)]
     return {each[2]: each[1] for each in written}
+
+
+def _leases():
+    run = {"run_id": "each-0123456789-1", "trigger": "each", "partition_key": "by hand", "since": story.START}
+    offer = {"group": "streamer.runners.each", "triggers": ["each"], "slots": 2, "reports": True}
+    claim = {**run, "reports": True, "pool": "warehouse", "locks": [leases.lock(offer["group"], "each", "by hand")]}
+    runner = {"runner": "0123456789abcdef", "name": "host (process 7)"}
+    records = (
+        {**runner, "started_at": story.START, "state": "working", "offers": [offer]},
+        {"lease": leases.DEFAULT_LEASE, "claims": [claim], "done": [{"group": "g", "run_id": "r"}]},
+        {**runner, "last_heard_at": story.START, "leased_until": story.STOP, "runs": [run]},
+    )
+    entries = (
+        leases.entry(*each, runner["runner"], number)
+        for number, each in enumerate(zip(_OF_LEASES, records, strict=True))
+    )
+    return {key: value for value, key in entries}
 
 
 def _topics():
@@ -123,6 +142,7 @@ def _topics():
         "assets": assets,
         "ledger": {key: value for key, value in ledger.items() if value},
         "history": _history(_encoded_outputs(journal)[:3]),
+        "leases": _leases(),
         "later_inputs": story.AFTER,
         "later_outputs": _encoded_outputs(feed(shard, flush(router, story.END))),
     }

@@ -32,6 +32,7 @@ TOPICS = (
     "assets",
     "ledger",
     "history",
+    "leases",
     "later_inputs",
     "later_outputs",
 )

@@ -85,7 +85,7 @@ def _leases():
         leases.entry(*each, runner["runner"], number)
         for number, each in enumerate(zip(_OF_LEASES, records, strict=True))
     )
-    return {key: value for value, key in entries}
+    return [value for value, _ in entries]
 
 
 def _topics():

@@ -32,7 +32,7 @@ def try_job(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Do a trigger's job once, here, and print what it would publish.
+    """Do a job once, with no Kafka, and publish nothing.
 
     It needs no Kafka, and publishes nothing. The job itself is really done, and its output goes to standard error.
 

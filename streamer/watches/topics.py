@@ -55,12 +55,14 @@ class TopicSource:
     @property
     def complaint(self) -> str | None:
         is_recent = time.monotonic() - self._complained_at < _COMPLAINT_SECONDS
-        complaints = (self._complaint if is_recent else None, self._hours and self._hours.hindrance)
+        complaints = (self._complaint if is_recent else None, self._hours.hindrance if self._hours else None)
         return self._obstacle or " ".join(filter(None, complaints)) or None
 
     def reset(self) -> None:
-        for client in filter(None, (self._reader, self._uncommitted)):
-            client.close()
+        if self._reader:
+            self._reader.close()
+        if self._uncommitted:
+            self._uncommitted.close()
         self._reader = self._uncommitted = self._hours = None
         self._refreshed_at, self._obstacle = -math.inf, None
         self._unread.clear()

@@ -9,6 +9,8 @@ from tests.deploy.tools import TOOLS, missing
 from tests.integrations.downloads import installed
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+# In so short a life, optimising and collecting in parallel cost Spark more than they save.
+SHORT_LIVED_JVM = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +36,7 @@ def start(deployment, dbt_env):
     processes = []
 
     def start(line, folder):
-        env = os.environ | dbt_env | deployment.env
+        env = os.environ | dbt_env | deployment.env | SHORT_LIVED_JVM
         processes.append(subprocess.Popen(["sh", "-c", f"exec {line}"], cwd=folder, env=env, stdin=subprocess.DEVNULL))
         return processes[-1]
 

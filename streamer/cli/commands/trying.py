@@ -34,7 +34,7 @@ def try_job(
 ) -> None:
     """Do a job once, with no Kafka, and publish nothing.
 
-    It needs no Kafka, and publishes nothing. The job itself is really done, and its output goes to standard error.
+    It prints what it would publish. The job itself is really done, and its output goes to standard error.
 
     \b
     Examples:

@@ -1,4 +1,4 @@
-"""Break workers and brokers under load, then check every run."""
+"""Break workers, runners and brokers under load, then check every run."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.chaos.campaign import run_campaign
 from tests.chaos.plan import FAULTS
 
-SABOTAGES = ["none", "fencing", "restore-order", "replay"]
+SABOTAGES = ["none", "fencing", "restore-order", "replay", "leases"]
 
 
 def parse_arguments():

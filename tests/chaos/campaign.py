@@ -4,6 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import Future
+from contextlib import nullcontext
 from random import Random
 
 from tests.chaos import data_loss, operator_faults, sources
@@ -54,9 +55,16 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
 
 def _play(rig, round, random):
     """Returns each fault's name, and whether it hit if it was aimed."""
+    rig.brokers_are_down = bool(round.broker_kill) or round.main is kill_all_brokers
+    with rig.runners.long_job() if rig.brokers_are_down else nullcontext():
+        outcomes = _cause_and_heal(rig, round, random)
+    rig.crashes += rig.runners.exits()
+    return outcomes
+
+
+def _cause_and_heal(rig, round, random):
     # Each has its own generator, so that the order in which threads run changes no choice.
     generators = defaultdict(lambda: Random(random.random()))
-    rig.brokers_are_down = bool(round.broker_kill) or round.main is kill_all_brokers
     time.sleep(random.uniform(0, 0.5))  # Or every fault would come just after a commit.
     outcomes = []
     if round.broker_kill:
@@ -79,7 +87,6 @@ def _play(rig, round, random):
         outcomes += each.result()
     for each in filter(None, [rerun, brokers]):
         each.result()
-    rig.crashes += rig.runners.exits()
     return outcomes
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tests.chaos.model import required_runs
 from tests.chaos.workload import POOL_SLOTS, TICK, TRIGGERS
+from tests.support.job_records import overlaps
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Verdict:
     lost: list[str] = field(default_factory=list)
     doubled: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
+    overlapped: list[str] = field(default_factory=list)
 
 
 def check(history):
@@ -37,6 +39,8 @@ def check(history):
     verdict.wrong += [f"nothing requires {run}" for runs in found.values() for run in runs]
     _check_reruns(history, verdict)
     _check_jobs(history, verdict)
+    pooled = {name for name, kind in TRIGGERS.items() if kind == "pooled"}
+    verdict.overlapped = overlaps(history.jobs, [(POOL_SLOTS, pooled)])
     return verdict
 
 

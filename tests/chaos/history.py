@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tests.support.job_records import Job
+
 
 class Event(NamedTuple):
     id: str
@@ -53,11 +55,13 @@ class History:
     runs: list[Run]
     applies: list[Apply]
     complaints: list[str] = field(default_factory=list)
-    """Notices and dead letters. This workload gives cause for neither."""
+    """Dead letters, and notices of anything but a lost runner. This workload gives cause for neither."""
     reruns: dict[str, bool] = field(default_factory=dict)
     """Each run that was asked for again, and whether the command confirmed that."""
     executed: set[str] = field(default_factory=set)
     """The runs whose job a runner took to its end."""
+    jobs: list[Job] = field(default_factory=list)
+    """Every attempt, as it recorded itself. These times are in seconds."""
     succeeded_at: dict[str, int] = field(default_factory=dict)
     """When each run's first report of success was appended."""
     skews: list[Skew] = field(default_factory=list)

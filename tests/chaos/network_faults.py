@@ -8,6 +8,7 @@ from contextlib import closing
 
 from tests.chaos.network import ANSWERS, REQUESTS
 from tests.chaos.relay import Relay
+from tests.chaos.runners import LEASE_SECONDS
 from tests.chaos.topics import PREFIX, now
 from tests.chaos.workload import SECOND
 from tests.support.cluster import NODE_IDS
@@ -140,4 +141,11 @@ def cut_off_producers(rig, random):
 
 
 def cut_off_runners(rig, random):
-    return _lose_briefly(rig.link("runners"), random, random.choice([[REQUESTS], [ANSWERS], [REQUESTS, ANSWERS]]))
+    with rig.runners.harming, rig.runners.long_job():
+        return _lose_briefly(rig.link("runners"), random, random.choice([[REQUESTS], [ANSWERS], [REQUESTS, ANSWERS]]))
+
+
+def cut_off_runners_past_their_lease(rig, random):
+    link, directions = rig.link("runners"), random.choice([[REQUESTS], [ANSWERS], [REQUESTS, ANSWERS]])
+    with rig.runners.harming, rig.runners.long_job() as job:
+        return _drops_bytes(link, link.losing(directions), lambda: time.sleep(LEASE_SECONDS + 1)) and bool(job)

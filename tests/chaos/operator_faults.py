@@ -18,11 +18,6 @@ def rerun(rig, random):
         rig.reruns |= dict.fromkeys(ids, rig.finish(rig.command("runs", "rerun", *ids, "--wait", 0, log="rerun")))
 
 
-def kill_runner(rig, random):
-    """It hits if the runner was in the middle of a job."""
-    return rig.runners.kill_one_at_work()
-
-
 def reshard(rig, random):
     """The workers are killed, so the command must first replay their shards. It hits if the number has changed."""
     before = rig.fleet.shards

@@ -59,6 +59,8 @@ def summary(results):
         "Faults that hit": f"{counted.total():,} of {caused.total():,}, of {len(+counted)} kinds",
         "Acknowledged events": f"{sum(result['events'] for result in results):,}",
         "Runs required": f"{sum(result['runs'] for result in results):,}",
+        "Jobs that recorded themselves": f"{sum(result['jobs'] for result in results):,}",
+        "Jobs that were ended early": f"{sum(result['ended_jobs'] for result in results):,}",
         **{name.replace("_", " ").capitalize(): sum(result[name] for result in results) for name in FINDINGS},
         "Replays from a checkpoint": sum(result["replays"] for result in results),
         "Late `EndTxn` requests that Kafka obeyed": f"{late.count(0)} of {len(late)}",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 
-from tests.chaos import kafka_faults, network_faults, operator_faults, worker_faults
+from tests.chaos import kafka_faults, network_faults, operator_faults, runner_faults, worker_faults
 
 # How many of each there are in 200 faults. However long a plan is, those with a share of 1 come once.
 _MAIN = {
@@ -51,9 +51,13 @@ _BESIDE = {
     kafka_faults.apply_in_rebalance: 8,
     kafka_faults.apply_under_load: 8,
     kafka_faults.compact_state: 2,
-    network_faults.cut_off_producers: 16,
-    network_faults.cut_off_runners: 9,
-    operator_faults.kill_runner: 8,
+    network_faults.cut_off_producers: 14,
+    network_faults.cut_off_runners: 7,
+    network_faults.cut_off_runners_past_their_lease: 1,
+    runner_faults.kill_runner: 5,
+    runner_faults.kill_runner_and_watchdog: 2,
+    runner_faults.freeze_runner: 2,
+    runner_faults.freeze_runner_past_its_lease: 2,
 }
 _SHARES = _MAIN | _ALONE | _BROKER_KILLS | _OF_ONE_WORKER | _BESIDE
 FAULTS = {fault.__name__: fault for fault in _SHARES}

@@ -5,7 +5,7 @@ from statistics import median
 
 RECOVERY_TARGET_SECONDS = 15
 _EXAMPLES = 5
-FINDINGS = ("lost", "doubled", "wrong", "healthy_but_stuck", "stalled", "crashes")
+FINDINGS = ("lost", "doubled", "wrong", "overlapped", "healthy_but_stuck", "stalled", "crashes")
 
 
 @dataclass
@@ -20,9 +20,13 @@ class Report:
     is_checked: bool = False
     events: int = 0
     runs: int = 0
+    jobs: int = 0
+    ended_jobs: int = 0
+    """Those that were killed or ended before they were done."""
     lost: list[str] = field(default_factory=list)
     doubled: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
+    overlapped: list[str] = field(default_factory=list)
     healthy_but_stuck: list[str] = field(default_factory=list)
     stalled: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
@@ -40,6 +44,8 @@ class Report:
     def note_verdict(self, history, verdict):
         self.is_checked, self.events, self.runs = True, len(history.acknowledged), verdict.required
         self.lost, self.doubled, self.wrong = verdict.lost, verdict.doubled, verdict.wrong
+        self.jobs, self.overlapped = len(history.jobs), verdict.overlapped
+        self.ended_jobs = sum(not job.is_done for job in history.jobs)
 
     @property
     def is_correct(self):
@@ -65,6 +71,8 @@ class Report:
             "checked": self.is_checked,
             "events": self.events,
             "runs": self.runs,
+            "jobs": self.jobs,
+            "ended_jobs": self.ended_jobs,
             **{name: len(getattr(self, name)) for name in FINDINGS},
             "examples": {name: getattr(self, name)[:_EXAMPLES] for name in FINDINGS},
             "recovery_seconds": [round(seconds, 1) for seconds in self.recoveries],
@@ -89,6 +97,7 @@ class Report:
                 f"{median(self.recoveries):.1f} s, maximum {max(self.recoveries):.1f} s "
                 f"(target {RECOVERY_TARGET_SECONDS} s)"
             )
+        lines.append(f"{self.jobs:,} jobs recorded themselves, of which {self.ended_jobs:,} were ended early")
         lines.append(f"Shards were replayed from a checkpoint {self.replays} times")
         if self.late_commits:
             lines.append(f"Kafka obeyed {self.late_commits.count(0)} of {len(self.late_commits)} late EndTxn requests")

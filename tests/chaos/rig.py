@@ -73,7 +73,7 @@ class Rig:
             )
             self._start = now() // workload.SECOND * workload.SECOND
             self.fleet = Fleet(self.first_release or self.source, self._folder, self._servers_of, self._sabotage)
-            self.runners = Runners(self.source, self._folder, self._servers_of("runners"))
+            self.runners = Runners(self.source, self._folder, self._servers_of("runners"), self._sabotage)
             stack.callback(self.fleet.close)
             stack.callback(self.runners.close)
             self.apply()
@@ -226,15 +226,18 @@ class Rig:
         until = now() + workload.DEBOUNCE
         self.wait_for_runs(until)
         succeeded_at = topics.read_successes(self.servers)
+        jobs = self.runners.jobs()
         ends = self.ends(topics.TRIGGERS, range(self._run_partitions))
         self.wait(lambda: self.watcher.has_read_all(ends), "the last runs")
         notices = [NOTICE.decode(each.value()) for each in topics.read(self.servers, f"{PREFIX}.notices", [0])]
         dead = [each.headers() for each in topics.read(self.servers, f"{PREFIX}.dead-letters", [0])]
-        complaints = [f"notice: {each}" for each in notices] + [f"dead letter: {each}" for each in dead]
+        complaints = [f"notice: {each}" for each in notices if each["kind"] != "runner_lost"]
+        complaints += [f"dead letter: {each}" for each in dead]
         events, runs = topics.read_events(self.servers), list(self.watcher.runs)
         history = History(self._start, until, dict(self.load.acknowledged), events, runs, self.applies, complaints)
         history.reruns, history.skews = self.reruns, self._skews
-        history.executed, history.succeeded_at = self.runners.executed(), succeeded_at
+        history.jobs, history.succeeded_at = jobs, succeeded_at
+        history.executed = {job.run_id for job in jobs if job.is_done}
         return history
 
     def _await_jobs(self):
@@ -243,7 +246,7 @@ class Rig:
         done, moved_at = 0, time.monotonic()
         while done < wanted and time.monotonic() - moved_at < _JOB_SECONDS:
             time.sleep(0.5)
-            if (count := len(topics.read_successes(self.servers))) > done:
+            if (count := sum(id.startswith("pooled") for id in topics.read_successes(self.servers))) > done:
                 done, moved_at = count, time.monotonic()
 
     def _note_exit(self, worker):

@@ -1,26 +1,15 @@
-"""A runner whose jobs take a moment, and say so in a journal. Usage: runner.py SERVERS PREFIX JOURNAL TRIGGER..."""
+"""Runs `streamer` as a runner, which can be sabotaged. Usage: runner.py SABOTAGE ARGUMENTS..."""
 
-import logging
-import random
+import os
 import sys
-import time
-from pathlib import Path
 
-from streamer import Runner
+from streamer.cli import main
+from streamer.runner.watchdog import Watchdog
 
 if __name__ == "__main__":
-    servers, prefix, path, *triggers = sys.argv[1:]
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    runner = Runner(servers, prefix=prefix, concurrency=4)
-
-    def note(step, run):
-        with Path(path).open("a") as journal:
-            journal.write(f"{step} {run.run_id}\n")
-
-    @runner.on(*triggers)
-    def work(run):
-        note("began", run)
-        time.sleep(random.uniform(0.1, 0.4))
-        note("ended", run)
-
-    runner.run()
+    for variable in [name for name in os.environ if name.startswith("STREAMER_")]:
+        del os.environ[variable]
+    if sys.argv.pop(1) == "leases":
+        assert Watchdog.kill_at
+        Watchdog.kill_at = lambda self, deadline: None
+    main()

@@ -1,28 +1,51 @@
-"""The runner processes, which do the jobs of the pooled triggers."""
+"""The runner processes, and the records that their jobs keep of themselves."""
 
+import json
 import sys
+import threading
 import time
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from streamer.local.process import TetheredProcess
+from tests.chaos import workload
 from tests.chaos.topics import PREFIX
-from tests.chaos.workload import TRIGGERS
+from tests.support.job_records import job_command, read_job, read_jobs
 
-_AIM_SECONDS = 15
+LEASE_SECONDS = 15
+_JOB_SECONDS = 0.3
+_AIM_SECONDS = 20
+_KINDS = ("pooled", "tick")
 
 
 class Runners:
-    def __init__(self, snapshot, folder, servers):
-        self._snapshot, self._folder, self._servers = snapshot, folder, servers
+    def __init__(self, snapshot, folder, servers, sabotage):
+        self._snapshot, self._folder, self._records = snapshot, folder, folder / "jobs"
+        self._records.mkdir()
+        target = ["--bootstrap-servers", servers, "--prefix", PREFIX]
+        self._arguments = [sabotage, *target, "run", folder / "jobs.yaml", "--lease", str(LEASE_SECONDS)]
         self._processes = {}
-        self._journals = {}
+        self._held = set()
+        self.harming = threading.Lock()
+        """Only one runner is harmed at a time, so that another is there to take over."""
 
     def start(self):
+        definitions = workload.definitions(0, 0)
+        for trigger in workload.WITH_JOBS:
+            job = {"command": job_command(self._records, _JOB_SECONDS), "concurrency": 4}
+            definitions["triggers"][trigger]["job"] = job
+        (self._folder / "jobs.yaml").write_text(json.dumps(definitions))
         for name in ("runner-1", "runner-2"):
             self._start(name)
 
-    def executed(self):
-        """The id of each run whose job came to its end."""
-        return {id for journal in self._folder.glob("runner-*.journal") for id in _ids(journal, "ended")}
+    def jobs(self):
+        return read_jobs(self._records)
+
+    def jobs_since(self, instant):
+        """Those that began after it, by the time with which a record's name begins."""
+        paths = (each for each in self._records.glob("*.job") if int(each.name.partition("-")[0]) > instant * 1e9)
+        return list(filter(None, map(read_job, paths)))
 
     def exits(self):
         """What each one that exited by itself said. It is started again."""
@@ -32,31 +55,55 @@ class Runners:
             self._start(name)
         return [f"{name} exited with {each.exit_code}: {each.output()[-1500:]}" for name, each in exited.items()]
 
-    def kill_one_at_work(self):
-        """Returns whether it left a job unfinished. A supervisor starts it again at once."""
-        deadline = time.monotonic() + _AIM_SECONDS
-        while not (busy := list(filter(self._is_at_work, self._processes))) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        name = (busy or list(self._processes))[0]
-        self._processes.pop(name).kill()
-        hit = self._is_at_work(name)
-        self._start(name)
-        return hit
+    @contextmanager
+    def long_job(self):
+        """Gives a job that goes on until the block ends, unless it is ended. Gives None if no job came."""
+        job = self._hold_one()
+        try:
+            yield job
+        finally:
+            if job:
+                self._hold_file(job).unlink()
+
+    def kill(self, pid, with_children=False):
+        """A supervisor starts it again at once."""
+        for name in [name for name, process in self._processes.items() if process.pid == pid]:
+            _kill(self._processes.pop(name), with_children)
+            self._start(name)
 
     def close(self):
         for process in self._processes.values():
-            process.kill()
+            _kill(process, with_children=True)
 
-    def _is_at_work(self, name):
-        return len(_ids(self._journals[name], "began")) > len(_ids(self._journals[name], "ended"))
+    def _hold_one(self):
+        began_at = time.monotonic()
+        while self._processes and (waited := time.monotonic() - began_at) < _AIM_SECONDS:
+            # No run is chosen twice, since one that has lost three attempts rightly fails.
+            jobs = [each for each in self.jobs_since(time.time() - _JOB_SECONDS) if each.run_id not in self._held]
+            # The pool's jobs and the schedule's take turns. Only the schedule's have others of their partition behind.
+            kinds = _KINDS if waited > _AIM_SECONDS / 3 else [_KINDS[len(self._held) % 2]]
+            if job := next((each for each in jobs if workload.TRIGGERS[each.trigger] in kinds), None):
+                self._held.add(job.run_id)
+                self._hold_file(job).touch()
+                if time.time() < job.began_at + _JOB_SECONDS:
+                    return job
+                self._hold_file(job).unlink()
+            time.sleep(0.05)
+        return None
+
+    def _hold_file(self, job):
+        return self._records / f"hold.{job.pid}"
 
     def _start(self, name):
-        journal = self._journals[name] = self._folder / f"{name}.{time.monotonic_ns()}.journal"
-        journal.touch()
-        pooled = [trigger for trigger, kind in TRIGGERS.items() if kind == "pooled"]
-        command = [sys.executable, self._snapshot / "runner.py", self._servers, PREFIX, journal, *pooled]
+        command = [sys.executable, self._snapshot / "runner.py", *self._arguments]
         self._processes[name] = TetheredProcess(command, cwd=self._snapshot, log_path=self._folder / f"{name}.log")
 
 
-def _ids(journal, step):
-    return [line.split()[1] for line in journal.read_text().splitlines() if line.startswith(f"{step} ")]
+def _kill(process, with_children):
+    if with_children and process.exit_code is None:
+        runner = psutil.Process(process.pid)
+        runner.suspend()  # Or it would start another watchdog.
+        for child in runner.children():
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+    process.kill()

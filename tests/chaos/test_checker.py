@@ -23,6 +23,7 @@ from tests.chaos.workload import (
     shard_of,
     trigger_name,
 )
+from tests.support.job_records import Job
 
 BOTH, EITHER, PAIR, QUIET, ROLLUP = (trigger_name(kind, 0) for kind in ("both", "either", "pair", "quiet", "rollup"))
 ENRICH, POOLED, WINDOW = (trigger_name(kind, 0) for kind in ("enrich", "pooled", "window"))
@@ -187,6 +188,26 @@ def test_a_job_that_was_not_done_or_not_reported_is_lost(pooled):
     pooled.executed.remove("0")
     del pooled.succeeded_at["1"]
     assert counts(pooled) == (2, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("run_id", "trigger", "key", "began_at", "rules"),
+    [
+        ("0", POOLED, "0", 5, 0),
+        ("0", POOLED, "0", 4, 3),
+        ("rerun", POOLED, "0", 4, 2),
+        ("another", trigger_name("pooled", 1), "0", 4, 1),
+        ("another", BOTH, "0", 4, 0),
+    ],
+)
+def test_jobs_must_not_overlap_in_a_run_or_a_partition_nor_overfill_the_pool(
+    pooled, run_id, trigger, key, began_at, rules
+):
+    pooled.jobs = [Job(str(each), POOLED, str(each), 0, 0, 2, 5, False) for each in range(POOL_SLOTS)]
+    pooled.jobs.append(Job(run_id, trigger, key, 0, 0, began_at, 6, True))
+    report = Report(1, "none")
+    report.note_verdict(pooled, check(pooled))
+    assert (len(report.overlapped), report.has_passed) == (rules, not rules)
 
 
 @pytest.mark.parametrize(

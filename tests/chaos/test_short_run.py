@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import operator_faults
+from tests.chaos import operator_faults, runner_faults
 from tests.chaos.campaign import run_campaign
 from tests.chaos.network import find_toxiproxy
 from tests.chaos.plan import FAULTS, needs_network
@@ -19,10 +19,14 @@ SHORT_PLAN = [
     "abort_a_producers_transaction",
     "apply_in_rebalance",
     "compact_state",
+    "kill_runner",
+    "freeze_runner_past_its_lease",
 ]
 OPERATIONS = [
     operator_faults.upgrade_from_first_release,
-    operator_faults.kill_runner,
+    runner_faults.kill_runner,
+    runner_faults.kill_runner_and_watchdog,
+    runner_faults.freeze_runner,
     operator_faults.reshard,
     operator_faults.kill_reshard,
 ]
@@ -35,6 +39,8 @@ def test_no_run_is_lost_or_doubled(tmp_path):
     assert report.is_correct, str(report)  # How long recovery takes is for `make chaos` to judge, on a quiet machine.
     assert report.runs > 2_000
     assert all(report.faults["kill_in_transaction"] + report.faults["kill_in_restore"])
+    assert all(report.faults["kill_runner"] + report.faults["freeze_runner_past_its_lease"])
+    assert report.jobs > report.ended_jobs >= 2
 
 
 @pytest.mark.thorough
@@ -62,4 +68,13 @@ def test_sabotage_is_reported(tmp_path, sabotage, fault):
     report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=[fault], sabotage=sabotage, with_data_loss=False)
 
     assert report.doubled, str(report)
+    assert not report.has_passed
+
+
+@pytest.mark.thorough
+def test_a_job_that_outlives_its_lease_is_reported(tmp_path):
+    only = ["freeze_runner_past_its_lease"]
+    report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=only, sabotage="leases", with_data_loss=False)
+
+    assert report.overlapped, str(report)
     assert not report.has_passed

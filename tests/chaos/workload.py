@@ -41,6 +41,8 @@ def trigger_name(kind, shard):
 
 
 TRIGGERS = {trigger_name(kind, shard): kind for kind in KINDS for shard in range(SHARDS)}
+WITH_JOBS = [*(name for name, kind in TRIGGERS.items() if kind == "pooled"), trigger_name("tick", 0)]
+"""A schedule's runs are all of one partition, so they queue up behind a job that is slow."""
 
 
 def operands(trigger):

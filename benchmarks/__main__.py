@@ -14,7 +14,7 @@ import psutil
 
 from streamer.local.broker import LocalKafka
 
-from .measures import MEASURES, beside
+from .measures import MEASURES, beside, empty_jobs
 from .report import table
 
 AIRFLOW_RESULTS = Path(".bench/airflow.json")
@@ -25,7 +25,7 @@ SERVER_JVM = ("-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description="Measure Streamer beside the Kafka floor.")
     parser.add_argument("--only", nargs="+", choices=[*MEASURES, "beside"], help="the measures to take")
-    parser.add_argument("--beside", type=Path, metavar="FOLDER", help="another checkout, for the measure `beside`")
+    parser.add_argument("--beside", type=Path, metavar="FOLDER", help="another checkout, for `beside` and `empty_jobs`")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each measure; the median is reported")
     parser.add_argument("--events", type=int, default=200_000, help="a multiple of 20,000; five times as many wait")
     options = parser.parse_args()
@@ -35,7 +35,9 @@ def main() -> None:
         parser.error(f"{options.beside} is not a checkout of Streamer")
     if "beside" in (options.only or ()) and not options.beside:
         parser.error("the measure `beside` needs --beside")
-    measures = MEASURES | ({"beside": partial(beside, options.beside)} if options.beside else {})
+    measures = dict(MEASURES)
+    if options.beside:
+        measures |= {"beside": partial(beside, options.beside), "empty_jobs": partial(empty_jobs, other=options.beside)}
 
     results = {}
     with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder), java_options=SERVER_JVM) as kafka:

@@ -4,13 +4,14 @@ import random
 import statistics
 import threading
 import time
+from functools import cache
 from itertools import islice
 
 from streamer import times
 from streamer.messages.formats import EVENT, RUN
 
-from .rig import PATIENCE_SECONDS, Rig
-from .workloads import TRIGGERS, days, event, join_stream
+from .rig import PATIENCE_SECONDS, Rig, floor_rig, worker_rig
+from .workloads import TRIGGERS, days, event, join_definitions, join_stream
 
 
 def latencies(rig: Rig, rate: float, count: int, skip_days: int) -> tuple[float, float]:
@@ -44,3 +45,12 @@ def latencies(rig: Rig, rate: float, count: int, skip_days: int) -> tuple[float,
 
     waits = [(at - published_at(value)) / times.MILLISECOND for at, value in received]
     return statistics.median(waits), statistics.quantiles(waits, n=100, method="inclusive")[98]
+
+
+@cache
+def warm_broker(servers: str) -> None:
+    """For its first minute of small transactions, the JVM's compiler takes half a core and every hop is slower."""
+    with worker_rig(servers, join_definitions()) as rig:
+        latencies(rig, 1_000, 75_000, skip_days=0)
+    with floor_rig(servers) as rig:
+        latencies(rig, 1_000, 15_000, skip_days=0)

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -25,11 +25,12 @@ from . import workloads
 from .beside import side_by_side
 from .bursts import bursts
 from .history import history
-from .latency import latencies
+from .latency import latencies, warm_broker
 from .ledger import ledger
 from .pages import pages
 from .rig import PATIENCE_SECONDS, floor_rig, worker_rig
 from .run_index import index
+from .runners import job_latency, many_jobs, scaling
 from .settled import settled
 from .tables import tables
 from .undeclared import undeclared
@@ -60,7 +61,7 @@ def throughput(servers: str, events: int) -> Figures:
 
 
 def latency(servers: str, events: int) -> Figures:
-    _warm_broker(servers)
+    warm_broker(servers)
     floor, worker = partial(floor_rig, servers), partial(worker_rig, servers, workloads.join_definitions())
     for name, rig_of, loads in (
         ("floor", floor, (_BUSY, _IDLE)),
@@ -77,17 +78,13 @@ def latency(servers: str, events: int) -> Figures:
 
 
 def beside(other: Path, servers: str, events: int) -> Figures:
-    _warm_broker(servers)
-    yield from side_by_side(other, servers, events)
+    warm_broker(servers)
+    yield from side_by_side("worker", other, servers, events)
 
 
-@cache
-def _warm_broker(servers: str) -> None:
-    """For its first minute of small transactions, the JVM's compiler takes half a core and every hop is slower."""
-    with worker_rig(servers, workloads.join_definitions()) as rig:
-        latencies(rig, 1_000, 75_000, skip_days=0)
-    with floor_rig(servers) as rig:
-        latencies(rig, 1_000, 15_000, skip_days=0)
+def empty_jobs(servers: str, events: int, other: Path | None = None) -> Figures:
+    warm_broker(servers)
+    yield from side_by_side("runner", other, servers, events)
 
 
 def shapes(servers: str, events: int) -> Figures:
@@ -228,6 +225,10 @@ MEASURES = {
         undeclared,
         throughput,
         latency,
+        job_latency,
+        empty_jobs,
+        scaling,
+        many_jobs,
         idle,
         start_up,
         validate,

@@ -119,6 +119,37 @@ def beside(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]
             yield _ratio(f"Publish to run, {words}, {rank}", ours, theirs, "ms", other, most=1.15)
 
 
+def scaling(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    yield _ratio("10 runners, 100 runs of 2 s", f.seconds, f.ideal_seconds, "s", "the ideal", most=1.3)
+
+
+def job_latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for rank in ("median", "p99"):
+        ours, run = (getattr(f, f"{name}_{rank}") for name in ("function", "run"))
+        yield _ratio(f"Publish to a `Runner`'s function, idle, {rank}", ours, run, "ms", "publish to run", most=2)
+
+
+def empty_jobs(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for concurrency in (1, 16):
+        what, ours = f"Jobs that do nothing, one process, {concurrency} at a time", getattr(f, f"ours_at_{concurrency}")
+        yield _plain(what, ours, " runs/s", least=500)
+        if theirs := getattr(f, f"theirs_at_{concurrency}", None):
+            yield _ratio(what, ours, theirs, "runs/s", "the other checkout", least=1)
+
+
+def many_jobs(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
+    for figure, what, unit in (
+        ("threads", "threads", "threads"),
+        ("files", "open files", "files"),
+        ("idle_percent", "idle CPU", "% of a core"),
+        ("mib", "memory", "MiB"),
+    ):
+        many, few = (getattr(f, f"{size}_{figure}") for size in ("many", "few"))
+        yield _ratio(f"One process with 300 jobs: {what}", many, few, unit, "30 jobs", most=1.5)
+    burst = "One process with 300 jobs: peak memory, with a 6 MB burst of other runs"
+    yield _plain(burst, f.many_burst_mib, " MiB", most=150)
+
+
 def repairs(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
     for what, ours in (("`explain --upstream`", f.upstream_seconds), ("`runs rerun --failed`", f.rerun_seconds)):
         yield _ratio(f"{what}, {f.past_runs:,.0f} past runs", ours, f.explain_seconds, "s", "`explain`", most=3)
@@ -211,6 +242,10 @@ _ROWS = {
         throughput,
         latency,
         beside,
+        job_latency,
+        empty_jobs,
+        scaling,
+        many_jobs,
         shapes,
         dependencies,
         bursts,

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 from streamer import limits, times
-from streamer.definitions.completion import Completion, completion_of
+from streamer.definitions.completion import Completion, shared_completion
 from streamer.definitions.conditions import SCHEDULE, AtLeast, Condition, Leaf
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.mappers import MAPPERS, PartitionMapper
@@ -203,7 +203,7 @@ def _shifted(operand: Operand, ticks: Timeline | None, first: str | None) -> Shi
 
 def _completion(operand: Operand, ticks: Timeline | None, first: str | None) -> Completion:
     mapper, timeline, start = _periods_of(operand, ticks, first, "`complete` waits for the end of a period")
-    return completion_of(mapper, operand.shifted, timeline, start)
+    return shared_completion(mapper, operand.shifted, timeline, start)
 
 
 def _periods_of(

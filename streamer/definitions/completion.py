@@ -57,4 +57,4 @@ def _needed_at(completion: Completion, start: int) -> int:
     return times.LATEST if end is None else end * times.SECOND
 
 
-completion_of = lru_cache(maxsize=1_024)(Completion)  # Equal ones are one object, which is quick to hash.
+shared_completion = lru_cache(maxsize=1_024)(Completion)  # Equal ones are one object, which is quick to hash.

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from streamer.engine.catalogue import Catalogue
+from streamer.messages.groups import share_of
 from streamer.messages.leases import Offer
 
 
@@ -21,25 +22,27 @@ class Capacity:
     """Of the triggers that have a pool, by their ids. Where it is unsure, it errs towards there being room."""
 
     def __init__(self, catalogue: Catalogue, offers: Sequence[Offer] = ()) -> None:
-        pooled = (
-            {catalogue.id_of(name) for name, each in catalogue.triggers.items() if each["pool"]} if offers else set()
-        )
-        by_group: dict[str, dict[str, set[int]]] = {}
+        pooled = [name for name, each in catalogue.triggers.items() if each["pool"]] if offers else []
+        pooled_ids = set(map(catalogue.id_of, pooled))
+        # For each trigger and each group that does its runs, the numbers of that group's offers.
+        open_to: dict[tuple[str, str], set[int]] = {}
         for number, offer in enumerate(offers):
-            if offer["reports"]:
-                for id in pooled.intersection(map(catalogue.id_of, offer["triggers"])) if offer["triggers"] else pooled:
-                    by_group.setdefault(offer["group"], {}).setdefault(id, set()).add(number)
+            for name in (offer["triggers"] or pooled) if offer["reports"] else ():
+                if (id := catalogue.id_of(name)) in pooled_ids:
+                    open_to.setdefault((id, share_of(offer["group"], name)), set()).add(number)
+        alike: dict[frozenset[int], list[str]] = {}
+        for (id, _), numbers in open_to.items():
+            alike.setdefault(frozenset(numbers), []).append(id)
         self.shares: dict[str, list[_Share]] = {}
         """Only of the triggers that have runners."""
-        for open_to in by_group.values():
-            alike: dict[frozenset[int], list[str]] = {}
-            for id, numbers in open_to.items():
-                alike.setdefault(frozenset(numbers), []).append(id)
-            for theirs, ids in alike.items():
-                rivals = [id for others, each in alike.items() if others <= theirs for id in each]
-                share = _Share(sum(offers[number]["slots"] for number in theirs), rivals)
-                for id in ids:
-                    self.shares.setdefault(id, []).append(share)
+        for theirs, ids in alike.items():
+            rivals = {id for others, each in alike.items() if others <= theirs for id in each}
+            share = _Share(sum(offers[number]["slots"] for number in theirs), rivals)
+            for id in ids:
+                self.shares.setdefault(id, []).append(share)
+
+    def slots_of(self, trigger: str) -> int:
+        return max((each.slots for each in self.shares.get(trigger, ())), default=0)
 
     def has_room(self, trigger: str, held: Mapping[str, int]) -> bool:
         """`held` has how many pool slots each trigger holds. Each group does every run, so any one will do."""

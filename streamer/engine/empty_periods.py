@@ -58,7 +58,7 @@ def _next_period(trigger: TriggerState, name: str) -> int | None:
 
 
 def _keys_at(trigger: TriggerState, name: str, start: int, lines: Sequence[str]) -> list[str]:
-    """None where the trigger cannot know whether the period had an event."""
+    """It leaves out those of which the trigger cannot know whether they had an event."""
     completion = completion_of(trigger, name)
     if completion.needed_at(start) <= kept(trigger, name)["unknown_until"]:
         return []

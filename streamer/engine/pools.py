@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from streamer.messages import keys
 from streamer.messages.stored import SlotRecord
@@ -53,25 +53,31 @@ class Pools:
         if slot["granted"]:
             self._count(slot, -1)
         else:
-            queue = self.queues[slot["pool"]]
-            del queue[bisect_left(queue, self._place(ticket))]
+            self._unqueue(ticket)
         del self.slots[ticket]
         self._changed[ticket] = None
         return slot["pool"]
 
-    def grant(self, pool: str, size: int, can_start: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
-        """The ticket and trigger of each that now has room. One that could not start keeps its place."""
-        queue, position, passed_over = self.queues.get(pool, []), 0, set[str]()
-        while position < len(queue) and self.held[pool] < size:
-            slot = self.slots[ticket := queue[position][-1]]
-            if slot["trigger"] in passed_over or not can_start(slot["trigger"]):
-                passed_over.add(slot["trigger"])
-                position += 1
-                continue
-            del queue[position]
-            slot["granted"], self._changed[ticket] = True, slot
-            self._count(slot, 1)
-            yield ticket, slot["trigger"]
+    def first_in_queue(self, pool: str, can_start: Callable[[str], bool]) -> Place | None:
+        """The ticket of a trigger that could not start a run is passed over, and keeps its place."""
+        passed_over = set[str]()
+        for place in self.queues.get(pool, ()):
+            if (trigger := self.slots[place[-1]]["trigger"]) not in passed_over:
+                if can_start(trigger):
+                    return place
+                passed_over.add(trigger)
+        return None
+
+    def grant(self, ticket: str) -> str:
+        """Returns its trigger."""
+        self._unqueue(ticket)
+        slot = self._changed[ticket] = self.slots[ticket]
+        slot["granted"] = True
+        self._count(slot, 1)
+        return slot["trigger"]
+
+    def holders(self, pool: str) -> Counter[str]:
+        return Counter(slot["trigger"] for slot in self.slots.values() if slot["granted"] and slot["pool"] == pool)
 
     def take_changes(self) -> list[tuple[str, bytes | None]]:
         changed, self._changed = self._changed, {}
@@ -83,6 +89,10 @@ class Pools:
             self._count(slot, 1)
         else:
             insort(self.queues.setdefault(slot["pool"], []), self._place(ticket))
+
+    def _unqueue(self, ticket: str) -> None:
+        queue = self.queues[self.slots[ticket]["pool"]]
+        del queue[bisect_left(queue, self._place(ticket))]
 
     def _count(self, slot: SlotRecord, change: int) -> None:
         self.held[slot["pool"]] += change

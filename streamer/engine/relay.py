@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from streamer.engine.capacity import Capacity
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.dispatch import Dispatch
-from streamer.engine.pools import Pools
+from streamer.engine.pools import Place, Pools
 from streamer.engine.upstream_waits import Watching
 from streamer.messages.leases import Offer
 from streamer.messages.records import CommandRecord
@@ -22,6 +23,11 @@ class Relay:
         self._dispatch = dispatch
         self._offers: Sequence[Offer] | None = None
         self._capacity = Capacity(catalogue)
+        self._unstarted: Counter[str] = Counter()
+        """By trigger, the runs that got a slot while it had no runner, and that cannot have started.
+
+        It is not stored, so a router that starts takes every run that holds a slot to be running.
+        """
 
     def follow_definitions(self) -> None:
         triggers, id_of = self._catalogue.triggers, self._catalogue.id_of
@@ -38,7 +44,7 @@ class Relay:
             id = self._catalogue.id_of(name)
             if trigger["pool"] and (is_first or (id in before) != (id in self._capacity.shares)):
                 self.tell_of_runners(id)
-        self._grant_all()
+        self.grant_all()
 
     def tell_of_runners(self, id: str) -> None:
         if self._offers is not None and self._catalogue.triggers[self._catalogue.name_of(id)]["pool"]:
@@ -52,11 +58,12 @@ class Relay:
             self._pools.ask(id, sender, note["target"] or "", note["total"])
             if self._pools.slots[id]["granted"]:  # It asks again in case the answer was lost.
                 send(sender, {"id": id, "action": "grant"})
-            self.grant(note["target"])
+            self._grant([note["target"]])
         elif action == "free":
-            self.grant(self._pools.free(id))
-            if self._capacity.shares:  # Its runner may also serve another pool.
-                self._grant_all()
+            pool = self._pools.free(id)
+            if self._unstarted[sender] > self._pools.held_by[sender]:
+                self.note_started(sender)
+            self._grant(self._catalogue.pools if self._capacity.shares else [pool])  # A runner may serve several.
         elif action == "probe":
             # One trigger answers for its whole shard.
             watched = [id_of(each) for each in self.watching.watched.get(name, ())] or [sender]
@@ -71,17 +78,43 @@ class Relay:
                 listed = held if action == "busy" else ()
                 send(id_of(waiter), {"id": f"{name}/{key}", "action": action, "partition_keys": listed})
 
-    def grant(self, pool: str | None) -> None:
-        if applied := self._catalogue.pools.get(pool or ""):
-            for ticket, trigger in self._pools.grant(applied["name"], applied["slots"], self._can_start):
-                self._dispatch.send(trigger, {"id": ticket, "action": "grant"})
+    def note_started(self, trigger: str) -> None:
+        """One of its runs has started, or now never will."""
+        if trigger in self._unstarted:
+            self._unstarted -= Counter([trigger])
 
-    def _grant_all(self) -> None:
-        for pool in sorted(self._catalogue.pools):
-            self.grant(pool)
+    def grant_all(self) -> None:
+        self._grant(self._catalogue.pools)
 
-    def _can_start(self, trigger: str) -> bool:
-        return self._capacity.has_room(trigger, self._pools.held_by)
+    def _grant(self, pools: Collection[str | None]) -> None:
+        """Their queues count as one, since their runs may be waiting for the same runner."""
+        while first := min(filter(None, map(self._next_in, pools)), default=None):
+            trigger = self._pools.grant(ticket := first[-1])
+            self._dispatch.send(trigger, {"id": ticket, "action": "grant"})
+            if trigger not in self._capacity.shares:
+                self._unstarted[trigger] += 1
+
+    def _next_in(self, pool: str | None) -> Place | None:
+        if pool is None or pool not in self._catalogue.pools or not self._pools.queues.get(pool):
+            return None
+        capacity, free = self._capacity, self._catalogue.pools[pool]["slots"] - self._pools.held[pool]
+        if free <= 0 and free + self._idle_slots(pool) <= 0:
+            return None
+        return self._pools.first_in_queue(
+            pool, lambda id: capacity.has_room(id, self._pools.held_by) and (free > 0 or id in capacity.shares)
+        )
+
+    def _idle_slots(self, pool: str) -> int:
+        """Those that a trigger took before its runners came, beyond what they can start.
+
+        Other triggers may use them meanwhile if all have runners, since the leases then bound the pool's jobs.
+        """
+        shares = self._capacity.shares
+        if not any(id in shares for id in self._unstarted):
+            return 0
+        if not (holders := self._pools.holders(pool)).keys() <= shares.keys():
+            return 0
+        return sum(max(0, min(self._unstarted[id], held - self._capacity.slots_of(id))) for id, held in holders.items())
 
     def repeat_grants(self) -> None:
         """A trigger frees one that it does not know."""

@@ -25,7 +25,7 @@ from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.leases import Offer
 from streamer.messages.records import CommandRecord, EventRecord, MarkerRecord, RoutedDefinition, RunStatusRecord
-from streamer.messages.statuses import FINAL_STATUSES
+from streamer.messages.statuses import CANCELLED, FINAL_STATUSES, STARTED
 from streamer.redact import masked
 from streamer.wording import shortened
 
@@ -160,6 +160,8 @@ class Router:
             report = {"id": record["run_id"], "status": status, "reason": message, "partition_key": key}
             for id in ids:
                 self._dispatch.send(id, {**report, "action": "finish" if status in FINAL_STATUSES else "start"})
+                if status in (STARTED, CANCELLED):
+                    self._relay.note_started(id)
 
     def _take_command(self, command: CommandRecord) -> None:
         id, action = command["id"], command["action"]
@@ -203,8 +205,7 @@ class Router:
                 if name in before and (renames := renames_for_secrets(before[name]["sources"])):
                     definition = {**definition, "renames": {**renames, **definition["renames"]}}
                 self._define(name, definition, revision_id)
-        for pool in sorted(self.catalogue.pools):  # It may have grown.
-            self._relay.grant(pool)
+        self._relay.grant_all()  # A pool may have grown.
         if left_out := self._oversized - oversized:  # `apply` refuses this, so something else wrote it.
             raise InputError(f"{too_large_to_route(min(left_out))} The rest of this revision is in effect.")
         return True
@@ -238,7 +239,7 @@ class Router:
         self._dispatch.send(id, {"id": revision_id, "action": "define", "definition": definition, "in_ledger": known})
         for operand in self.catalogue.triggers[definition["name"]]["complete_operands"]:
             asset = definition["sources"][operand]
-            self.completeness.tell(id, asset, asset in self.ledger.remembered)
+            self.completeness.tell(id, asset, asset in self.ledger.remembered, self.activity.updated_at(asset))
         self._relay.tell_of_runners(id)
 
     def _index(self) -> None:

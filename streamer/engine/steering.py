@@ -10,7 +10,7 @@ from streamer.engine.by_hand import mark_done
 from streamer.engine.defining import forget_runs
 from streamer.engine.inputs.ticks import go_on_after, overdue_tick
 from streamer.engine.operand_changes import operand_changes
-from streamer.engine.partition.transitions import forget
+from streamer.engine.partition.discarding import clear_partition
 from streamer.engine.partition.waking import wake
 from streamer.engine.recalling import end_piece, start_recall
 from streamer.engine.reports import take_report
@@ -79,7 +79,7 @@ def _clear(trigger: TriggerState, command: Instruction) -> None:
         start_sweep(trigger, "clear", command["id"])
     elif partition := wake(trigger, key):
         discarded = counted(partition.waiting_events(), "event")
-        forget(trigger, partition)
+        clear_partition(trigger, partition)
         trigger.acknowledge(command["id"], f"Cleared {trigger.name} [{key}], discarding {discarded}.")
     else:
         trigger.acknowledge(command["id"], f"{trigger.name} has no partition {key} to clear.", done=False)

@@ -10,10 +10,11 @@ from streamer.engine.completeness import completion_of, kept
 from streamer.engine.history import mark_late
 from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
+from streamer.engine.partition.discarding import clear_partition, drop_news
 from streamer.engine.partition.knowledge import conclude, conclude_soon, skip_empty
 from streamer.engine.partition.memory import drop_unused_periods, recount
 from streamer.engine.partition.settling import pack_if_quiet
-from streamer.engine.partition.transitions import drop_waiting, forget, index, requeue, settle, take
+from streamer.engine.partition.transitions import forget, index, requeue, settle, take
 from streamer.engine.partition.waking import history_of, unpack
 from streamer.engine.readiness import is_closed
 from streamer.engine.remapping import deliver, move_of, remap
@@ -225,13 +226,12 @@ def _remove(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
 
 def _drop(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     sweep["count"] += partition.waiting_events()
-    drop_waiting(trigger, partition)
-    settle(trigger, partition)
+    drop_news(trigger, partition)
 
 
 def _clear(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
     sweep["count"] += partition.waiting_events()
-    forget(trigger, partition)
+    clear_partition(trigger, partition)
 
 
 def _take_all(trigger: TriggerState, partition: Partition, operands: Collection[str]) -> list[Arrival]:

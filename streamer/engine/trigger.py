@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -148,6 +148,12 @@ class WaitsForCompleteness(Protocol):
 
     def skip_empty(self, trigger: TriggerState, partition: Partition) -> None:
         """Skip what the partition lacks, if nothing more is expected. It need not be one of the trigger's yet."""
+
+    def members_with_data(self, partition: Partition) -> set[int]:
+        """Those that it has had an event or a mark for."""
+
+    def note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
+        """These members had data that no longer counts, so they are never taken to be empty."""
 
 
 class Held(NamedTuple):

@@ -46,7 +46,7 @@ class RunState:
 
 @dataclass(slots=True, eq=False)
 class LinkState:
-    """What it tells and hears of other triggers. `links` changes it, and only its first four are stored."""
+    """What it tells and hears of other triggers. `links` changes it. The first four fields are stored."""
 
     probing: int = 0
     echoes: int = 0

@@ -11,13 +11,13 @@ from streamer import times
 from streamer.errors import InputError, NotFound
 from streamer.messages.event import event_dict
 from streamer.messages.fields import parse_json
+from streamer.messages.groups import share_of
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord, RunStatusRecord
 from streamer.messages.statuses import CANCELLED, FAILED, INTERRUPTED, STARTED, SUCCEEDED, outcome_of_attempt
 from streamer.query.index.tables import LISTED
 from streamer.query.run_answers import Attempt, RunDetails, RunEvent, RunInput, RunSummary
 from streamer.query.runs import ORDER, FoundRun, RunFilter, RunIndex, no_such_run, run_from
-from streamer.query.selection import share_of
 from streamer.wording import counted
 
 # Reruns and runs that somebody asked for are no revisions. A run that has several keys has no number.

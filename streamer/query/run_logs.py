@@ -16,12 +16,12 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Reader, origin
+from streamer.messages.groups import share_of
 from streamer.messages.logs import LogChunk, key_prefix, log_partition
 from streamer.messages.statuses import FINAL_STATUSES, INTERRUPTED, STARTED, RunStatus
 from streamer.query.run_answers import Attempt
 from streamer.query.run_details import all_attempts
 from streamer.query.runs import FoundRun, RunIndex, no_such_run
-from streamer.query.selection import share_of
 
 _CLOCK_SKEW = 5 * times.MINUTE  # An attempt's times are its runner's, and a chunk's is the broker's.
 

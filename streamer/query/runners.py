@@ -13,8 +13,8 @@ from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.kafka.leases import LeaseReader
+from streamer.messages.groups import share_of
 from streamer.messages.leases import SILENCE, HeldRun, LeaseTable, LostRunner, lock, loss_sentence
-from streamer.query.selection import share_of
 from streamer.retries import Backoff
 from streamer.times import Time
 

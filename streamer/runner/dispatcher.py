@@ -24,11 +24,12 @@ from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingTopic
 from streamer.kafka.topics import Topics
 from streamer.messages.formats import RUN
+from streamer.messages.groups import share_of
 from streamer.messages.leases import Bounds, Claim, Done, Held, Offer, lock
 from streamer.publish.sending import Sender
 from streamer.query.applied_topics import AppliedTopics
 from streamer.query.runners import rivalry
-from streamer.query.selection import log, share_of, usable_run
+from streamer.query.selection import log, usable_run
 from streamer.retries import retry
 from streamer.runner.backlog import Backlog, Delivery
 from streamer.runner.execution import MOST_LOST_ATTEMPTS, Execution, Services

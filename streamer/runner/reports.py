@@ -15,9 +15,10 @@ from confluent_kafka import Message
 from streamer.errors import InputError, Interrupted, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.kafka.reading import Offsets, Reader, appended_at, origin
+from streamer.messages.groups import share_of
 from streamer.messages.records import RunStatusRecord
 from streamer.messages.statuses import CANCELLED, STARTED, Attempts
-from streamer.query.selection import log, share_of
+from streamer.query.selection import log
 from streamer.retries import Backoff
 from streamer.runner.expired import expired_statuses, latest_expired_status
 from streamer.runner.jobs import CHECK_SECONDS

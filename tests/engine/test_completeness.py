@@ -177,6 +177,49 @@ def test_a_new_trigger_does_not_take_a_retracted_period_for_empty():
     assert skipped(stepped(*script, applied("06:00", t=HOURLY | {"outlets": ["b"]}))[0]) == [hour(3)]
 
 
+@pytest.mark.parametrize("mapper", ["start_of_hour", ROLLUP])
+@pytest.mark.parametrize("discard", ["clear one", "clear all", "drop"])
+def test_a_period_whose_events_were_discarded_is_not_empty_even_months_later(discard, mapper):
+    key, later = hour(1) if mapper == "start_of_hour" else DAY, "2026-07-01T00:00"
+    step = {
+        "clear one": {"clear": "t", "partition_key": key},
+        "clear all": {"clear": "t"},
+        "drop": {"resume": "t", "drop": True},
+    }[discard]
+    script = [applied("00:01", t=HOURLY | {"partition_by": mapper, "outlets": ["b"]}), event("01:10", "a", hour(1))]
+
+    stepper, runs = stepped(*script, at("01:20", **step), complete(later, "2026-04-25T00:00"), chance=0.1)
+
+    assert (runs, skipped(stepper)[0]) == ([], hour(2) if mapper == "start_of_hour" else "2026-04-24")
+    assert [run.partition_key for run in stepper.step(event(later, "a", hour(1)))] == [key]
+
+
+def test_a_period_whose_history_has_expired_is_not_empty():
+    hourly = HOURLY | {"outlets": ["b"], "inputs": {"a": {"complete": True, "expire_after": "1h"}}}
+    script = [applied("00:01", t=hourly), at("01:20", mark="a", partition_key=hour(1)), complete("09:00", "03:00")]
+
+    assert skipped(stepped(*script)[0]) == [hour(2)]
+
+
+@pytest.mark.parametrize("lacking", [{"count": 2}, {"key_from": "hour"}, {"expire_after": "10m"}])
+def test_without_history_it_skips_nothing_that_the_events_before_it_may_have_filled(lacking):
+    hourly = HOURLY | {"outlets": ["b"], "first_partition": hour(0), "inputs": {"a": {"complete": True, **lacking}}}
+    script = [applied("00:01", u={"when": "c"}), event("01:10", "a", hour(1), hour=hour(1)), applied("01:50", t=hourly)]
+
+    assert skipped(stepped(*script, complete("03:00", "03:00"))[0]) == [hour(2)]
+
+
+def test_a_friday_fires_at_its_end_though_no_period_follows_until_monday():
+    window = {"kind": "week", "weekdays": ["mon", "tue", "wed", "thu", "fri"]}
+    weekdays = {"kind": "fan_out", "upstream_mapper": "start_of_week", "window": window}
+    trigger = HOURLY | {"partition_by": {"kind": "chain", "mappers": ["identity", weekdays]}}
+    script = [event("01:00", "a", "2026-04-13"), complete("02:00", "2026-04-17T12:00")]
+
+    runs = told(trigger, *script, complete("03:00", "2026-04-18T00:00"))
+
+    assert brief(runs)[4:] == ["03:00 assets 2026-04-17"]
+
+
 def test_waiting_for_an_outlet_to_be_complete_is_warned_of():
     maker = {"when": "b", "partition_by": "start_of_hour", "outlets": ["a"]}
 

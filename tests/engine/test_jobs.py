@@ -28,8 +28,8 @@ def order(messages):
 class Story(Stepper):
     """With restarts, with any report, and with runners whose offers a new router is told again."""
 
-    def __init__(self, triggers, **more):
-        super().__init__(RestartingDriver(1, chance=0.5))
+    def __init__(self, triggers, chance=0.5, **more):
+        super().__init__(RestartingDriver(1, chance))
         self.play(applied("00:01", triggers, **more))
 
     def play(self, *script):
@@ -194,6 +194,44 @@ def test_triggers_that_share_a_runner_share_its_slots_across_pools_and_those_wit
 
     assert keys(story.play(*script)) == [("t", ONE), ("v", ONE), ("v", ONE)]
     assert keys(story.play(at("02:00", finish="t"))) == [("u", ONE)]
+
+
+def test_a_backlog_in_one_pool_does_not_keep_a_shared_runner_from_live_data_in_another():
+    story = Story(changed(POOLED, "u", pool="q"), pools={"p": 1, "q": 1})
+    story.offer("00:30", {"triggers": ["t", "u"]})
+    story.play(at("01:00", backfill="t", partition_keys=[ONE, TWO, THREE]), event("01:10", "b", ONE))
+
+    assert keys(story.play(at("02:00", finish="t"))) == [("u", ONE)]
+
+
+def test_the_slots_of_default_groups_that_share_a_triggers_runs_add_up():
+    story = Story(POOLED, pools={"p": 3})
+    story.offer(
+        "00:30", {"group": "s.runners.t", "triggers": ["t"]}, {"group": "s.runners.t+u", "triggers": ["t", "u"]}
+    )
+
+    assert len(story.play(*(event("01:00", "a", day) for day in (ONE, TWO, THREE)))) == 2
+
+
+def test_a_slot_that_a_backlog_took_before_its_runner_came_is_used_by_others_that_have_runners():
+    story = Story(POOLED, chance=0, pools={"p": 2})
+    backlog = story.play(*(event("01:00", "a", day) for day in (ONE, TWO, THREE)))
+    assert story.play(event("01:10", "c", ONE), event("01:10", "b", ONE), event("01:10", "b", TWO)) == []
+
+    assert keys(story.offer("01:20", {"triggers": ["t"]}, {"triggers": ["u"], "slots": 2})) == [("u", ONE)]
+    assert story.report("01:21", backlog[0], "started") == []
+    assert keys(story.play(at("01:30", finish="u"))) == [("u", TWO)]
+
+
+@pytest.mark.parametrize("reason", ["both have started", "no lease bounds another holder"])
+def test_a_pool_gives_no_slot_twice_where_that_could_make_one_job_too_many(reason):
+    story = Story(POOLED, chance=0, pools={"p": 2 if reason == "both have started" else 3})
+    backlog = story.play(event("01:00", "a", ONE), event("01:00", "a", TWO), event("01:01", "c", ONE))
+    for run in backlog if reason == "both have started" else ():
+        story.report("01:05", run, "started")
+    story.play(event("01:10", "b", ONE))
+
+    assert story.offer("01:20", {"triggers": ["t"]}, {"triggers": ["u"]}) == []
 
 
 @pytest.mark.parametrize(

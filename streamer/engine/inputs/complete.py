@@ -62,7 +62,7 @@ class CompleteInput(EventInput):
             for target in self.targets_of(trigger, key):
                 partition, history = history_of(trigger, target.key)
                 history.retracted |= not partition.has_run  # This also keeps it from being dropped as blank.
-                self._note_lost(trigger, partition, target.members)
+                self.note_lost(trigger, partition, target.members)
         elif key and kind not in ("doubt", "lift") and not self.operand.key_from and self._heeds(trigger, fact):
             self._note_key(trigger, key)
         super().take_fact(trigger, fact)
@@ -79,16 +79,24 @@ class CompleteInput(EventInput):
             keep(trigger, self.name, through=through, check_at=trigger.context.now + PATIENCE)
         if state["is_new"] and fact["trigger"] == trigger.id:
             lacks_history = fact["id"] == UNREMEMBERED or operand.key_from or operand.count or operand.expire_after
-            keep(trigger, self.name, is_new=False, unknown_until=through if lacks_history else EARLIEST)
+            unknown_until = max(through, self._end_of_readers(fact["at"])) if lacks_history else EARLIEST
+            keep(trigger, self.name, is_new=False, unknown_until=unknown_until)
             start_completing(trigger, self.name, EARLIEST)
         elif through > before and self._ends_a_period(before, through):
             start_completing(trigger, self.name, before)
 
+    def _end_of_readers(self, instant: int) -> int:
+        """How far the asset must be complete for all the partitions that wait for the period of this instant."""
+        completion = self._completion
+        start = None if instant == EARLIEST else completion.timeline.periods.containing(instant // SECOND)
+        return max(map(completion.needed_at, () if start is None else completion.readers_of(start)), default=EARLIEST)
+
     def _ends_a_period(self, before: int, through: int) -> bool:
         """A stream says how far it is after every batch, and mostly that is within the same period."""
+        periods = self._completion.timeline.periods
         with suppress(OverflowError, ValueError):
-            containing = self._completion.timeline.periods.containing
-            return before == EARLIEST or containing(before // SECOND) != containing(through // SECOND)
+            if before != EARLIEST and (start := periods.containing(before // SECOND)) is not None:
+                return (end := periods.end_of(start)) is None or end * SECOND <= through
         return True
 
     def note_periods(self, trigger: TriggerState, partition: Partition) -> None:
@@ -117,6 +125,10 @@ class CompleteInput(EventInput):
     def _members_in(self, key: str, start: int) -> Iterable[int]:
         return self._completion.members_in(key, start) if isinstance(self, MemberInput) else NO_MEMBERS
 
+    def members_with_data(self, partition: Partition) -> set[int]:
+        skipped = {member for member, known in partition.known_of(self.name).items() if known.is_skipped}
+        return self._members_had(partition) - skipped
+
     def _members_had(self, partition: Partition) -> set[int]:
         had = set(partition.known_of(self.name))
         if not isinstance(self, MemberInput):
@@ -132,15 +144,15 @@ class CompleteInput(EventInput):
             if target.key in touched and (partition := trigger.find(target.key)):
                 is_whole = target.key == key and not self.operand.shifted
                 members = target.period.members if target.period and is_whole else target.members
-                self._note_lost(trigger, partition, members)
+                self.note_lost(trigger, partition, members)
         return touched
 
     def note_expired(self, trigger: TriggerState, partition: Partition, arrival: Arrival) -> None:
         super().note_expired(trigger, partition, arrival)
-        self._note_lost(trigger, partition, arrival.members)
+        self.note_lost(trigger, partition, arrival.members)
 
-    def _note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
-        """Data that was taken back or has expired is missing, which is not the same as there having been none."""
+    def note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
+        """Data that was retracted, discarded or has expired is missing, which is not the same as there being none."""
         for member in sorted(members) or NO_MEMBERS:
             set_version(trigger, partition, self._loss(member), 1)
 

@@ -58,10 +58,13 @@ class Completeness:
                     self.advance(asset, first["through"], first["by"])
             self._index([])
 
-    def tell(self, trigger: str, asset: str, is_remembered: bool) -> None:
-        """For a trigger that has just been given a definition. It also hears if nothing is known."""
+    def tell(self, trigger: str, asset: str, is_remembered: bool, updated_at: int | None) -> None:
+        """For a trigger that has just been given a definition. It also hears if nothing is known.
+
+        The fact is dated at the asset's last update, for an input that gets no history.
+        """
         fact = self._fact(asset)
-        fact.update({"trigger": trigger, "id": "" if is_remembered else UNREMEMBERED})
+        fact.update({"trigger": trigger, "id": "" if is_remembered else UNREMEMBERED, "at": updated_at or NEVER})
         self._dispatch.outbox_of(trigger).add(signals.encode_fact(fact), self._dispatch.clock)
 
     def rename(self, old: str, new: str) -> None:

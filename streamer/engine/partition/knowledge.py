@@ -121,6 +121,9 @@ def expire_history(trigger: TriggerState, partition: Partition) -> None:
             members = [member for member, each in known.items() if 0 < each.at <= trigger.context.now - lifetime]
             partition.known = without(partition.known, operand, members)
             _refresh(trigger, partition, operand, members)
+            for each in trigger.complete_inputs:
+                if each.name == operand and members:
+                    each.note_lost(trigger, partition, members)
 
 
 def with_doubt(doubts: Iterable[Doubt], doubt: Doubt) -> tuple[Doubt, ...]:

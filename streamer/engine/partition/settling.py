@@ -32,7 +32,8 @@ def _pack(trigger: TriggerState, partition: Partition) -> None:
     """It keeps what a correction needs: what was met, its revision and how it ended."""
     forget(trigger, partition)
     history = _outcome(partition.history)
-    if not (partition.revision or partition.consumed or partition.known or partition.rollups or history):
+    has_losses = trigger.complete_inputs and partition.versions  # Without them, its period would seem empty.
+    if not (partition.revision or partition.consumed or partition.known or partition.rollups or history or has_losses):
         return
     kept = Partition(
         partition.key,

@@ -40,6 +40,7 @@ MATCH_PATTERNS = 10_000
 PRIORITY = 1_000_000
 BURST_SKIPS = 10_000  # So many empty periods are skipped at once, and then one a millisecond.
 SKIPPED_SEGMENTS = 1_000  # that are not declared, for which one `complete` input skips whole periods
+SKIPPED_PERIODS = 1_000_000  # An event from longer ago is not taken for the start of its asset.
 POOL_SLOTS = 100_000
 POOL_REQUESTS = 100  # One trigger has so many places in a pool's queue. Its other runs join as these leave.
 FOLLOWED_RUNS = 100  # unfinished ones of one partition

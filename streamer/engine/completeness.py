@@ -77,10 +77,16 @@ def note_period(trigger: TriggerState, name: str, key: str) -> None:
     if (start := completion.timeline.start_of(key)) is None:
         return
     first = kept(trigger, name)["first"]
-    if completion.first is None and (first is None or start < first):
+    if completion.first is None and (first is None or start < first) and not _is_stray(trigger, completion, start):
         _begin_at(trigger, name, start)
     if not completion.timeline.is_declared:
         _note_line(trigger, name, "\0".join(completion.timeline.line_of(key)), key)
+
+
+def _is_stray(trigger: TriggerState, completion: Completion, start: int) -> bool:
+    """One row whose time is a placeholder, such as the year 1, must not have millions of periods skipped."""
+    length = (completion.timeline.periods.step(start, 1) or start) - start
+    return trigger.context.now // times.SECOND - start > length * limits.SKIPPED_PERIODS
 
 
 def _first_reader(completion: Completion, first: int) -> int:

@@ -265,6 +265,16 @@ def test_the_present_goes_before_the_years_that_a_stray_event_opens(monkeypatch)
     assert hour(1) in skipped(stepped(*script, chance=0)[0])
 
 
+def test_a_placeholder_for_a_missing_time_runs_but_does_not_have_two_thousand_years_skipped(monkeypatch):
+    monkeypatch.setattr(limits, "BURST_SKIPS", 50)
+    script = [applied("00:01", t=HOURLY | {"outlets": ["b"]}), event("00:30", "a", "0001-01-02T00")]
+
+    stepper, runs = stepped(*script, event("00:30", "a", hour(0)), complete("02:00", "02:00"), chance=0)
+
+    assert [each["partition_key"] for each in runs] == ["0001-01-02T00", hour(0)]
+    assert skipped(stepper) == [hour(1)]
+
+
 def test_a_completeness_that_does_not_come_gives_one_notice_until_it_moves():
     script = [event("01:10", "a", hour(1)), event("02:10", "a", hour(2)), complete("2026-04-26T12:00", "02:00")]
 

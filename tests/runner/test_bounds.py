@@ -41,7 +41,7 @@ def test_a_cancelled_job_that_is_slow_to_die_keeps_its_slot(jobs):
     assert jobs.outlets() == ["next", "next"]
 
 
-@pytest.mark.parametrize("is_runner_late", [False])
+@pytest.mark.parametrize("is_runner_late", [False, True])
 def test_a_backlog_that_can_use_one_slot_leaves_the_other_free(jobs, is_runner_late):
     jobs.define({"pool": 2}, backlog={"pool": "pool"}, other={"pool": "pool"})
     if not is_runner_late:

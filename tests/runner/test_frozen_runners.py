@@ -62,6 +62,7 @@ def test_past_its_lease_a_frozen_runners_job_is_ended_and_it_reports_nothing(job
     assert jobs.outlets() == ["ends-meanwhile", "stubborn", "stubborn"]
 
 
+@pytest.mark.thorough
 def test_a_lone_runner_that_wakes_past_its_lease_does_the_run_again(jobs):
     jobs.define()
     runner = jobs.runner("--lease", SHORT_LEASE)
@@ -77,6 +78,7 @@ def test_a_lone_runner_that_wakes_past_its_lease_does_the_run_again(jobs):
     assert jobs.outlets() == ["k"]
 
 
+@pytest.mark.thorough
 def test_a_function_cannot_be_ended_but_its_stale_attempt_reports_nothing(jobs, tmp_path):
     jobs.define()
     # Its records are kept apart, since nothing can keep a thread from going on when its process wakes.

@@ -1,4 +1,4 @@
-"""Kafka goes away during a job, for less than the lease and for more."""
+"""Kafka goes away during a job, for less than the lease and for more. That takes a broker of their own."""
 
 import time
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ def killed(kafka):
 @pytest.mark.parametrize(
     ("outage", "seconds", "options"),
     [
-        (frozen, 5, ["--lease", "20s"]),
+        pytest.param(frozen, 5, ["--lease", "20s"], marks=pytest.mark.extended),
         pytest.param(frozen, 20, [], marks=pytest.mark.thorough),
         pytest.param(killed, 20, [], marks=pytest.mark.thorough),
     ],
@@ -58,6 +58,7 @@ def test_an_outage_shorter_than_the_lease_ends_and_repeats_nothing(jobs, kafka, 
     assert jobs.deployment.notices() == []
 
 
+@pytest.mark.extended
 def test_past_the_lease_the_job_is_ended_and_the_run_is_done_again(jobs, kafka):
     jobs.define({"pool": 1}, t={"pool": "pool"})
     runners = [jobs.runner("--lease", SHORT_LEASE) for _ in range(2)]

@@ -68,7 +68,7 @@ def test_live_data_is_next_during_a_backfill(jobs, monkeypatch, count, read_ahea
         assert keys_in_turn(jobs, 3) == [hour(0), hour(count), hour(1)]
 
 
-@pytest.mark.parametrize("place", [3, 35], ids=["read", "beyond the read-ahead"])
+@pytest.mark.parametrize("place", [pytest.param(3, marks=pytest.mark.thorough), 35], ids=["read", "unread"])
 def test_live_data_never_passes_a_run_of_its_own_partition_and_does_not_wait_for_the_rest(jobs, monkeypatch, place):
     monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 15_000)
     backfill(jobs, 40)

@@ -57,11 +57,6 @@ def _details(runs: RunIndex, found: FoundRun, summary: RunSummary) -> RunDetails
     }
 
 
-def ended_attempts(found: FoundRun) -> list[Attempt]:
-    """Those whose runner sent their number and their output, oldest first."""
-    return [_attempt(found, report, report["attempt"]) for report in found.reports if report["attempt"] is not None]
-
-
 def all_attempts(found: FoundRun) -> list[Attempt]:
     """Oldest first."""
     attempts: list[Attempt] = []

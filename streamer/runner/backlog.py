@@ -62,6 +62,7 @@ class Backlog:
         self._queues: dict[tuple[str, str | None], list[Delivery] | deque[Delivery]] = {}
         self._ready: dict[str, list[tuple[int, Order, int, Delivery]]] = {}
         self._numbers = itertools.count()
+        self._removals: Counter[str] = Counter()
 
     def add(self, delivery: Delivery) -> None:
         self.deliveries[delivery.run_id] = delivery
@@ -82,6 +83,7 @@ class Backlog:
                 del self._queues[delivery.trigger, key]
             elif was_first:
                 self._offer(queue[0])
+        self._sweep(delivery.trigger)
 
     def firsts(self) -> Iterable[Delivery]:
         """The best ready run of each trigger."""
@@ -116,12 +118,31 @@ class Backlog:
         while place and queue[place - 1].partition != delivery.partition and queue[place - 1].order > delivery.order:
             place -= 1
         queue.insert(place, delivery)
-        # It cannot pass the earlier runs of its key, so they become as urgent as it is.
-        for earlier in itertools.islice(reversed(queue), len(queue) - place, None):
-            if earlier.rank <= delivery.rank:
-                break
-            earlier.rank = delivery.rank
-            self._offer(earlier)
+        self._promote(itertools.islice(reversed(queue), len(queue) - place, None), delivery.rank)
+
+    def _promote(self, earlier_runs: Iterable[Delivery], rank: int) -> None:
+        """A run cannot pass the earlier runs of its key, so they become as urgent as it is. They come latest first."""
+        stretches = [earlier_runs]
+        while stretches:
+            for earlier in stretches.pop():
+                if earlier.rank <= rank:
+                    break
+                earlier.rank = rank
+                self._offer(earlier)
+                if earlier.keys[1:]:
+                    stretches += (self._before(earlier, key) for key in earlier.keys)
+
+    def _before(self, delivery: Delivery, key: str | None) -> Iterable[Delivery]:
+        queue = self._queues[delivery.trigger, key]
+        return itertools.islice(reversed(queue), len(queue) - queue.index(delivery), None)
+
+    def _sweep(self, trigger: str) -> None:
+        """A finished run leaves the heap when it comes to the top, which it never does behind a job that goes on."""
+        self._removals[trigger] += 1
+        if self._removals[trigger] > len(ready := self._ready.get(trigger, [])) / 2:
+            del self._removals[trigger]
+            ready[:] = (entry for entry in ready if self.deliveries.get(entry[-1].run_id) is entry[-1])
+            heapq.heapify(ready)
 
     def _is_ready(self, delivery: Delivery) -> bool:
         return self.deliveries.get(delivery.run_id) is delivery and all(

@@ -31,6 +31,12 @@ _REQUEST_SECONDS = 10
 _COMMIT_SECONDS = 3
 _PASSING_SECONDS = 60  # Passing over other triggers' runs is no reason to commit often.
 _REPEAT_SECONDS = 600  # Kafka deletes the offsets that nobody commits again.
+_COORDINATOR_SECONDS = 30
+_NO_COORDINATOR = (
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_COORDINATOR,
+)
 _HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS)
 
 
@@ -65,16 +71,7 @@ class Checkpoints:
         self._warned: set[str] = set()
 
     def load(self, offsets: Offsets, partitions: Mapping[Subscription, Collection[Partition]]) -> None:
-        asked = {
-            each: self._admin.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(each.group, [TopicPartition(*partition) for partition in its])],
-                request_timeout=_REQUEST_SECONDS,
-            )[each.group]
-            for each, its in partitions.items()
-        }
-        commits = {
-            each: _result(answer, f"read the offsets of the group {each.group}") for each, answer in asked.items()
-        }
+        commits = self._commits_of(partitions)
         # The order matters, so that what the others have done was finished before a new group began.
         others = cache(partial(others_commits, self._admin, self._connection.names))
         founding_time = cache(partial(latest_report_time, self._connection))
@@ -109,6 +106,31 @@ class Checkpoints:
                 self._committed[subscription] = time.monotonic(), places, finished
                 subscription.may_start = True
 
+    def _commits_of(
+        self, partitions: Mapping[Subscription, Collection[Partition]]
+    ) -> dict[Subscription, dict[Partition, TopicPartition]]:
+        """Kafka has no coordinator for a moment when it is new, and whenever a broker starts or stops."""
+        deadline = time.monotonic() + _COORDINATOR_SECONDS
+        while True:
+            asked = {
+                each: self._admin.list_consumer_group_offsets(
+                    [ConsumerGroupTopicPartitions(each.group, [TopicPartition(*partition) for partition in its])],
+                    request_timeout=_REQUEST_SECONDS,
+                )[each.group]
+                for each, its in partitions.items()
+            }
+            commits = {}
+            for subscription, answer in asked.items():
+                try:
+                    commits[subscription] = {(each.topic, each.partition): each for each in _partitions_in(answer)}
+                except KafkaException as error:
+                    if code_of(error) not in _NO_COORDINATOR or time.monotonic() > deadline:
+                        purpose = f"Cannot read the offsets of the group {subscription.group}"
+                        raise kafka_trouble(purpose, error) from None
+            if len(commits) == len(asked):
+                return commits
+            time.sleep(0.1)
+
     def _was_taken(self, subscription: Subscription, answer: Future[ConsumerGroupTopicPartitions]) -> bool:
         try:
             _partitions_in(answer)
@@ -140,13 +162,6 @@ def _partitions_in(answer: Future[ConsumerGroupTopicPartitions]) -> list[TopicPa
     return found
 
 
-def _result(answer: Future[ConsumerGroupTopicPartitions], purpose: str) -> dict[Partition, TopicPartition]:
-    try:
-        return {(each.topic, each.partition): each for each in _partitions_in(answer)}
-    except KafkaException as error:
-        raise kafka_trouble(f"Cannot {purpose}", error) from None
-
-
 def _resumed(
     subscription: Subscription,
     commits: Mapping[Partition, TopicPartition],
@@ -170,7 +185,7 @@ def _resumed(
     ahead = dict.fromkeys(commits, HeadStart())
     if options.report and (changed or is_new):
         ahead, founded = head_starts(since, selection, others(), frozenset(commits)), founding_time()
-    elif is_new and not options.from_beginning:
+    elif is_new and not (options.from_beginning or subscription.may_start):  # Offsets are deleted with their topic.
         ahead = {each: HeadStart(ends[each]) for each in commits}
     subscription.founded = founded
 

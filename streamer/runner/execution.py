@@ -26,7 +26,7 @@ from streamer.runner.handlers import failure_from
 from streamer.runner.jobs import Attempt, Cancelled, JobFailed, Patience, subject_of
 from streamer.runner.leaseholder import Lease, Leaseholder
 from streamer.runner.live_logs import LiveLogs
-from streamer.runner.outlets import publish_outlets
+from streamer.runner.outlets import CurrentCatalogue, publish_outlets
 from streamer.runner.output import Output
 from streamer.runner.reports import Reports
 from streamer.runner.stopping import Stopping
@@ -52,6 +52,7 @@ class Services:
     reports: Reports | None
     sender: Sender
     logs: LiveLogs
+    catalogue: CurrentCatalogue
     stopping: Stopping
     metrics: RunnerMetrics | None
     secrets: Secrets = field(default_factory=lambda: Secrets(os.environ))
@@ -64,6 +65,7 @@ class Execution:
         self._services, self._subscription, self._run, self._lease = services, subscription, run, lease
         self._reports = services.reports
         self._number = self._failures = 0
+        self._recorded = 0  # The control topic is known to have the attempts up to this one.
         self._lapses = lease.lapses
 
     def execute(self) -> str | None:
@@ -73,7 +75,7 @@ class Execution:
             if cancellation := self._cancellation():
                 log.info("Skipped %s: %s.", label(run), cancellation)
             return None
-        self._number, self._failures = past.number, past.failures
+        self._number, self._recorded, self._failures = past.number, past.number, past.failures
         is_resumed = past.is_open and self._subscription.outlives_runner
         if past.is_open and not is_resumed and self._report_lost(past) == FAILED:
             return FAILED
@@ -119,6 +121,7 @@ class Execution:
                     raise Interrupted
                 self._number += 1
                 self._report(self._status(STARTED))
+                self._recorded = self._number
             log.info("%s %s.", "Took over" if is_resumed else "Started", label(self._run))
             status, is_resumed = self._attempt(), False
             self._end_attempt(status)
@@ -197,7 +200,8 @@ class Execution:
             # Outlets cannot be taken back, so it first looks for a cancellation.
             retry(partial(self._reports.catch_up, self._lease.interrupt), self._lease.interrupt, log)
             if not attempt.is_cancelled():
-                self._write(partial(publish_outlets, self._services.connection, self._services.sender, attempt))
+                services = self._services
+                self._write(partial(publish_outlets, services.connection, services.sender, attempt, services.catalogue))
 
     def _end_attempt(self, status: RunStatusRecord) -> None:
         self._report(status)
@@ -228,7 +232,7 @@ class Execution:
             except BaseException:
                 self._lapses = lapses
                 raise
-            if past is None or past.latest_lost >= self._number > 0:
+            if past is None or past.number > self._recorded or past.latest_lost >= self._number > 0:
                 self._lease.lose()
             self._services.leases.confirm(self._lease)
 

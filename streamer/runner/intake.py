@@ -38,10 +38,12 @@ from streamer.runner.subscription import Subscription, Subscriptions
 
 READ_AHEAD_BYTES = 32 * 1024 * 1024  # They are shared out among the triggers that have runs waiting.
 _EARLY_SHARE = 0.25
+_KEYS_SHARE = 1 / 32
+_FEWEST_KEY_BYTES = 32 * 1024
 _SEARCH_SHARE = 0.2  # Searching what was left takes at most this share of the time.
 _DEFINITIONS_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5
-_PARTITIONS_SECONDS = 10  # between two looks for new partitions
+_PARTITIONS_SECONDS = 10  # It looks for new partitions this often.
 
 
 class Intake:
@@ -116,9 +118,11 @@ class Intake:
             self._stop.wait(_DEFINITIONS_SECONDS)
             return
         with Reader(self._connection, strict=True, lean=True) as reader:
-            starts = self._take_expired(reader)
-            ends = reader.offsets.ends(starts)
-            reader.add({each: min(start, ends[each]) for each, start in starts.items()})
+            ends = reader.offsets.ends(self._positions)
+            if any(at > ends[each] for each, at in self._positions.items()):  # A topic is made anew, or truncated.
+                self._layout, self._next_look = None, -math.inf
+                return
+            reader.add(self._take_expired(reader))
             for batch in reader.batches(ends):
                 self._take_batch(reader, batch)
             with self._lock:
@@ -171,7 +175,7 @@ class Intake:
         if not overflow and self._has_room(trigger):
             self._backlog.add(delivery)
             return
-        overflow = overflow or Overflow()
+        overflow = overflow or self._new_overflow()
         if delivery.rank != LIVE or not self._admit_early(delivery, overflow):
             self._overflows.setdefault(trigger, overflow).add(delivery)
             if delivery.rank == LIVE and self._has_early_room(trigger):
@@ -209,7 +213,7 @@ class Intake:
 
     def _admit_urgent(self, trigger: str, overflow: Overflow) -> None:
         """Lets the live runs in together with the earlier runs of their keys, which they cannot pass."""
-        rest = Overflow()
+        rest = self._new_overflow()
         for partition in overflow.starts:
             for delivery in self._left_in(partition, trigger, overflow):
                 is_urgent = not overflow.urgent_keys.isdisjoint(delivery.keys)
@@ -269,6 +273,10 @@ class Intake:
     def _allowance(self) -> float:
         return READ_AHEAD_BYTES / max(1, len(self._backlog.sizes))
 
+    def _new_overflow(self) -> Overflow:
+        """Hundreds of triggers may each have one, so they share the memory out too."""
+        return Overflow(max(_FEWEST_KEY_BYTES, int(self._allowance() * _KEYS_SHARE)))
+
     def _has_room(self, trigger: str, share: float = 1) -> bool:
         return self._backlog.sizes[trigger] - self._backlog.early_sizes[trigger] < self._allowance() * share
 
@@ -289,6 +297,8 @@ class Intake:
         definitions, topics = self._applied.version, {each: each.selection.topics() for each in wanted}
         existing = existing_partitions(self._offsets, set().union(*topics.values()))
         partitions = {each: [one for one in existing if one[0] in its] for each, its in topics.items()}
+        if self._reports:
+            self._reports.look()
         layout = partitions, self._applied.renames
         if has_changed := layout != self._layout:
             self._start_afresh(partitions)
@@ -309,7 +319,8 @@ class Intake:
             for partition, checkpoint in checkpoints.items():
                 starts[partition] = min(checkpoint.start, starts.get(partition, checkpoint.start))
         # The statuses of any later run come after this, so they are heard as they are written.
-        self._read_before, self._positions = self._offsets.ends(starts), starts
+        self._read_before = ends = self._offsets.ends(starts)
+        self._positions = {each: min(start, ends[each]) for each, start in starts.items()}
         self._next_checkpoint = -math.inf
         self._commit()
 

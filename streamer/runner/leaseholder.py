@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
+from confluent_kafka import Message
+
 from streamer import times
 from streamer.errors import Interrupted, StreamerError
 from streamer.kafka.connection import Connection
@@ -158,7 +160,7 @@ class Leaseholder:
     def confirm(self, lease: Lease) -> None:
         """Waits until the lease is sure to outlast a write. Raises Interrupted if it is lost, or not to be awaited."""
         with self._changed:
-            while lease.is_lost or now() + self.send_seconds >= self._renewed_at + self._end_after:
+            while lease.is_lost or not self._outlasts_a_write():
                 if lease.interrupt.is_set():
                     raise Interrupted
                 self._changed.wait(CHECK_SECONDS)
@@ -168,6 +170,10 @@ class Leaseholder:
         """If the deadline passes in this block, the lease is lost for good: the watchdog may have killed the job."""
         lease.ends_job = True
         try:
+            with self._changed:  # This process may have been frozen since the lease was confirmed.
+                self._check_deadline()
+            if lease.is_lost:
+                raise Interrupted
             yield
         finally:
             with self._changed:
@@ -230,7 +236,7 @@ class Leaseholder:
         return records
 
     def _read(self) -> None:
-        backoff, table = Backoff(), self._reader.table
+        backoff = Backoff()
         while not self._is_closed.is_set():
             try:
                 with self._is_reading:
@@ -240,26 +246,29 @@ class Leaseholder:
                 if backoff.is_due:
                     backoff.fail(at_least=10)
                     log.warning("This runner cannot ask for or renew leases. %s Trying again.", error)
-            done: list[Done] = []
-            with self._changed:
-                self._check_deadline()
-                for message in messages:
-                    if (at := appended_at(message)) - table.now > leases.SILENCE:
-                        # Nobody could write, so those who hold leases get a moment to say so before others take over.
-                        self._outage = table.now, now() + 2 * _BEAT_SECONDS
-                    runner, latest = table.take(message.key(), message.value(), at) or ("", None)
-                    if latest and runner == self._id:
-                        self._take_own(latest.number, at)
-                    elif latest and self._on_done and latest.record:
-                        done += latest.record["done"]
-                    elif (message.key() or b"").startswith(self._id.encode()):
-                        self.confirmed_at = now()
-                # What others have finished must be known before a lease on it is acted upon.
-                if self._on_done and done:
-                    self._on_done(done)
-                self._changed.notify_all()
+            self._take(messages)
             if messages:
                 self._on_change()
+
+    def _take(self, messages: list[Message]) -> None:
+        table, done = self._reader.table, list[Done]()
+        with self._changed:
+            self._check_deadline()
+            for message in messages:
+                if (at := appended_at(message)) - table.now > leases.SILENCE:
+                    # Nobody could write, so those who hold leases get a moment to say so before others take over.
+                    self._outage = table.now, now() + 2 * _BEAT_SECONDS
+                runner, latest = table.take(message.key(), message.value(), at) or ("", None)
+                if latest and runner == self._id:
+                    self._take_own(latest.number, at)
+                elif latest and self._on_done and latest.record:
+                    done += latest.record["done"]
+                elif (message.key() or b"").startswith(self._id.encode()):
+                    self.confirmed_at = now()
+            # What others have finished must be known before a lease on it is acted upon.
+            if self._on_done and done:
+                self._on_done(done)
+            self._changed.notify_all()
 
     def _take_own(self, number: int, at: int) -> None:
         if number not in self._unconfirmed:  # A retry has written it twice.
@@ -280,6 +289,9 @@ class Leaseholder:
         self._watchdog.kill_at(sent_at + self._kill_after)
         self._check_deadline()  # This process may have been frozen just before it told the watchdog.
         self._renewed_at, self._appended_at, self.confirmed_at = sent_at, at, now()
+
+    def _outlasts_a_write(self) -> bool:
+        return now() + self.send_seconds < self._renewed_at + self._end_after
 
     def _check_deadline(self) -> None:
         if now() >= self._renewed_at + self._end_after:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 
 from streamer.engine.catalogue import Catalogue
@@ -14,14 +15,31 @@ from streamer.messages.outputs import Run
 from streamer.messages.records import MarkerRecord
 from streamer.messages.results import Outcome, outcome_of
 from streamer.publish.sending import Sender
+from streamer.query.applied_topics import AppliedTopics
 from streamer.runner.jobs import Attempt, InvalidResult
 
 
+class CurrentCatalogue:
+    """Thread-safe. It reads the definitions again only if they have changed, since every run that skips needs them."""
+
+    def __init__(self, connection: Connection, applied: AppliedTopics) -> None:
+        self._connection, self._applied = connection, applied
+        self._lock = threading.Lock()
+        self._version, self._catalogue = -1, Catalogue()
+
+    def __call__(self) -> Catalogue:
+        with self._lock:
+            self._applied.refresh(wait=True)
+            if (version := self._applied.version) != self._version:
+                self._version, self._catalogue = version, read_catalogue(self._connection)
+            return self._catalogue
+
+
 def publish_outlets(
-    connection: Connection, sender: Sender, attempt: Attempt, catalogue: Callable[[], Catalogue] | None = None
+    connection: Connection, sender: Sender, attempt: Attempt, catalogue: Callable[[], Catalogue]
 ) -> None:
     """It may be repeated, since the ids stay the same. It raises InvalidResult before it sends anything."""
-    outcome = outcome_in(catalogue or (lambda: read_catalogue(connection)), attempt)
+    outcome = outcome_in(catalogue, attempt)
     topic, trigger = connection.names.events, attempt.run.trigger
     sender.send(topic, EVENT, outcome.events, trigger)
     sender.send(topic, MARKER, skip_markers(outcome, attempt.run), trigger)

@@ -14,9 +14,11 @@ from confluent_kafka import Message
 
 from streamer.errors import InputError, Interrupted, StreamerError
 from streamer.kafka.connection import Connection
+from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, Reader, appended_at, origin
 from streamer.messages.groups import share_of
 from streamer.messages.records import RunStatusRecord
+from streamer.messages.run_ids import RunIds
 from streamer.messages.statuses import CANCELLED, STARTED, Attempts
 from streamer.query.selection import log
 from streamer.retries import Backoff
@@ -27,6 +29,7 @@ from streamer.times import CLOCK_MARGIN
 
 _NOWHERE = sys.maxsize
 _REMEMBERED_CANCELLATIONS = 100_000
+_PARTITIONS_SECONDS = 1
 # Behind a dead worker's open transaction, a status would stay hidden and its run would be done again. The only statuses
 # in transactions are cancellations, which the shard's next owner writes again.
 _ISOLATION = "read_uncommitted"
@@ -51,7 +54,7 @@ class Reports:
         self._subscriptions = Subscriptions()
         self._unfinished: dict[str, dict[tuple[int, int], RunStatusRecord]] = {}
         self._cancellations: OrderedDict[str, str] = OrderedDict()
-        self._abandoned: set[str] = set()
+        self._abandoned = RunIds()
         self._looking = threading.Lock()
         self._offsets = Offsets(connection, _ISOLATION)
         try:
@@ -60,41 +63,42 @@ class Reports:
             self._offsets.close()
             raise
         self._ends, self._looked_at = self._positions, -math.inf
+        self._counted_at = time.monotonic()
+        self._has_moved = False
         self.start_over(self._subscriptions)
 
     def follow(self, stop: threading.Event) -> None:
-        backoff, unread = Backoff(), deque[Message]()
-        with Reader(self._connection, lean=True, isolation=_ISOLATION) as reader:
-            reader.add(self._positions)
-            while not stop.is_set():
-                try:
-                    unread = unread or deque(reader.poll(0.1))
-                    positions = reader.positions()
-                    with self._lock:
-                        while unread:  # A message stays unread through a Schema Registry's outage.
-                            self._note(unread[0], is_live=True)
-                            unread.popleft()
-                        if positions != self._positions:
-                            self._positions = positions
-                            self._lock.notify_all()
-                except StreamerError as error:
-                    log.warning("%s Trying again.", error)
-                    backoff.wait(stop)
+        while not stop.is_set():
+            with Reader(self._connection, lean=True, isolation=_ISOLATION) as reader:
+                with self._lock:
+                    reader.add(self._positions)
+                    self._has_moved = False
+                self._read_until_moved(reader, stop)
 
     def close(self) -> None:
         with self._looking:
             self._offsets.close()
 
-    def catch_up(self, interrupt: threading.Event) -> None:
-        """Waits until it has read all that was written before this call."""
+    def look(self) -> dict[Partition, int]:
+        """The topic's ends. A partition that has been added, or made anew, is from then on read from its start."""
         asked_at = time.monotonic()
         with self._looking:
             if self._looked_at < asked_at:  # One look serves all who were waiting for it.
-                began = time.monotonic()
-                self._ends, self._looked_at = self._offsets.ends(self._ends), began
-            ends = self._ends
+                began, read_to, partitions = time.monotonic(), self._positions, list(self._ends)
+                if began - self._counted_at >= _PARTITIONS_SECONDS:
+                    partitions, self._counted_at = self._offsets.partitions(self._connection.names.control), began
+                self._ends, self._looked_at = self._offsets.ends(partitions), began
+                starts = {each: read_to[each] for each, end in self._ends.items() if read_to.get(each, _NOWHERE) <= end}
+                if not starts.keys() == read_to.keys() == self._ends.keys():
+                    self._move_to(dict.fromkeys(self._ends, 0) | starts)
+            return self._ends
+
+    def catch_up(self, interrupt: threading.Event) -> None:
+        """Waits until it has read all that was written before this call."""
+        ends = self.look()
         with self._lock:
-            while any(self._positions[partition] < end for partition, end in ends.items()):
+            # A later look may find that the topic has been made anew, and ends sooner.
+            while any(at < min(ends.get(each, 0), self._ends.get(each, 0)) for each, at in self._positions.items()):
                 if interrupt.is_set():
                     raise Interrupted
                 self._lock.wait(CHECK_SECONDS)
@@ -122,9 +126,36 @@ class Reports:
         with self._lock:
             return Attempts.of(report for _, report in sorted(self._unfinished.get(run_id, {}).items()))
 
+    def begun(self) -> list[str]:
+        """The unfinished runs at which an attempt has been made."""
+        with self._lock:
+            return list(self._unfinished)
+
     def cancellation(self, run_id: str) -> str | None:
         """Who cancelled the run and why, if anybody has."""
         return self._cancellations.get(run_id)
+
+    def _move_to(self, positions: dict[Partition, int]) -> None:
+        with self._lock:
+            self._positions, self._has_moved = positions, True
+            self._read_from = {each: min(at, self._read_from.get(each, 0)) for each, at in positions.items()}
+
+    def _read_until_moved(self, reader: Reader, stop: threading.Event) -> None:
+        backoff, unread = Backoff(), deque[Message]()
+        while not (stop.is_set() or self._has_moved):
+            try:
+                unread = unread or deque(reader.poll(0.1))
+                positions = reader.positions()
+                with self._lock:
+                    while unread:  # A message stays unread through a Schema Registry's outage.
+                        self._note(unread[0], is_live=True)
+                        unread.popleft()
+                    if positions != self._positions and not self._has_moved:
+                        self._positions = positions
+                        self._lock.notify_all()
+            except StreamerError as error:
+                log.warning("%s Trying again.", error)
+                backoff.wait(stop)
 
     def _read_back(self, reader: Reader, instant: int, offset: int) -> None:
         ends = self._read_from

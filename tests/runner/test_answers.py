@@ -3,6 +3,7 @@
 import threading
 
 from streamer import Result
+from streamer.runner import outlets
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.runs import Stage, running, wait_until_it_says
 from tests.support.terminal import Terminal
@@ -67,3 +68,19 @@ def test_without_logs_nothing_that_a_function_prints_is_sent(deployment):
     with running(stage.runner(lambda run: print("private\n" * 10_000), logs=False)):
         (status,) = stage.finished(1)
     assert (status["output"], deployment.messages(stage.names.logs)) == (None, [])
+
+
+def test_runs_that_skip_read_the_definitions_again_only_after_an_apply(deployment, monkeypatch):
+    readings, read = [], outlets.read_catalogue
+    monkeypatch.setattr(outlets, "read_catalogue", lambda connection: readings.append(1) or read(connection))
+    deployment.apply({"assets": ["a", "b"], "triggers": {"t": {"when": "a"}}})
+    stage = Stage(deployment)
+
+    with running(stage.runner(lambda run: Result(asset="b" if run.partition_key else None, skipped=True))):
+        stage.fire()
+        stage.fire()
+        stage.finished(2)
+        assert len(readings) == 1
+        deployment.apply({"assets": ["a", "b"], "triggers": {"t": {"when": "a", "produces": ["b"]}}})
+        stage.fire("t", "key")
+        assert [each["status"] for each in stage.finished(3)] == ["succeeded"] * 3

@@ -61,12 +61,26 @@ worker:
 ui:
   enabled: true
   replicas: 1
-  # A Secret with the API token under the key "token". Set this, or allowAnonymous.
+  # A Secret with the API token under the key "token". Set this, oidc or allowAnonymous.
   tokenSecret: ""
-  # Likewise, the token that may steer and repair over HTTP. Without it, nobody can.
+  # Likewise, the token that may steer and repair over HTTP. Without it, no program can.
   operatorTokenSecret: ""
   # Let anyone who can reach the Service read everything.
   allowAnonymous: false
+  # With an issuer, people sign in through this OpenID Connect provider. See docs/sign-in.md.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the client's secret under the key "secret".
+    existingSecret: ""
+    # The address at which browsers find the UI. By default, https:// and the Ingress's host.
+    webUrl: ""
+    # Groups. An operator's may be GROUP:PROJECT.
+    viewers: []
+    operators: []
+    # By default the claim is "groups", and the scopes are those of profile, email and groups that the provider offers.
+    groupsClaim: ""
+    scopes: []
   # The limit of /tmp, where the index of runs takes about 1 GiB for a million. Beyond it, the pod is evicted.
   scratchSize: 10Gi
   kafkaSecret: ""

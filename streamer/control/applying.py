@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from streamer import times
 from streamer.control.losses import events_dropped
+from streamer.control.requests import ChangeRequest, whoami
 from streamer.definitions.model import Definitions
 from streamer.engine.catalogue import Catalogue, renames_for_secrets
 from streamer.engine.revisions import Changes, changes_between, check_changes, next_revision, records_of
@@ -27,7 +28,9 @@ from streamer.kafka.topic_settings import Overrides, dropped_warning, refused_wa
 from streamer.kafka.topics import Topics, own_topics
 from streamer.kafka.transactions import TransactionFailed, Transactor
 from streamer.messages import keys
-from streamer.messages.headers import Header
+from streamer.messages.control import NO_TRIGGER
+from streamer.messages.formats import COMMAND
+from streamer.messages.headers import DEED, Header
 from streamer.messages.records import Row
 from streamer.messages.stored import Applied
 from streamer.query.landmarks import take_landmark
@@ -173,9 +176,18 @@ def _store(connection: Connection, transactor: Transactor, difference: Differenc
         return
     revision = next_revision(catalogue, uuid.uuid4().hex, shards, difference.event_topics)
     records = [*difference.changes.items(), (keys.REVISION, revision)]
-    headers = _landmarks(connection, difference)
+    headers = _landmarks(connection, difference) | _who_applied(connection, difference)
     transactor.commit([(topic, keys.encode(key, record), key, 0, headers.get(key)) for key, record in records])
     wait_until_stable(connection, (topic, 0))
+
+
+def _who_applied(connection: Connection, difference: Difference) -> dict[str, list[Header]]:
+    """It is a header of the revision, whose schema is fixed, since whoever applies may not write to other topics."""
+    rows = (row for row in difference.rows() if row["kind"] not in ("topic", "setting"))
+    if not (changes := [f"{row['action']} {row['kind'].replace('_', ' ')} {row['name']}" for row in rows]):
+        return {}
+    deed = ChangeRequest(connection, whoami()).deed("apply", NO_TRIGGER, changes)
+    return {keys.REVISION: [(DEED, COMMAND.encode(deed))]}
 
 
 def _landmarks(connection: Connection, difference: Difference) -> dict[str, list[Header]]:

@@ -12,7 +12,7 @@ from streamer.control.answers import Outcome, OutcomeStatus, outcome
 from streamer.control.plans import ChangePlan, Step
 from streamer.control.requests import ChangeRequest, distinct
 from streamer.messages.control import new_status
-from streamer.messages.formats import RUN_STATUS
+from streamer.messages.formats import COMMAND, RUN_STATUS
 from streamer.messages.records import RunRecord, RunStatusRecord
 from streamer.messages.statuses import CANCELLED, STARTED
 from streamer.publish.sending import Sender
@@ -55,6 +55,8 @@ class _Cancellation(ChangePlan):
         with closing(Sender(connection)) as sender:
             for trigger, statuses in by_trigger.items():
                 sender.send(connection.names.control, RUN_STATUS, statuses, trigger)
+                deed = self.request.deed("cancel", trigger, [status["run_id"] for status in statuses])
+                sender.send(connection.names.control, COMMAND, [deed], trigger)
 
 
 def _expected(run_id: str, found: FoundRun | None) -> Outcome:

@@ -18,6 +18,7 @@ from streamer.kafka.dead_letters import HEADER_PREFIX, facts_of, own_headers
 from streamer.kafka.reading import Reader
 from streamer.kafka.restoring import wait_until_stable
 from streamer.kafka.transactions import BY_KEY, Outgoing, Transactor
+from streamer.messages.control import NO_TRIGGER
 from streamer.messages.formats import COMMAND
 from streamer.messages.headers import headers_of
 from streamer.query.dead_letters import REPLAYED, DeadLetter, letters_among
@@ -80,7 +81,11 @@ class _Replay(ChangePlan):
                 if id not in overtaken:
                     outgoing += [record, (topic, None, None, 0, [(HEADER_PREFIX + REPLAYED, str(id).encode())])]
             if outgoing:
-                transactor.commit(outgoing)
+                deed = self.request.deed("replay", NO_TRIGGER, [str(id) for id in self.records if id not in overtaken])
+                control = connection.names.control
+                transactor.commit(
+                    [*outgoing, (control, connection.wire.encode(control, COMMAND, deed), NO_TRIGGER, BY_KEY)]
+                )
         return overtaken
 
 

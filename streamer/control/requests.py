@@ -5,7 +5,7 @@ from __future__ import annotations
 import getpass
 import socket
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -15,6 +15,7 @@ from streamer.kafka.connection import Connection
 from streamer.messages.control import new_command
 from streamer.messages.fields import check_text
 from streamer.messages.records import CommandRecord
+from streamer.query.index.activity import SHOWN_ITEMS
 
 
 def whoami() -> str:
@@ -58,4 +59,10 @@ class ChangeRequest:
         """
         identity = repr((self.id or uuid.uuid4(), action, trigger, subject or arguments.get("partition_key")))
         id = blake2b(identity.encode(), digest_size=8).hexdigest()
-        return new_command(action, trigger, id=id, by=self.by, reason=self.reason, **arguments)
+        return new_command(
+            action, trigger, id=id, by=self.by, verified=self.is_verified, reason=self.reason, **arguments
+        )
+
+    def deed(self, action: str, trigger: str, items: Sequence[str]) -> CommandRecord:
+        """The record of who did something that needs no command."""
+        return self.command(action, trigger, items[0], operands=items[:SHOWN_ITEMS], total=len(items))

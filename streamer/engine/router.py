@@ -20,7 +20,7 @@ from streamer.engine.relay import Relay
 from streamer.engine.upstream_waits import Watching
 from streamer.errors import InputError
 from streamer.messages import keys, signals
-from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, NOTES
+from streamer.messages.control import ASSET_ACTIONS, DATA_NOTES, DEEDS, NOTES
 from streamer.messages.event import record_from_fields
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.leases import Offer
@@ -180,7 +180,7 @@ class Router:
             self.facts.complete(command)
         elif action in ASSET_ACTIONS:
             self.facts.mark(command)
-        else:
+        elif action not in DEEDS:
             if action == "retract" and not self.ledger.is_repeat(id):
                 self.facts.enter_retraction(command, self.clock)
             self._dispatch.send(self.catalogue.id_of(command["trigger"]), command)

@@ -16,6 +16,8 @@ from streamer.messages.records import CommandRecord, RunStatusRecord
 
 ACTIONS = ("pause", "resume", "fire", "backfill", "cancel_backfill", "clear", "rerun", "retract", "done")
 ASSET_ACTIONS = ("mark", "skip", "complete")
+DEEDS = ("cancel", "replay", "apply")
+"""These only say who did something that needs no command. `operands` are the first of the `total` things concerned."""
 NO_TRIGGER = "-"
 """In a command that is about an asset alone. No trigger can have this name."""
 NOTES = ("ask", "free", "busy", "idle", "probe", "echo")
@@ -24,7 +26,7 @@ DATA_NOTES = ("doubt", "lift", "skipped", "publish", "failed", "recall")
 """What a trigger tells the router of the assets that it makes, or asks of those that it reads."""
 NO_ARGUMENTS: Mapping[str, object] = {
     **dict.fromkeys(("partition_key", "logical_date", "start", "end", "run", "asset", "target", "by", "reason")),
-    **dict.fromkeys(("drop", "newest_first", "only_failed", "only_missing", "skipped"), False),
+    **dict.fromkeys(("drop", "newest_first", "only_failed", "only_missing", "skipped", "verified"), False),
     **{"partition_keys": [], "operands": [], "runs": [], "selects": "tick", "total": 0},
 }
 
@@ -60,7 +62,7 @@ def new_status(
 def check_command(command: CommandRecord) -> None:
     check_text(command["id"], "id", limits.KEY_LENGTH)
     check_text(command["trigger"], "trigger", limits.KEY_LENGTH)
-    if command["action"] not in (*ACTIONS, *ASSET_ACTIONS, *NOTES, *DATA_NOTES):
+    if command["action"] not in (*ACTIONS, *ASSET_ACTIONS, *DEEDS, *NOTES, *DATA_NOTES):
         raise InputError(f"{command['action']!r:.80} is not one of the actions {', '.join((*ACTIONS, *ASSET_ACTIONS))}")
     if command["partition_key"] is not None:
         check_text(command["partition_key"], "the partition key", limits.KEY_LENGTH)

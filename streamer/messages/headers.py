@@ -1,4 +1,4 @@
-"""The Kafka headers of other people's messages."""
+"""Kafka headers, which anybody may have written."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any, Protocol
 Header = tuple[str, bytes | None]
 
 SCHEMA_ID = "__value_schema_id"
+DEED = "deed"
+"""On a revision: the command that says who applied it."""
 
 
 class HasHeaders(Protocol):

@@ -151,7 +151,7 @@ class _Order(TypedDict):
 
 @final
 class CommandRecord(_Order):
-    pass
+    verified: bool
 
 
 class RoutedDefinition(TypedDict):

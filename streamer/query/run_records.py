@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from streamer.errors import InputError, StreamerError
+from streamer.kafka.applied import text_key
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl
@@ -21,6 +22,7 @@ from streamer.kafka.history.positions import Position
 from streamer.kafka.history.reading import SourceReader, Stretches, read_advice
 from streamer.kafka.history.sources import Excerpt, Sources
 from streamer.kafka.reading import OffsetGone, origin
+from streamer.messages import keys
 from streamer.messages.formats import NOTICE, RUN
 from streamer.messages.records import CommandRecord, RunRecord, RunStatusRecord
 from streamer.messages.statuses import time_out_report
@@ -48,6 +50,8 @@ class Batch:
     runs: list[tuple[Message, RunRecord]] = field(default_factory=list)
     reports: list[tuple[Message, RunStatusRecord]] = field(default_factory=list)
     commands: list[tuple[Message, CommandRecord]] = field(default_factory=list)
+    applies: list[tuple[Message, CommandRecord]] = field(default_factory=list)
+    """Who applied each revision."""
 
 
 @dataclass
@@ -168,11 +172,14 @@ class RunRecords(Closing):
         names, wire, batch = self._connection.names, self._connection.wire, Batch(place.to_text(), remaining)
         for (topic, _, _), records, _ in excerpts:
             if topic == names.definitions:
-                batch.definitions += records
-                continue
+                batch.definitions += (each for each in records if text_key(each) != keys.REVISION)
+                records = [each for each in records if text_key(each) == keys.REVISION]
             for message in records:
                 with suppress(InputError):
-                    if topic == names.control:
+                    if topic == names.definitions:
+                        if "action" in (deed := wire.read_control(message.value())):
+                            batch.applies.append((message, deed))
+                    elif topic == names.control:
                         record = wire.read_control(message.value())
                         if "action" in record:
                             batch.commands.append((message, record))

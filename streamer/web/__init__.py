@@ -6,4 +6,4 @@ MISSING_EXTRA = "The web UI needs the web extra: pip install 'asset-streamer[web
 
 
 def is_installed() -> bool:
-    return all(map(find_spec, ("fastapi", "uvicorn")))
+    return all(map(find_spec, ("fastapi", "uvicorn", "authlib")))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hmac
-import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
@@ -12,6 +11,8 @@ from pathlib import Path
 from streamer import times
 from streamer.errors import InputError
 from streamer.text import read_text_file
+from streamer.web.hosts import is_loopback
+from streamer.web.oidc.settings import OidcSettings
 
 TOKEN_VARIABLE = "STREAMER_API_TOKEN"
 OPERATOR_TOKEN_VARIABLE = "STREAMER_OPERATOR_TOKEN"
@@ -37,13 +38,6 @@ def read_token(path: Path | None, variable: str = TOKEN_VARIABLE) -> str | None:
     return token
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 @dataclass(frozen=True, slots=True)
 class Access:
     host: str
@@ -54,24 +48,33 @@ class Access:
     """For `streamer dev`: where no token is set, whoever reaches it on loopback may steer."""
     token_file: Path | None = None
     operator_token_file: Path | None = None
+    oidc: OidcSettings | None = None
+    """With it, people sign in through the provider, and tokens serve only programs."""
 
     def __post_init__(self) -> None:
         if self.operator_token is not None and self.operator_token == self.token:
             raise InputError("The operator token must differ from the API token, or every reader could steer.")
+        if self.allow_anonymous and self.oidc and any(grant.projects == frozenset() for grant in self.oidc.grants):
+            raise InputError("--allow-anonymous lets anyone read, so --viewers would keep nobody out. Leave one out.")
         if self.is_local_only and not is_loopback(self.host):
             raise InputError(
                 f"Other machines can reach {self.host!r:.80}. Set a token with {TOKEN_VARIABLE} or --token-file, "
-                "or pass --allow-anonymous to let anyone read."
+                "let people sign in with --oidc-issuer, or pass --allow-anonymous to let anyone read."
             )
 
     @property
     def is_local_only(self) -> bool:
         """Whether listening on loopback is all that keeps others out."""
-        return self.token is None and not self.allow_anonymous
+        return not (self.token or self.oidc or self.allow_anonymous)
 
     @property
     def reading_needs_token(self) -> bool:
-        return self.token is not None and not self.allow_anonymous
+        """Or a session."""
+        return bool(self.token or self.oidc) and not self.allow_anonymous
+
+    @property
+    def has_sessions(self) -> bool:
+        return bool(self.token or self.operator_token or self.oidc)
 
     @property
     def anyone_may_steer(self) -> bool:
@@ -79,6 +82,9 @@ class Access:
 
     @property
     def can_be_steered(self) -> bool:
+        """From the pages, by somebody."""
+        if self.oidc:
+            return any(grant.projects != frozenset() for grant in self.oidc.grants)
         return self.anyone_may_steer or self.operator_token is not None
 
     def is_operator_token(self, given: str) -> bool:
@@ -103,7 +109,7 @@ class Access:
 
     def is_session(self, cookie: str, *, is_operator: bool = False) -> bool:
         found = re.match(r"[0-9]{1,20}", cookie)
-        if found is None or (self.operator_token if is_operator else self.token) is None:
+        if found is None or self.oidc or (self.operator_token if is_operator else self.token) is None:
             return False
         return int(found[0]) > times.now() and _same(cookie, self.session(int(found[0]), is_operator=is_operator))
 

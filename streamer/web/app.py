@@ -14,12 +14,13 @@ from streamer.errors import StreamerError
 from streamer.publish.publisher import Publisher
 from streamer.web import api, signing_in
 from streamer.web.access import Access
-from streamer.web.api import jobs, ledger, publishing, reading, repairing
+from streamer.web.api import activity, jobs, ledger, publishing, reading, repairing
 from streamer.web.api.models import Problem
 from streamer.web.data.mirror import Mirror
 from streamer.web.guard import Guard
 from streamer.web.lineage.runs import RunMemory
 from streamer.web.pages import acting, details, lists, upstream
+from streamer.web.pages import activity as activity_page
 from streamer.web.pages import jobs as job_pages
 from streamer.web.parameters import Data
 from streamer.web.refusals import refusal
@@ -53,18 +54,25 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
     )
     app.state.mirror, app.state.publisher, app.state.lineage = mirror, publisher, lineage
     problem = {"model": Problem, "description": "`error` says what is wrong."}
-    for router in (reading.router, jobs.router, ledger.router, publishing.router, repairing.router):
+    for router in (reading.router, jobs.router, ledger.router, activity.router, publishing.router, repairing.router):
         app.include_router(router, prefix=api.PREFIX, responses={"4XX": problem, 503: problem})
     for router in (
         lists.router,
         details.router,
         job_pages.router,
+        activity_page.router,
         upstream.router,
         acting.router,
         signing_in.router,
         _probes,
     ):
         app.include_router(router, include_in_schema=False)
+    if access.oidc:  # Authlib is slow to import.
+        from streamer.web.oidc.cookies import Cookies
+        from streamer.web.pages import oidc
+
+        app.state.cookies = Cookies(access.oidc, mirror.prefix)
+        app.include_router(oidc.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (StreamerError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refusal)

@@ -11,18 +11,19 @@ from starlette.exceptions import HTTPException
 
 from streamer.errors import Forbidden, InputError, KafkaTrouble, NotFound
 from streamer.web.data.following import Unavailable
-from streamer.web.masking import MaskedResponse, Verbatim
+from streamer.web.masking import MaskedResponse
 from streamer.web.rendering import render
+from streamer.web.signing_in import sign_in_page
 
 log = logging.getLogger("streamer.web")
 
 
-class NeedsOperator(HTTPException):
-    """The browser is asked to sign in as an operator, and then returns to `wanted`."""
+class NeedsSignIn(HTTPException):
+    """The browser is asked to sign in, and then goes to `wanted`."""
 
-    def __init__(self, wanted: str) -> None:
-        super().__init__(403)
-        self.wanted = wanted
+    def __init__(self, wanted: str, *, as_operator: bool) -> None:
+        super().__init__(403 if as_operator else 401, headers=None if as_operator else needs_token().headers)
+        self.wanted, self.as_operator = wanted, as_operator
 
 
 def needs_token() -> HTTPException:
@@ -40,12 +41,8 @@ def refusal(request: Request, error: Exception) -> Response:
     response: Response
     if request.scope["path"].startswith("/api/"):
         response = MaskedResponse({"error": encodable(message)}, status)
-    elif isinstance(error, NeedsOperator):
-        response = render(request, "sign_in.html", status, next=error.wanted, is_wrong=False, needs_operator=True)
-    elif status == HTTPStatus.UNAUTHORIZED:
-        query = request.scope["query_string"].decode("latin-1")
-        wanted = request.scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
-        response = render(request, "sign_in.html", status, next=Verbatim(wanted), is_wrong=False, needs_operator=False)
+    elif isinstance(error, NeedsSignIn):
+        response = sign_in_page(request, status, error.wanted, needs_operator=error.as_operator)
     elif not request.state.may_read:
         response = Response(message, status, media_type="text/plain")  # A page would show the deployment's state.
     elif isinstance(error, KafkaTrouble) and request.app.state.mirror.state.read_at:

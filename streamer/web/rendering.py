@@ -29,7 +29,7 @@ _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?\+00:00")
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    path, query = request.scope["path"], dict(request.query_params)
+    path, query, person = request.scope["path"], dict(request.query_params), request.state.person
 
     def here(**changes: object) -> str:
         """This page with other parameters, from its first row unless they say otherwise."""
@@ -39,8 +39,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         status=for_readers(request.app.state.mirror.status()),
         is_signed_in=request.state.is_signed_in,
         is_operator=request.state.is_operator,
-        person=None,
-        can_act=request.state.access.can_be_steered,
+        person=person,
+        can_act=person.is_operator if person else request.state.access.can_be_steered,
         is_posted=request.method == "POST",
         query=for_readers(query),
         here=here,

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import logging
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 import uvicorn
 
-from streamer.errors import StreamerError
+from streamer.errors import InputError, StreamerError
 from streamer.kafka.connection import Connection
 from streamer.publish.publisher import Publisher
 from streamer.web.access import Access
 from streamer.web.app import build_app
 from streamer.web.data.mirror import Mirror
+from streamer.web.hosts import is_loopback
 from streamer.web.lineage.runs import RunMemory
+from streamer.web.oidc.settings import URL_VARIABLE, OidcSettings
 
 _FIRST_PORT = 8080
 _PORTS_TO_TRY = 32
@@ -30,10 +34,12 @@ log = logging.getLogger("streamer.web")
 def serving(connection: Connection, access: Access, port: int | None) -> Iterator[None]:
     """Without a port it takes the first that is free."""
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    if access.oidc:
+        _check_provider(access.oidc)
     with (
         Publisher.over(connection) as publisher,
         _listen(access.host, port) as listener,
-        closing(Mirror(connection, has_sessions=bool(access.token or access.operator_token))) as mirror,
+        closing(Mirror(connection, has_sessions=access.has_sessions)) as mirror,
         closing(RunMemory(connection)) as lineage,
     ):
         config = uvicorn.Config(
@@ -55,6 +61,25 @@ def serving(connection: Connection, access: Access, port: int | None) -> Iterato
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _check_provider(settings: OidcSettings) -> None:
+    """A provider that is down does not stop the server, since sessions and tokens work without it."""
+    from streamer.web.oidc.provider import SignInFailed, WrongIssuer, check_issuer
+
+    for library in ("authlib", "httpx2", "httpcore2"):  # They would log each request, and a sign-in's secrets.
+        logging.getLogger(library).setLevel(logging.WARNING)
+    try:
+        asyncio.run(check_issuer(settings))
+    except WrongIssuer as error:
+        raise InputError(str(error)) from None
+    except SignInFailed as error:
+        log.warning("%s Nobody can sign in until it answers.", error)
+    log.info("People sign in at %s, which must allow the redirect URI %s", settings.issuer, settings.redirect_uri)
+    for grant in settings.grants:
+        log.info("%s", grant)
+    if not (settings.has_tls or is_loopback(urlsplit(settings.web_url).hostname or "")):
+        log.warning("%s does not start with https://, so anyone on the network can copy a session.", URL_VARIABLE)
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

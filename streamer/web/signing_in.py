@@ -1,17 +1,21 @@
-"""Exchanging a token for a cookie. The API token's can only read; the operator token's can also use the forms."""
+"""Exchanging a token for a cookie, and signing out of any session.
+
+The API token's cookie can only read, and the operator token's can also use the forms.
+"""
 
 import re
 
-from fastapi import APIRouter, BackgroundTasks, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from streamer import times
 from streamer.web.access import OPERATOR_SESSION_LENGTH, SESSION_LENGTH, Access
 from streamer.web.bodies import read_form
-from streamer.web.data.sign_outs import mark_of, share
 from streamer.web.masking import Verbatim
+from streamer.web.oidc.roles import Person
+from streamer.web.oidc.settings import START_PATH
 from streamer.web.parameters import Data
-from streamer.web.rendering import render
+from streamer.web.rendering import address, render
 
 _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -28,17 +32,48 @@ def session_of(request: Request, *, is_operator: bool) -> str | None:
     access: Access = request.state.access
     cookie = request.cookies.get(_cookie_name(request, is_operator), "")
     is_good = access.is_session(cookie, is_operator=is_operator)
-    return cookie if is_good and mark_of(cookie) not in request.app.state.mirror.signed_out else None
+    return cookie if is_good and cookie not in request.app.state.mirror.signed_out else None
+
+
+def person_of(request: Request) -> Person | None:
+    """Who has signed in through the provider, and has not signed out."""
+    person: Person | None = request.app.state.cookies.person(request) if request.state.access.oidc else None
+    return person if person and person.session_id not in request.app.state.mirror.signed_out else None
+
+
+def own_address(wanted: str | None) -> str:
+    return wanted if wanted and _OWN_ADDRESS.fullmatch(wanted) else "/"
+
+
+def sign_in_page(
+    request: Request,
+    status: int,
+    wanted: str,
+    *,
+    needs_operator: bool = False,
+    problem: str | None = None,
+    asks_again: bool = False,
+) -> Response:
+    """Signing in from it leads to `wanted`."""
+    link = None
+    if oidc := request.state.access.oidc:
+        # It starts at the address that the provider will return to, since the cookie has to be there.
+        link = address(oidc.web_url + START_PATH, next=wanted, again="yes" if asks_again else None)
+    values = {"needs_operator": needs_operator, "problem": problem, "asks_again": asks_again}
+    return render(request, "sign_in.html", status, next=Verbatim(wanted), provider_link=link, **values)
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     access: Access = request.state.access
     form = await read_form(request)
-    wanted = form["next"] if _OWN_ADDRESS.fullmatch(form.get("next", "")) else "/"
+    wanted = own_address(form.get("next"))
+    if access.oidc:
+        return sign_in_page(request, 401, wanted, problem="On this server, tokens are only for programs.")
     is_operator, needs_operator = access.is_operator_token(form.get("token", "")), "operator" in form
     if not is_operator and (needs_operator or not access.is_token(form.get("token", ""))):
-        return render(request, "sign_in.html", 401, next=Verbatim(wanted), is_wrong=True, needs_operator=needs_operator)
+        problem = f"That is not the {'operator token' if needs_operator else 'token'}."
+        return sign_in_page(request, 401, wanted, needs_operator=needs_operator, problem=problem)
     length = OPERATOR_SESSION_LENGTH if is_operator else SESSION_LENGTH
     response = RedirectResponse(wanted, 303)
     response.set_cookie(
@@ -58,13 +93,13 @@ async def leave_the_form() -> Response:
 
 
 @router.post("/sign-out")
-async def sign_out(request: Request, data: Data, afterwards: BackgroundTasks) -> Response:
-    response, marks = RedirectResponse("/", 303), []
+def sign_out(request: Request, data: Data) -> Response:
+    response = RedirectResponse("/", 303)
     for is_operator in (False, True):
         response.delete_cookie(_cookie_name(request, is_operator))
         if cookie := session_of(request, is_operator=is_operator):
-            marks.append(mark_of(cookie))
-    if marks:
-        data.signed_out.update(marks)
-        afterwards.add_task(share, data.connection, marks)
+            data.signed_out.add(cookie)
+    if person := request.state.person:
+        request.app.state.cookies.end_session(response)
+        data.signed_out.add(person.session_id)
     return response

@@ -254,3 +254,21 @@ def test_the_longest_release_name_still_fits(override):
 )
 def test_values_that_cannot_work_or_would_show_a_secret_are_refused(setting, complaint):
     assert complaint in run("helm", "template", CHART, ANONYMOUS, f"--set={setting}", succeeds=False)
+
+
+def test_the_ui_gets_its_provider_and_its_own_address(values):
+    [ui] = (container_of(each) for each in render(values("oidc")) if each["kind"] == "Deployment")
+    assert ui["args"][3:] == [
+        "--oidc-issuer=https://id.example.com",
+        "--oidc-client-id=0123",
+        "--viewers=all staff",
+        "--operators=acme:data:*",
+        "--operators=shop-team:shop",
+        "--oidc-groups-claim=realm_access.roles",
+        "--oidc-scopes=email roles",
+    ]
+    env = {each["name"]: each.get("value") or each.get("valueFrom") for each in ui["env"]}
+    assert env["STREAMER_WEB_URL"] == "https://streamer.example.com"
+    assert env["STREAMER_OIDC_CLIENT_SECRET"] == {"secretKeyRef": {"name": "streamer-oidc", "key": "secret"}}
+    refusal = run("helm", "template", CHART, values("oidc"), "--set=ui.ingress.enabled=false", succeeds=False)
+    assert "needs ui.oidc.webUrl" in refusal

@@ -4,6 +4,7 @@ import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 import httpx
 
@@ -12,13 +13,23 @@ from tests.deploy.secured import write_certificate
 
 
 @contextmanager
-def tls_proxy(url, folder):
+def tls_proxy(urls, folder):
+    """Each request goes to the next of the servers."""
+    turns = count()
+
     class Forwarding(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = [(name, value) for name, value in self.headers.items() if name.lower() != "host"]
+            url = urls[next(turns) % len(urls)]
             answer = httpx.request(
-                self.command, url + self.path, headers=headers, content=body, timeout=None, trust_env=False
+                self.command,
+                url + self.path,
+                headers=headers,
+                content=body,
+                timeout=None,
+                trust_env=False,
+                verify=context,
             )
             self.send_response_only(answer.status_code)
             for name, value in answer.headers.multi_items():

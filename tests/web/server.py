@@ -22,9 +22,9 @@ def announced_url(process):
 
 
 class Server:
-    def __init__(self, deployment, *arguments, token=None):
+    def __init__(self, deployment, *arguments, token=None, env=None):
         self.process = deployment.spawn(
-            "serve", *arguments, env={"STREAMER_API_TOKEN": token or "", "STREAMER_WEB_PORT": "0"}
+            "serve", *arguments, env={"STREAMER_API_TOKEN": token or "", "STREAMER_WEB_PORT": "0", **(env or {})}
         )
         self.url = announced_url(self.process)
         self.http = self.client(BEARER if token else {})

@@ -111,7 +111,7 @@ def test_every_answer_fits_its_openapi_schema(server):
     description = server.api("/openapi.json")
     run_id = server.column("/runs", "run_id")[0]
     readable = {path: methods["get"] for path, methods in description["paths"].items() if "get" in methods}
-    assert len(readable) == 24
+    assert len(readable) == 25
     for path, operation in readable.items():
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
         validator = jsonschema.Draft202012Validator(schema | {"components": description["components"]})

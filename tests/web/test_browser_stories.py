@@ -27,7 +27,7 @@ def test_behind_a_tls_proxy_a_failure_is_repaired_and_a_gap_backfilled(page, dep
     works.report(failed, "failed", message="no such table")
     works.report(other, "succeeded")
     works.shows("/", "no such table")
-    with tls_proxy(works.server.url, tmp_path) as url:
+    with tls_proxy([works.server.url], tmp_path) as url:
         page.goto(url)
         sign_in(page, "Token", TOKEN)
         page.get_by_role("link", name="load").first.click()

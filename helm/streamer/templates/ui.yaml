@@ -1,6 +1,14 @@
 {{- if .Values.ui.enabled }}
-{{- if not (or .Values.ui.tokenSecret .Values.ui.allowAnonymous) }}
-{{- fail "The UI shows every event. Set ui.tokenSecret, or ui.allowAnonymous=true, or ui.enabled=false." }}
+{{- if not (or .Values.ui.tokenSecret .Values.ui.oidc.issuer .Values.ui.allowAnonymous) }}
+{{- fail "The UI shows every event. Set ui.tokenSecret, or ui.oidc.issuer, or ui.allowAnonymous=true, or ui.enabled=false." }}
+{{- end }}
+{{- $oidc := .Values.ui.oidc }}
+{{- if and $oidc.issuer (not (or $oidc.viewers $oidc.operators)) }}
+{{- fail "Nobody could sign in. Name a group in ui.oidc.viewers or ui.oidc.operators." }}
+{{- else if and (not $oidc.issuer) (or $oidc.viewers $oidc.operators) }}
+{{- fail "ui.oidc.viewers and ui.oidc.operators need ui.oidc.issuer." }}
+{{- else if and $oidc.viewers .Values.ui.allowAnonymous }}
+{{- fail "ui.allowAnonymous lets anyone read, so ui.oidc.viewers would keep nobody out. Leave one out." }}
 {{- end }}
 {{- $ui := list . "ui" }}
 {{- $name := printf "%s-ui" (include "streamer.name" .) -}}
@@ -25,7 +33,32 @@ spec:
             {{- if .Values.ui.allowAnonymous }}
             - --allow-anonymous
             {{- end }}
+            {{- if $oidc.issuer }}
+            - {{ printf "--oidc-issuer=%s" $oidc.issuer | quote }}
+            - {{ printf "--oidc-client-id=%s" (required "Signing in needs ui.oidc.clientId." $oidc.clientId) | quote }}
+            {{- range $oidc.viewers }}
+            - {{ printf "--viewers=%s" . | quote }}
+            {{- end }}
+            {{- range $oidc.operators }}
+            - {{ printf "--operators=%s" . | quote }}
+            {{- end }}
+            {{- with $oidc.groupsClaim }}
+            - {{ printf "--oidc-groups-claim=%s" . | quote }}
+            {{- end }}
+            {{- with $oidc.scopes }}
+            - {{ printf "--oidc-scopes=%s" (join " " .) | quote }}
+            {{- end }}
+            {{- end }}
           {{- include "streamer.container" $ui | nindent 10 }}
+            {{- if $oidc.issuer }}
+            {{- $ingress := .Values.ui.ingress }}
+            {{- $ofIngress := ternary (printf "https://%s" $ingress.host) "" $ingress.enabled }}
+            - name: STREAMER_WEB_URL
+              value: {{ $oidc.webUrl | default $ofIngress | required "Signing in needs ui.oidc.webUrl, or an Ingress." | quote }}
+            - name: STREAMER_OIDC_CLIENT_SECRET
+              valueFrom:
+                secretKeyRef: {name: {{ required "Signing in needs ui.oidc.existingSecret." $oidc.existingSecret | quote }}, key: secret}
+            {{- end }}
             {{- with .Values.ui.tokenSecret }}
             - name: STREAMER_API_TOKEN
               valueFrom:

@@ -67,7 +67,8 @@ def dev(
     from streamer.runner.stopping import Stopping
     from streamer.watches.watchers import Watchers
     from streamer.web import MISSING_EXTRA, is_installed
-    from streamer.web.access import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE, Access, is_loopback, read_token
+    from streamer.web.access import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE, Access, read_token
+    from streamer.web.hosts import is_loopback
     from streamer.worker.service import run_worker
 
     if files and broker_only:

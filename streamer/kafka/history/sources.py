@@ -19,7 +19,7 @@ from streamer.kafka.reading import appended_at, origin
 from streamer.messages import keys
 from streamer.messages.control import DATA_NOTES, NOTES
 from streamer.messages.formats import COMMAND, RUN_STATUS
-from streamer.messages.headers import headers_of
+from streamer.messages.headers import DEED, headers_of
 from streamer.messages.statuses import TIMED_OUT
 from streamer.messages.wire import is_framed
 
@@ -138,10 +138,13 @@ def _may_be_time_out(notice: Message) -> bool:
 def _keep_definition(message: Message) -> bool:
     """Compaction forgets who had a name long before the history does, so the records that say so are kept.
 
-    Of a trigger's definition only its own topic is kept, as the record's value.
+    Of a trigger's definition only its own topic is kept, as the record's value, and of a revision, who applied it.
     """
     key, value = text_key(message) or "", message.value()
     kind = key.partition("/")[0]
+    if key == keys.REVISION and (deed := dict(headers_of(message)).get(DEED)):
+        message.set_value(deed)
+        return True
     if value is not None and kind == keys.APPLIED_TRIGGER:
         with suppress(InputError):  # The router dead-letters it.
             message.set_value((json.loads(admit(key, value)["document"]).get("topic") or "").encode())

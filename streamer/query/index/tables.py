@@ -19,11 +19,12 @@ from streamer.messages.formats import COMMAND, RUN
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord, RunStatusRecord
 from streamer.messages.statuses import RunOutcome
+from streamer.query.index import activity
 from streamer.query.renames import Renames
 from streamer.query.run_records import Batch
 from streamer.query.selection import naming_of
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to the tables, or to what is put in them. The index is then built again."""
 
 # Each index that lists runs has their whole order in it, so that no page needs a sort.
@@ -58,6 +59,7 @@ CREATE TABLE reports (
     attempt INTEGER, attempt_started_at INTEGER, output BLOB, PRIMARY KEY (run_id, number)
 ) WITHOUT ROWID;
 CREATE TABLE backfill_commands (sent_at INTEGER NOT NULL, value BLOB NOT NULL);
+{activity.SCHEMA}
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -117,6 +119,7 @@ def add_batch(db: sqlite3.Connection, batch: Batch) -> None:
             if command["action"] in ("backfill", "cancel_backfill")
         ],
     )
+    activity.add_commands(db, [*batch.applies, *batch.commands])
     db.execute("UPDATE progress SET position = ?", [batch.position])
 
 
@@ -205,6 +208,7 @@ def drop_expired(db: sqlite3.Connection, kept_since: int) -> None:
         f"DELETE {expired}",
         "DELETE FROM reports WHERE at < :since AND run_id NOT IN (SELECT run_id FROM runs)",
         "DELETE FROM backfill_commands WHERE sent_at < :since",
+        *(f"DELETE FROM {table} WHERE at < :since" for table in ("activity", "command_ids")),
         "UPDATE progress SET kept_since = max(kept_since, :since)",
     ):
         db.execute(statement, {"since": kept_since, "margin": times.CLOCK_MARGIN})

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamer import times
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import MissingTopic
+from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.messages.records import Row
 from streamer.query.run_logs import LogPage
 from streamer.query.runs import RunIndex
@@ -19,7 +19,7 @@ from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower, Unavailable
 from streamer.web.data.logs import LogReaders
 from streamer.web.data.problems import ProblemLog
-from streamer.web.data.sign_outs import SignOuts
+from streamer.web.data.sign_outs import SignOutReader, SignOuts
 from streamer.web.data.slowdowns import Slowdowns
 from streamer.web.data.state import State
 
@@ -53,15 +53,18 @@ class Mirror:
         self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
         self._optional: list[Follower[Any]] = [self.events]
         """The pages do without these, since a server may lack the right to read their topics."""
-        self.signed_out: set[str] = set()
+        self.signed_out = SignOuts(connection)
         self._sign_outs = None
         if has_sessions:
-            self._sign_outs = Follower("sign-outs", lambda: SignOuts(connection, self.signed_out), self._stop)
+            self._sign_outs = Follower("sign-outs", lambda: SignOutReader(connection, self.signed_out), self._stop)
             self._optional.append(self._sign_outs)
 
-    def knows_sign_outs(self) -> bool:
-        """Or has tried to: an outage must not lock everybody out."""
-        return self._sign_outs is None or (self._sign_outs.latest or self._sign_outs.trouble) is not None
+    def why_sign_outs_are_unknown(self) -> str | None:
+        """Once they are read, an outage locks nobody out. Nor does a topic that is missing or forbidden."""
+        follower = self._sign_outs
+        if follower is None or follower.latest or isinstance(follower.trouble, MissingTopic | MissingAcl):
+            return None
+        return "cannot reach Kafka" if follower.trouble else "is starting"
 
     def log_of(self, run_id: str, position: str) -> LogPage:
         """Logs are not followed but read on demand, so this refuses at once while Kafka is out of reach."""
@@ -89,6 +92,7 @@ class Mirror:
         for follower in (*self._followers, *self._optional):
             follower.thread.join(max(0, deadline - time.monotonic()))
         self._logs.close()
+        self.signed_out.close()
         if not self.runs.thread.is_alive():
             self._runs.index.close()
 

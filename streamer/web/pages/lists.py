@@ -43,7 +43,9 @@ def backfills_page(request: Request, data: Data, window: Paging, trigger: str | 
 
 @router.get("/api-reference")
 def reference_page(request: Request) -> Response:
-    return render(request, "api_reference.html", description=request.app.openapi())
+    return render(
+        request, "api_reference.html", description=request.app.openapi(), has_provider=bool(request.state.access.oidc)
+    )
 
 
 def _add_list(path: str, answer: Callable[..., Row]) -> None:

@@ -1,0 +1,18 @@
+"""The API's route that lists who did what."""
+
+from fastapi import APIRouter
+
+from streamer.messages.records import Row
+from streamer.query.activity import Activity, activity_page
+from streamer.web.api.models import Page
+from streamer.web.masking import MaskedResponse
+from streamer.web.parameters import Data, Paging, Search
+
+router = APIRouter(default_response_class=MaskedResponse)
+
+
+@router.get("/activity", response_model=Page[Activity])
+def list_activity(data: Data, window: Paging, q: Search = "") -> Row:
+    """Who asked for what and why, newest first. A worker may still have refused it."""
+    items, total = activity_page(data.runs.get().index, q, window.limit, window.offset)
+    return window.of([], total) | {"items": items}

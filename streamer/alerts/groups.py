@@ -13,12 +13,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupState, KafkaException, TopicPartition
 
 from streamer import times
 from streamer.alerts.stream import AlertFilter
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import kafka_trouble
+from streamer.kafka.group_admin import GroupAdmin
 from streamer.kafka.groups import Committed
 from streamer.kafka.names import Partition
 
@@ -80,19 +81,18 @@ def inherited_starts(
     connection: Connection, group: str, selection: str, ends: Mapping[Partition, int]
 ) -> dict[Partition, int]:
     """Where the group starts if it is new."""
-    admin = connection.admin()
+    admin = GroupAdmin(connection)
 
     def place_of(name: str, is_running: bool) -> GroupPlace:
-        asked = [ConsumerGroupTopicPartitions(name, [TopicPartition(*each) for each in ends])]
-        answer = admin.list_consumer_group_offsets(asked, request_timeout=_REQUEST_SECONDS)[name].result()
-        commits = [each for each in answer.topic_partitions if each.offset >= 0]
+        answer = admin.result(admin.offsets(name, ends, _REQUEST_SECONDS))
+        commits = [each for each in answer.topic_partitions or () if each.offset >= 0]
         offsets = {(each.topic, each.partition): each.offset for each in commits}
         return GroupPlace(offsets, read_stamp(commits), is_running)
 
     try:
         if place_of(group, False).offsets.keys() == ends.keys():
             return dict(ends)
-        listing = admin.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result()
+        listing = admin.client.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result()
         if listing.errors:
             raise KafkaException(listing.errors[0])
         is_default = re.compile(rf"{re.escape(connection.names.prefix)}\.alerts\.[0-9a-f]{{12}}").fullmatch

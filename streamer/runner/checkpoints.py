@@ -9,15 +9,15 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, code_of, kafka_trouble
+from streamer.kafka.group_admin import GroupAdmin, OffsetsRequest
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets
 from streamer.query.landmarks import Landmark
@@ -66,7 +66,7 @@ class Checkpoints:
     def __init__(self, connection: Connection) -> None:
         self.of: dict[Subscription, dict[Partition, Checkpoint]] = {}
         self._connection = connection
-        self._admin = connection.admin()
+        self._admin = GroupAdmin(connection)
         self._committed: dict[Subscription, tuple[float, object, int]] = {}
         self._warned: set[str] = set()
 
@@ -97,12 +97,10 @@ class Checkpoints:
             interval = _REPEAT_SECONDS if places == before else 0 if is_urgent else _PASSING_SECONDS
             if time.monotonic() - at >= interval or not subscription.may_start:
                 wanted = [TopicPartition(*each, offset, text) for each, (offset, text) in places.items()]
-                answers = self._admin.alter_consumer_group_offsets(
-                    [ConsumerGroupTopicPartitions(subscription.group, wanted)], request_timeout=_COMMIT_SECONDS
-                )
-                asked[subscription] = answers[subscription.group], places, subscription.tally.total()
-        for subscription, (answer, places, finished) in asked.items():
-            if self._was_taken(subscription, answer):
+                request = self._admin.commit(subscription.group, wanted, _COMMIT_SECONDS)
+                asked[subscription] = request, places, subscription.tally.total()
+        for subscription, (request, places, finished) in asked.items():
+            if self._was_taken(subscription, request):
                 self._committed[subscription] = time.monotonic(), places, finished
                 subscription.may_start = True
 
@@ -112,17 +110,12 @@ class Checkpoints:
         """Kafka has no coordinator for a moment when it is new, and whenever a broker starts or stops."""
         deadline = time.monotonic() + _COORDINATOR_SECONDS
         while True:
-            asked = {
-                each: self._admin.list_consumer_group_offsets(
-                    [ConsumerGroupTopicPartitions(each.group, [TopicPartition(*partition) for partition in its])],
-                    request_timeout=_REQUEST_SECONDS,
-                )[each.group]
-                for each, its in partitions.items()
-            }
+            asked = {each: self._admin.offsets(each.group, its, _REQUEST_SECONDS) for each, its in partitions.items()}
             commits = {}
-            for subscription, answer in asked.items():
+            for subscription, request in asked.items():
                 try:
-                    commits[subscription] = {(each.topic, each.partition): each for each in _partitions_in(answer)}
+                    found = self._partitions_in(request)
+                    commits[subscription] = {(each.topic, each.partition): each for each in found}
                 except KafkaException as error:
                     if code_of(error) not in _NO_COORDINATOR or time.monotonic() > deadline:
                         purpose = f"Cannot read the offsets of the group {subscription.group}"
@@ -131,9 +124,9 @@ class Checkpoints:
                 return commits
             time.sleep(0.1)
 
-    def _was_taken(self, subscription: Subscription, answer: Future[ConsumerGroupTopicPartitions]) -> bool:
+    def _was_taken(self, subscription: Subscription, request: OffsetsRequest) -> bool:
         try:
-            _partitions_in(answer)
+            self._partitions_in(request)
         except KafkaException as error:
             trouble = kafka_trouble(f"Cannot take part in the group {subscription.group}", error)
             if code_of(error) in _HAS_MEMBERS:
@@ -149,17 +142,16 @@ class Checkpoints:
             return False
         return True
 
+    def _partitions_in(self, request: OffsetsRequest) -> list[TopicPartition]:
+        found = self._admin.result(request).topic_partitions or []
+        if failed := next((each.error for each in found if each.error), None):
+            raise KafkaException(failed)
+        return found
+
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             log.warning("%s", text)
-
-
-def _partitions_in(answer: Future[ConsumerGroupTopicPartitions]) -> list[TopicPartition]:
-    found = answer.result().topic_partitions or []
-    if failed := next((each.error for each in found if each.error), None):
-        raise KafkaException(failed)
-    return found
 
 
 def _resumed(

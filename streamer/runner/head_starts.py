@@ -6,19 +6,16 @@ A trigger has none before the place where it was added, nor before the commit of
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from confluent_kafka import KafkaException
 
+from streamer.kafka.group_admin import GroupAdmin
 from streamer.kafka.names import Names, Partition
 from streamer.query.selection import Selection
 from streamer.runner.bookmarks import Commit, read_bookmark, selected_among
 from streamer.times import CLOCK_MARGIN
-
-if TYPE_CHECKING:
-    from confluent_kafka.admin import AdminClient
 
 _REQUEST_SECONDS = 3
 
@@ -34,18 +31,17 @@ _Evidence = tuple[Collection[str], Partition, HeadStart]
 """The triggers for which it holds; none means all."""
 
 
-def others_commits(admin: AdminClient, names: Names) -> list[Commit]:
+def others_commits(admin: GroupAdmin, names: Names) -> list[Commit]:
     """Those of the groups that report. One that Kafka hides, or is slow to show, is left out at no cost but reading."""
-    asked: dict[str, Future[ConsumerGroupTopicPartitions]] = {}
+    asked = []
     with suppress(KafkaException):
-        for group in admin.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result().valid:
+        for group in admin.client.list_consumer_groups(request_timeout=_REQUEST_SECONDS).result().valid:
             if group.group_id != names.worker_group:
-                request = ConsumerGroupTopicPartitions(group.group_id)
-                asked |= admin.list_consumer_group_offsets([request], request_timeout=_REQUEST_SECONDS)
+                asked.append(admin.offsets(group.group_id, None, _REQUEST_SECONDS))
     commits = []
-    for answer in asked.values():
+    for request in asked:
         with suppress(KafkaException):
-            for commit in answer.result().topic_partitions or ():
+            for commit in admin.result(request).topic_partitions or ():
                 if (bookmark := read_bookmark(commit.metadata)) and bookmark.reports:
                     commits.append(Commit((commit.topic, commit.partition), commit.offset, bookmark))
     return commits

@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException
 
 from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection
+from streamer.kafka.group_admin import GroupAdmin
 from streamer.kafka.transactions import Transactor
 
 _ATTEMPTS = 3
@@ -30,9 +31,9 @@ def end_transaction_of(connection: Connection, writer: str) -> None:
 
 
 def group_members(connection: Connection) -> set[str]:
-    admin, group = connection.admin(), connection.names.worker_group
-    connection.metadata(admin, connection.names.definitions)
-    found = admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)[group].result()
+    admin = GroupAdmin(connection)
+    connection.metadata(admin.client, connection.names.definitions)
+    found = admin.result(admin.describe(connection.names.worker_group, _REQUEST_SECONDS))
     return {member.client_id for member in found.members}
 
 

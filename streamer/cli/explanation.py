@@ -200,6 +200,12 @@ def _facts(explanation: Explanation | PartitionedExplanation) -> list[tuple[str,
         if run_id := backfill["stopped_by"]:
             text += f"; stopped by the run {run_id}, and goes on once that is repaired"
         facts.append(("backfill", text, "red" if run_id else ""))
+    for rerun in explanation["queued_reruns"]:
+        by = f", by {rerun['requested_by']}" if rerun["requested_by"] else ""
+        key = f" [{rerun['partition_key']}]" if rerun["partition_key"] else ""
+        facts.append(("queued", f"a rerun of {rerun['rerun_of']}{key}{by}", ""))
+    if more := explanation["queued_rerun_count"] - len(explanation["queued_reruns"]):
+        facts.append(("queued", counted(more, "more rerun"), ""))
     if last := explanation["last_run"]:
         key = f" for {last['partition_key']}" if last["partition_key"] else ""
         total = f"{counted(explanation['runs'], 'run')} in all"

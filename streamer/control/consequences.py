@@ -43,6 +43,14 @@ def _foreign_keys(plan: Plan, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield key, f"its keys are {some_of(declared)}"
 
 
+def future_warning(future: Sequence[str], total: int, consequence: str) -> str | None:
+    """`future` has the names of those of a selection whose time has yet to come, in order of time."""
+    if not future:
+        return None
+    which = future[0] if len(future) == 1 else f"{len(future):,} of the {total:,}, {future[0]} to {future[-1]},"
+    return f"{which} {'is' if len(future) == 1 else 'are'} in the future, and {consequence}. Is a date mistyped?"
+
+
 def what_follows(catalogue: Catalogue, name: str, keys: Collection[str]) -> list[Downstream]:
     reached = Lineage(catalogue).downstream_of(name, keys)
     return [{"trigger": each, "partition_keys": sorted(filter(None, found or ()))} for each, found in reached.items()]

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from streamer import times
 from streamer.control.answers import outcome
 from streamer.control.catching_up import deadline_after, wait_for_workers
+from streamer.control.consequences import future_warning
 from streamer.control.plans import ChangePlan, Step, planned
 from streamer.control.requests import ChangeRequest, distinct
 from streamer.definitions.mappers.base import some_of
 from streamer.definitions.mappers.targets import KeyRefused
+from streamer.definitions.time_keys import read_time_key
 from streamer.engine.asset_commands import declared_asset, marking_commands, selected_keys, skippable
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.lineage import Lineage
@@ -22,6 +26,8 @@ from streamer.query.ledger import backlog_warning, is_remembered, read_entries, 
 from streamer.query.view import View
 from streamer.wording import counted, named
 
+_FARTHEST_ZONE_SECONDS = 14 * 3_600
+
 
 def plan_mark(
     request: ChangeRequest, assets: Sequence[str], listed: Iterable[str], first: str | None, last: str | None
@@ -31,7 +37,8 @@ def plan_mark(
     selected, catalogue = _selected(listed, first, last), read_catalogue(request.connection)
     names, keys = dict.fromkeys(declared_asset(catalogue, each) for each in assets), list(selected)
     steps = [_step(request, "mark", asset, keys, is_range=first is not None) for asset in names]
-    return ChangePlan(request, steps, [each for asset in names for each in _warnings(catalogue, asset, keys[0])])
+    warnings = [each for asset in names for each in _warnings(catalogue, asset, keys[0])]
+    return ChangePlan(request, steps, [*warnings, _ends_in_the_future(keys if first else (), "present")])
 
 
 def plan_skip(
@@ -50,7 +57,14 @@ def plan_skip(
         step = _step(request, "skip", asset, keys, first is not None and not present, remark)
     else:
         step = Step(outcome("skip", None, "done", f"Nothing to skip.{remark}", asset=asset))
-    return ChangePlan(request, [step], [behind, backlog_warning(view), *_warnings(catalogue, asset, asked[0])])
+    warnings = [*_warnings(catalogue, asset, asked[0]), _ends_in_the_future(asked if first else (), "skipped")]
+    return ChangePlan(request, [step], warnings, staleness=[behind, backlog_warning(view)])
+
+
+def _ends_in_the_future(in_order: Sequence[str], standing: str) -> str | None:
+    latest = times.now() // times.SECOND + _FARTHEST_ZONE_SECONDS  # A key does not say which zone it is in.
+    first = bisect_right(in_order, latest, key=lambda key: time.wall if (time := read_time_key(key)) else 0)
+    return future_warning(in_order[first:], len(in_order), f"would count as {standing}")
 
 
 def _selected(listed: Iterable[str], first: str | None, last: str | None) -> Iterable[str]:

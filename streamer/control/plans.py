@@ -17,7 +17,7 @@ from streamer.messages.control import NO_TRIGGER
 from streamer.messages.records import CommandRecord, Receipt
 from streamer.wording import named
 
-_NOUNS = {"done": "mark", "complete": "completeness"}
+_NOUNS = {"done": "mark", "complete": "completeness", "cancel_rerun": "cancellation of the rerun"}
 
 
 @dataclass
@@ -51,8 +51,7 @@ class Step:
         if action == "fire":
             why = f"No worker answered in {waited:g} s, or it waits for a slot of a pool."
         elif action == "backfill":
-            why = f"No worker is running, or the trigger holds it back; `streamer explain {command['trigger']}` "
-            why += f"says which. Its id is {command['id']}."
+            why += f" Its id is {command['id']}."
         trigger = self.expected["trigger"]
         subject = named(trigger, self.expected["partition_key"]) if trigger else command["asset"]
         what = f"The {_NOUNS.get(action) or action.replace('_', '-')} of {subject}"
@@ -80,9 +79,17 @@ class ChangePlan:
     downstream: Sequence[Downstream] = ()
     partitions: Callable[[], Iterable[Affected]] = field(default=tuple, compare=False)
     """Lists the partitions that it concerns. There may be a million, so only a preview asks for them."""
+    staleness: Sequence[str | None] = field(default=(), compare=False)
+    """Warnings of how old the state is that it was planned from. They change by the second."""
+    follows: bool = False
+    """It waits until a backfill has fired its last run."""
 
     def preview(self) -> Repair:
         return self._answer([step.expected for step in self.steps], self.partitions())
+
+    def promise(self, preview: Repair) -> object:
+        """What its preview says that it will do, as JSON data. Two plans with equal promises are the same change."""
+        return preview | {"warnings": list(filter(None, self.warnings))}
 
     def carry_out(self) -> Repair:
         return self._answer(self._send(), ())
@@ -100,7 +107,7 @@ class ChangePlan:
             if total:
                 request.on_progress(min(done, total), total)
 
-        receipts = repeats | send_commands(request.connection, unsent, request.wait, show)
+        receipts = repeats | send_commands(request.connection, unsent, request.wait, show, self.follows)
         return [step.outcome(receipts, request.wait) for step in self.steps]
 
     def _answer(self, outcomes: list[Outcome], affected: Iterable[Affected]) -> Repair:
@@ -109,5 +116,5 @@ class ChangePlan:
             "outcomes": outcomes,
             "affected": list(affected),
             "downstream": list(self.downstream),
-            "warnings": list(filter(None, self.warnings)),
+            "warnings": list(filter(None, [*self.staleness, *self.warnings])),
         }

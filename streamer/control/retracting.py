@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
@@ -18,6 +20,7 @@ from streamer.definitions.mappers.base import some_of
 from streamer.definitions.time_keys import finer_keys
 from streamer.engine.asset_commands import Arguments, declared_asset, retracted_keys, retraction_commands
 from streamer.engine.catalogue import Catalogue
+from streamer.engine.ledger.entries import Entries
 from streamer.engine.lineage import Lineage
 from streamer.engine.mapping import targets_for
 from streamer.engine.state import UNPARTITIONED
@@ -31,6 +34,8 @@ from streamer.query.runs import RunIndex
 from streamer.query.view import View
 from streamer.wording import counted, named
 
+_COMPARED_KEYS, _NEAR_KEYS = 500, 3
+
 
 def plan_retract(request: ChangeRequest, asset: str, key: str | None, downstream: bool) -> ChangePlan:
     distinct([] if key is None else [key], "the partition key")
@@ -40,7 +45,13 @@ def plan_retract(request: ChangeRequest, asset: str, key: str | None, downstream
     concerned = readers.union(*map(lineage.readers_below, readers)) if downstream else readers
     behind = wait_for_workers(connection, catalogue, deadline_after(request.wait), concerned)
     with View(connection, partitions_of=concerned) as view:
-        retracted = retracted_keys(view.catalogue, partial(read_entries, connection, view), asset, key, downstream)
+        ledger: dict[str, Entries] = {}
+
+        def read(assets: Collection[str]) -> Mapping[str, Entries]:
+            ledger.update(read_entries(connection, view, assets))
+            return ledger
+
+        retracted = retracted_keys(view.catalogue, read, asset, key, downstream)
     with RunIndex(connection) as runs:
         unfinished = cache(partial(_unfinished_runs, runs, view))
         pieces = list(retraction_commands(view.catalogue, retracted, key, unfinished))
@@ -48,14 +59,31 @@ def plan_retract(request: ChangeRequest, asset: str, key: str | None, downstream
     if not retracted[asset] and not _any_reader_knows(view, steps, asset, key):
         for step in steps:
             step.expected |= {"status": "refused"}
-    warnings = [behind, backlog_warning(view)]
+            # A worker may know better only if it is behind, or has had this very request before.
+            step.commands = step.commands if behind or request.id else []
+    warnings = []
     if key is None and any(lineage.plan(each).partitioned for each in readers):
         warnings.append("Without --partition, only events that had no key are taken back.")
-    why = f"Nothing to take back: neither the ledger nor any reader knows {named(asset, key)}"
-    why += f", or it is retracted already. `streamer assets partitions {asset}` lists its keys."
+    why = _why_not(asset, key, ledger[asset]) if not retracted[asset] else f"{named(asset, key)} is retracted already."
     refusal = outcome("retract", None, "refused", why, asset=asset, partition_key=key)
     taken = {**retracted, asset: [key or "", *retracted[asset]]}
-    return _Retraction(request, steps, warnings, catalogue=view.catalogue, taken=taken, refusal=refusal)
+    staleness = [behind, backlog_warning(view)]
+    return _Retraction(
+        request, steps, warnings, staleness=staleness, catalogue=view.catalogue, taken=taken, refusal=refusal
+    )
+
+
+def _why_not(asset: str, key: str | None, entries: Entries) -> str:
+    why = f"Nothing to take back: neither the ledger nor any reader knows {named(asset, key)}"
+    if (entry := entries.get(key or "")) and entry.data == "retracted":
+        return f"Nothing to take back: {named(asset, key)} is retracted already."
+    known = sorted(each for each, entry in entries.items() if each and entry.data in ("present", "skipped"))
+    place = bisect_left(known, key or "")
+    # Comparing is slow, and a key that is meant is likely to be close in the alphabet, or recent.
+    likely = {*known[max(0, place - _COMPARED_KEYS) : place + _COMPARED_KEYS], *known[-_COMPARED_KEYS:]}
+    if near := get_close_matches(key or "", likely, _NEAR_KEYS):
+        return f"{why}. The nearest keys are {', '.join(near)}."
+    return f"{why}. Its keys look like {known[-1]}." if known else f"{why}, or it is retracted already."
 
 
 @dataclass(kw_only=True)

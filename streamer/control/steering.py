@@ -12,12 +12,13 @@ from streamer.control.backfilling import plan_backfill, plan_cancel_backfill
 from streamer.control.cancelling import plan_cancel
 from streamer.control.catching_up import deadline_after, wait_for_workers
 from streamer.control.completing import plan_complete
+from streamer.control.confirming import Confirmation
 from streamer.control.dead_letters import plan_replay
 from streamer.control.marking import plan_mark, plan_skip
 from streamer.control.ownership import check_ownership
 from streamer.control.plans import ChangePlan
 from streamer.control.requests import ChangeRequest, distinct, whoami
-from streamer.control.rerunning import plan_rerun, plan_rerun_failed
+from streamer.control.rerunning import plan_cancel_rerun, plan_rerun, plan_rerun_failed
 from streamer.control.retracting import plan_retract
 from streamer.control.triggers import plan_clear, plan_fire, plan_mark_done, plan_pause, plan_resume
 from streamer.definitions.assets import Asset
@@ -49,6 +50,8 @@ class Steering:
     what is asked raises, and nothing is sent; what cannot be done is `refused` in the answer, whose `ok` is then false.
     """
 
+    _confirmation: Confirmation | None = None
+
     def __init__(
         self,
         bootstrap_servers: str | None = None,
@@ -76,6 +79,11 @@ class Steering:
         steering = cls.__new__(cls)
         steering._set_up(connection, by, wait, on_progress, is_verified, projects)
         return steering
+
+    def through(self, confirmation: Confirmation) -> Self:
+        """For Streamer's own pages: its next change is made only as it was previewed."""
+        self._confirmation = confirmation
+        return self
 
     def _set_up(
         self,
@@ -134,7 +142,7 @@ class Steering:
         self, trigger: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It goes on counting events, but fires nothing."""
-        return _answer(plan_pause(self._request(reason, request_id), trigger), dry_run)
+        return self._answer(plan_pause(self._request(reason, request_id), trigger), dry_run)
 
     def resume(
         self,
@@ -146,7 +154,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Fires what is ready or, with `drop`, discards all that waits."""
-        return _answer(plan_resume(self._request(reason, request_id), trigger, drop), dry_run)
+        return self._answer(plan_resume(self._request(reason, request_id), trigger, drop), dry_run)
 
     def fire(
         self,
@@ -158,7 +166,9 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """A run for each key, whatever the condition and the holds. It has no events: to keep those, use `rerun`."""
-        return _answer(plan_fire(self._request(reason, request_id), trigger, partition_keys, logical_date), dry_run)
+        return self._answer(
+            plan_fire(self._request(reason, request_id), trigger, partition_keys, logical_date), dry_run
+        )
 
     def mark_done(
         self,
@@ -170,7 +180,9 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Each was done by hand: it has succeeded with no run, and its outlets are published, or `skipped`."""
-        return _answer(plan_mark_done(self._request(reason, request_id), trigger, partition_keys, skipped), dry_run)
+        return self._answer(
+            plan_mark_done(self._request(reason, request_id), trigger, partition_keys, skipped), dry_run
+        )
 
     def clear(
         self,
@@ -182,7 +194,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Discards what waits, and what is remembered as fired."""
-        return _answer(plan_clear(self._request(reason, request_id), trigger, partition_key), dry_run)
+        return self._answer(plan_clear(self._request(reason, request_id), trigger, partition_key), dry_run)
 
     def backfill(
         self,
@@ -195,6 +207,7 @@ class Steering:
         missing: bool = False,
         newest_first: bool = False,
         downstream: bool = False,
+        follow: bool = False,
         reason: str | None = None,
         dry_run: bool = False,
         request_id: str | None = None,
@@ -202,6 +215,7 @@ class Steering:
         """Fires the listed partitions, a range of them or a range of ticks. `downstream` also lists what follows.
 
         `missing` selects those whose condition holds and that have no successful run, among any that are given.
+        It returns once a worker has taken the backfill or, with `follow`, once its last run has fired.
         """
         plan = plan_backfill(
             self._request(reason, request_id),
@@ -212,8 +226,9 @@ class Steering:
             missing=missing,
             newest_first=newest_first,
             downstream=downstream,
+            follow=follow,
         )
-        return _answer(plan, dry_run)
+        return self._answer(plan, dry_run)
 
     def backfills(self, *triggers: str) -> list[BackfillProgress]:
         """Newest first: those under way, and those that Kafka still holds the request of."""
@@ -224,13 +239,13 @@ class Steering:
         self, backfill_id: str, *, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """It fires no more, and its runs that no runner has taken are cancelled. Those that have started go on."""
-        return _answer(plan_cancel_backfill(self._request(reason, request_id), backfill_id), dry_run)
+        return self._answer(plan_cancel_backfill(self._request(reason, request_id), backfill_id), dry_run)
 
     def rerun(
         self, *run_ids: str, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
     ) -> Repair:
         """A new run for each, with the first one's key, dates, events and params."""
-        return _answer(plan_rerun(self._request(reason, request_id), run_ids), dry_run)
+        return self._answer(plan_rerun(self._request(reason, request_id), run_ids), dry_run)
 
     def rerun_failed(
         self,
@@ -241,11 +256,17 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Reruns each partition whose latest run failed or timed out, and was fired `since` a time or so long ago."""
-        return _answer(plan_rerun_failed(self._request(reason, request_id), triggers, since), dry_run)
+        return self._answer(plan_rerun_failed(self._request(reason, request_id), triggers, since), dry_run)
+
+    def cancel_rerun(
+        self, *run_ids: str, reason: str | None = None, dry_run: bool = False, request_id: str | None = None
+    ) -> Repair:
+        """Takes back the reruns of these runs that are queued, and have not fired."""
+        return self._answer(plan_cancel_rerun(self._request(reason, request_id), run_ids), dry_run)
 
     def cancel(self, *run_ids: str, reason: str | None = None, dry_run: bool = False) -> Repair:
         """A pending run is never started, and a running one is ended."""
-        return _answer(plan_cancel(self._request(reason), run_ids), dry_run)
+        return self._answer(plan_cancel(self._request(reason), run_ids), dry_run)
 
     def mark(
         self,
@@ -259,7 +280,7 @@ class Steering:
     ) -> Repair:
         """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""
         request = self._request(reason, request_id)
-        return _answer(
+        return self._answer(
             plan_mark(request, list(map(_name_of, assets)), partition_keys, from_partition, to_partition), dry_run
         )
 
@@ -276,7 +297,7 @@ class Steering:
     ) -> Repair:
         """There is nothing new for these keys, which are selected as for `mark`. One that is present stays so."""
         request = self._request(reason, request_id)
-        return _answer(plan_skip(request, _name_of(asset), partition_keys, from_partition, to_partition), dry_run)
+        return self._answer(plan_skip(request, _name_of(asset), partition_keys, from_partition, to_partition), dry_run)
 
     def complete(
         self,
@@ -288,7 +309,7 @@ class Steering:
         request_id: str | None = None,
     ) -> Repair:
         """Nothing more is expected for the asset before this time, which is UTC unless it has an offset."""
-        return _answer(plan_complete(self._request(reason, request_id), _name_of(asset), through), dry_run)
+        return self._answer(plan_complete(self._request(reason, request_id), _name_of(asset), through), dry_run)
 
     def retract(
         self,
@@ -304,13 +325,15 @@ class Steering:
 
         `downstream` also takes back what was built from it.
         """
-        return _answer(
+        return self._answer(
             plan_retract(self._request(reason, request_id), _name_of(asset), partition_key, downstream), dry_run
         )
 
-    def replay(self, *dead_letter_ids: int, everything: bool = False, dry_run: bool = False) -> Repair:
+    def replay(
+        self, *dead_letter_ids: int, everything: bool = False, dry_run: bool = False, request_id: str | None = None
+    ) -> Repair:
         """Sends these dead letters again, or with `everything`, all that have not been replayed. None is sent twice."""
-        return _answer(plan_replay(self._request(None), dead_letter_ids, everything), dry_run)
+        return self._answer(plan_replay(self._request(None, request_id), dead_letter_ids, everything), dry_run)
 
     def _request(self, reason: str | None, request_id: str | None = None) -> ChangeRequest:
         return ChangeRequest(
@@ -324,16 +347,17 @@ class Steering:
             self._projects,
         )
 
+    def _answer(self, plan: ChangePlan, dry_run: bool) -> Repair:
+        if (projects := plan.request.projects) is not None:
+            check_ownership(read_catalogue(plan.request.connection), (step.expected for step in plan.steps), projects)
+        if self._confirmation:
+            return self._confirmation.answer(plan, dry_run)
+        return plan.preview() if dry_run else plan.carry_out()
+
     def _watch_notes(self, view: View, triggers: Iterable[str]) -> list[str]:
         with WatchReports(self._connection) as reports:
             reports.refresh()
             return reports.notes(view.catalogue, triggers)
-
-
-def _answer(plan: ChangePlan, dry_run: bool) -> Repair:
-    if (projects := plan.request.projects) is not None:
-        check_ownership(read_catalogue(plan.request.connection), (step.expected for step in plan.steps), projects)
-    return plan.preview() if dry_run else plan.carry_out()
 
 
 def _name_of(asset: Asset | str) -> str:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 from streamer.control import consequences
+from streamer.control.held_work import held_work
 from streamer.control.plans import ChangePlan, step_of
 from streamer.control.rehearsal import expect_refusals
 from streamer.control.requests import ChangeRequest, distinct
 from streamer.engine.selecting import read_time, select_keys
 from streamer.errors import InputError
 from streamer.kafka.applied import read_catalogue
-from streamer.messages import keys as state_keys
 from streamer.query.triggers import PartitionSummary, check_partition, partition_summaries
 from streamer.query.view import View
 from streamer.wording import counted, named
@@ -29,7 +29,8 @@ def plan_resume(request: ChangeRequest, trigger: str, drop: bool) -> ChangePlan:
     waiting = counted(status["waiting"] if (status := view.status(trigger)) else 0, "waiting partition")
     effect = f"discard its {waiting}" if drop else f"fire what is ready of its {waiting}"
     step = step_of(request.command("resume", trigger, drop=drop), f"Would resume {trigger}, and {effect}.")
-    return ChangePlan(request, [step], list(_lost_requests(view, trigger)) if drop else ())
+    warnings = list(held_work(request.connection, view, trigger, is_lost=drop))
+    return ChangePlan(request, [step], warnings, staleness=[view.warning(view.as_of(trigger))])
 
 
 def plan_fire(request: ChangeRequest, trigger: str, keys: Sequence[str], logical_date: date | str | None) -> ChangePlan:
@@ -63,22 +64,11 @@ def plan_clear(request: ChangeRequest, trigger: str, key: str | None) -> ChangeP
     with View(request.connection, partitions_of=[trigger]) as view:
         check_partition(view.catalogue.plan(trigger), key)
     step = step_of(request.command("clear", trigger, partition_key=key), f"Would clear {named(trigger, key)}.")
-    warnings = [view.warning(view.as_of(trigger))]
-    if key is None:
-        warnings += _lost_requests(view, trigger)
-    else:
+    warnings = list(held_work(request.connection, view, trigger, is_lost=True)) if key is None else []
+    if key is not None:
         expect_refusals(view, [step], {trigger: [key]})
 
     def partitions() -> list[PartitionSummary]:
         return partition_summaries(view, trigger, sorted(view.stored[trigger].readiness) if key is None else [key])
 
-    return ChangePlan(request, [step], warnings, partitions=partitions)
-
-
-def _lost_requests(view: View, trigger: str) -> Iterator[str]:
-    """Discarding all that waits also discards the runs that people have asked for."""
-    if (status := view.status(trigger)) and status["backfills"]:
-        yield f"This will also cancel the backfills that {trigger} has queued."
-    shelves = (f"{state_keys.RERUN}/", f"{state_keys.FIRE}/")
-    if queued := sum(key.startswith(shelves) for key in view.stored[trigger].own):
-        yield f"This will also cancel {counted(queued, 'queued run')} of {trigger} that somebody had asked for."
+    return ChangePlan(request, [step], warnings, partitions=partitions, staleness=[view.warning(view.as_of(trigger))])

@@ -10,14 +10,16 @@ from streamer.engine.completeness import complete_through
 from streamer.engine.explain_condition import condition_of, settings_in_words
 from streamer.engine.explain_status import latest_run, run_in_words, state_of, status_of
 from streamer.engine.explain_summary import summary_of
-from streamer.engine.explanation import Hold, Readiness, Timer, TriggerFacts
+from streamer.engine.explanation import Hold, QueuedRerun, Readiness, Timer, TriggerFacts
 from streamer.engine.inputs.ticks import ticks_wait
 from streamer.engine.lateness import sla_due
 from streamer.engine.partition.waking import peek
 from streamer.engine.state import Partition
 from streamer.engine.timers import Phase
 from streamer.engine.trigger import Held, TriggerState
+from streamer.messages import keys
 from streamer.messages.statuses import SUCCEEDED
+from streamer.messages.stored import RunRequest
 from streamer.times import iso, iso_or_none
 
 _LISTED_RUNS = 20
@@ -86,7 +88,18 @@ def explain_trigger(trigger: TriggerState) -> TriggerFacts:
             }
             for each in trigger.backfills
         ],
+        "queued_reruns": [queued_rerun(*each) for each in islice(trigger.shelf(keys.RERUN).items(), _LISTED_RUNS)],
+        "queued_rerun_count": len(trigger.shelf(keys.RERUN)),
         "ignored": [{**each, "at": iso(each["at"])} for each in trigger.ignored.reasons.values()],
+    }
+
+
+def queued_rerun(run_id: str, request: RunRequest) -> QueuedRerun:
+    return {
+        "rerun_of": run_id,
+        "partition_key": request["partition_key"],
+        "requested_by": request["by"],
+        "request_reason": request["reason"],
     }
 
 

@@ -125,6 +125,15 @@ class ActiveRun(TypedDict):
 Backfill = TypedDict("Backfill", {"from": Time, "to": Time, "fired": int, "stopped_by": str | None})
 
 
+class QueuedRerun(TypedDict):
+    """It has no run of its own until the trigger's holds let it fire. Only the first few are listed."""
+
+    rerun_of: str
+    partition_key: str | None
+    requested_by: str | None
+    request_reason: str | None
+
+
 class Ignored(TypedDict):
     reason: str
     count: int
@@ -155,6 +164,8 @@ class TriggerFacts(TypedDict):
     last_run: LastRun | None
     active_runs: list[ActiveRun]
     backfills: list[Backfill]
+    queued_reruns: list[QueuedRerun]
+    queued_rerun_count: int
     ignored: list[Ignored]
 
 

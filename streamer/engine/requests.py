@@ -89,17 +89,29 @@ def _refusal(trigger: TriggerState, request: RunRequest, run: RunRecord) -> str 
         return f"{run_id} is no run of {trigger.name}."
     if uses_retracted(trigger, run):
         return f"{run_id} used data that has been retracted. Its partition runs when that data comes again."
-    # A partition that is forgotten, or was last run by 0.1.0, has nothing to say against it.
-    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
-    histories = [each.history for each in partitions if each and each.history and each.history.status]
-    number = trigger.number_of(run_id)
-    if (
-        request["only_failed"]
-        and histories
-        and not any(each.run == number and each.status in FAILURES for each in histories)
-    ):
+    if request["only_failed"] and is_latest_failure(trigger, run) is False:
         return f"{run_id} is no longer a failure that is its partition's latest run."
     return None
+
+
+def is_latest_failure(trigger: TriggerState, run: RunRecord) -> bool | None:
+    """None if its partitions cannot tell, as they are forgotten or were last run by 0.1.0."""
+    partitions = [peek(trigger, key) for key in keys_of(run) or [UNPARTITIONED]]
+    histories = [each.history for each in partitions if each and each.history and each.history.status]
+    number = trigger.number_of(run["run_id"])
+    return any(each.run == number and each.status in FAILURES for each in histories) if histories else None
+
+
+def cancel_rerun(trigger: TriggerState, command: Instruction) -> None:
+    run_id = command["target"] or ""
+    if (request := trigger.shelf(keys.RERUN).get(run_id)) is None:
+        trigger.acknowledge(command["id"], f"No rerun of {run_id} is queued. It may have fired already.", done=False)
+        return
+    trigger.shelve(keys.RERUN, run_id, None)
+    if not request["acknowledged"]:
+        why = Asker.of(command).said("it was cancelled")
+        trigger.acknowledge(request["id"], f"The run was not fired: {why}.", done=False)
+    trigger.acknowledge(command["id"], f"Cancelled the queued rerun of {run_id}.")
 
 
 def uses_retracted(trigger: TriggerState, run: RunRecord) -> bool:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from streamer import times
+from streamer import limits, times
 from streamer.definitions.mappers.targets import KeyRefused
 from streamer.definitions.plan import Plan
 from streamer.definitions.timelines import Timeline, declared_keys
@@ -19,6 +19,8 @@ from streamer.messages.records import CommandRecord, Instruction
 from streamer.messages.stored import BackfillRecord
 
 _BY_PARTITION = "--from-partition and --to-partition, or --partition"
+_Line = tuple[str, ...]
+"""The segments of a key, other than its time."""
 
 
 def read_time(plan: Plan, value: object, what: str) -> int:
@@ -53,19 +55,29 @@ def select_keys(plan: Plan, keys: Sequence[str]) -> dict[str, Any]:
     return {"selects": "key", "partition_keys": listed}
 
 
-def select_range(plan: Plan, first: str, last: str) -> dict[str, Any]:
-    """The arguments of the command that backfills from one partition to another. Each end is a key, or only a time."""
+def select_range(plan: Plan, first: str, last: str, known: Callable[[], Iterable[str]] = tuple) -> dict[str, Any]:
+    """The arguments of the command that backfills from one partition to another. Each end is a key, or only a time.
+
+    `known` lists the trigger's partitions, whose segments stand in where none are declared.
+    """
     _check_partitioned(plan)
     timeline = plan.timeline
     if timeline is None:
         return select_keys(plan, _declared_between(plan, first, last))
     (start, line), (end, last_line) = _place(plan, timeline, first, False), _place(plan, timeline, last, True)
-    if line != last_line:
-        raise InputError(f"{shown(first)} and {shown(last)} differ in more than their time. Give only the times.")
-    if not (line or timeline.is_declared):
+    if line == last_line and (line or timeline.is_declared):
+        lines = [line] if line else []
+    elif not (lines := _lines_between(timeline, start, line, last_line, known)):
+        if line or last_line:
+            raise InputError(f"{shown(first)} and {shown(last)} differ in more than their time. Give a range for each.")
         raise InputError(
-            f"The segments of {plan.name} are not declared, so give whole keys, one backfill for each segment: "
-            f"{timeline.keys_at(start)[0]} with a value for each *."
+            f"The segments of {plan.name} are not declared, and it has no partitions to take them from. "
+            f"Give whole keys: {timeline.keys_at(start)[0]} with a value for each *."
+        )
+    if len(lines) > limits.BACKFILL_KEYS:
+        raise InputError(
+            f"That range has {len(lines):,} segments, and the limit is {limits.BACKFILL_KEYS:,}. "
+            f"Backfill it in parts, each from one whole key to another, such as {timeline.key_in(lines[0], start)}."
         )
     if end < start:
         raise InputError("The backfill ends before it starts.")
@@ -73,7 +85,19 @@ def select_range(plan: Plan, first: str, last: str) -> dict[str, Any]:
         raise InputError(f"The range ends before the first partition of {plan.name}, {plan.first_partition}.")
     start = start if plan.first_start is None else max(start, plan.first_start)
     span = {"start": start * times.SECOND, "end": end * times.SECOND}
-    return {"selects": "period", "partition_keys": [first] if line else [], **span}
+    return {"selects": "period", "partition_keys": [timeline.key_in(each, start) for each in lines], **span}
+
+
+def _lines_between(
+    timeline: Timeline, start: int, first: _Line, last: _Line, known: Callable[[], Iterable[str]]
+) -> list[_Line]:
+    """In the order of a calendar's rows. An end that is only a time leaves that side open."""
+    keys = timeline.keys_at(start) if timeline.is_declared else known()
+    lines = {timeline.line_of(key) for key in keys if timeline.start_of(key) is not None}
+    if first and last:
+        first, last = sorted((first, last))
+    within = {each for each in lines if first <= each and (not last or each <= last)}
+    return sorted(within.union(filter(None, (first, last)))) if lines else []
 
 
 def _check_partitioned(plan: Plan) -> None:
@@ -97,7 +121,7 @@ def _declared_between(plan: Plan, first: str, last: str) -> Sequence[str]:
     return declared[declared.index(first) : declared.index(last) + 1]
 
 
-def _place(plan: Plan, timeline: Timeline, text: str, is_last: bool) -> tuple[int, tuple[str, ...]]:
+def _place(plan: Plan, timeline: Timeline, text: str, is_last: bool) -> tuple[int, _Line]:
     """The period, and the other segments if the text has them. A date stands for all the periods of its day."""
     if (start := timeline.start_of(text)) is not None:
         return start, timeline.line_of(text)
@@ -158,7 +182,7 @@ def keys_at(plan: Plan, backfill: BackfillRecord, stop: int) -> list[str]:
         return list(reversed(listed) if backfill["newest_first"] else listed)
     assert plan.timeline is not None
     start = stop // times.SECOND
-    keys = [plan.timeline.moved(listed[0], start)] if listed else plan.timeline.keys_at(start)
+    keys = [plan.timeline.moved(each, start) for each in listed] or plan.timeline.keys_at(start)
     return [key for key in keys if not plan.is_before_first(key)]
 
 

@@ -14,7 +14,7 @@ from streamer.engine.partition.discarding import clear_partition
 from streamer.engine.partition.waking import wake
 from streamer.engine.recalling import end_piece, start_recall
 from streamer.engine.reports import take_report
-from streamer.engine.requests import cancel_requests, fire_by_hand, queue_rerun
+from streamer.engine.requests import cancel_requests, cancel_rerun, fire_by_hand, queue_rerun
 from streamer.engine.retractions import retract
 from streamer.engine.seen_ids import with_command
 from streamer.engine.sweeps import start_sweep
@@ -99,6 +99,7 @@ ACTIONS: dict[str, Callable[[TriggerState, Instruction], None]] = {
     "cancel_backfill": cancel_backfill,
     "clear": _clear,
     "rerun": queue_rerun,
+    "cancel_rerun": cancel_rerun,
     "retract": retract,
     "done": mark_done,
     # The router's own

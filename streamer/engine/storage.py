@@ -42,7 +42,7 @@ _STATUS_FIELDS = {
     **{name: f"links.{name}" for name in ("probing", "echoes", "probed", "has_runners")},
     **{name: f"faults.{name}" for name in ("failed_at", "set_aside")},
     **{"runs": "runs.count", "last_run": "runs.last", "sla_from": "sla.since", "is_late": "sla.is_late"},
-    **{"next_tick": "ticks.next_at", "tick_chosen": "ticks.is_chosen"},
+    **{"next_tick": "ticks.next_at", "tick_chosen": "ticks.is_chosen", "verdicts": "ignored.verdicts"},
 }
 """Where a trigger has each field of its status that a restore copies. The tallies are worked out again."""
 _RECORDS_A_PULSE = 10_000

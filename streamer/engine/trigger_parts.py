@@ -79,6 +79,8 @@ class IgnoredState:
 
     reasons: dict[str, IgnoredRecord] = field(default_factory=dict)
     streaks: dict[str, Streak] = field(default_factory=dict)
+    verdicts: bytes | None = None
+    """The latest, packed by `verdicts`."""
 
 
 @dataclass(slots=True, eq=False)

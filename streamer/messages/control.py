@@ -14,7 +14,18 @@ from streamer.messages.formats import RUN
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import CommandRecord, RunStatusRecord
 
-ACTIONS = ("pause", "resume", "fire", "backfill", "cancel_backfill", "clear", "rerun", "retract", "done")
+ACTIONS = (
+    "pause",
+    "resume",
+    "fire",
+    "backfill",
+    "cancel_backfill",
+    "clear",
+    "rerun",
+    "cancel_rerun",
+    "retract",
+    "done",
+)
 ASSET_ACTIONS = ("mark", "skip", "complete")
 DEEDS = ("cancel", "replay", "apply")
 """These only say who did something that needs no command. `operands` are the first of the `total` things concerned."""

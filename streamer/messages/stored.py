@@ -247,6 +247,7 @@ class TriggerStatus(TypedDict):
     failed_at: list[int]
     set_aside: bool
     streaks: list[Streak]
+    verdicts: bytes | None
     commands: bytes | None
     paused_by: str | None
     forgotten: int | None

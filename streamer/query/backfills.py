@@ -45,7 +45,8 @@ WITH RECURSIVE fates(status, key_count, successor) AS (
 
 class BackfillProgress(TypedDict):
     """`state` is queued (no worker has taken it), firing, running, cancelled, stopped (it was refused or cut short),
-    failed or succeeded. The counts are of partitions, or ticks. A failure that was run again counts as its rerun.
+    failed, finished (some of its runs were cancelled one by one) or succeeded. The counts are of partitions, or ticks.
+    A failure that was run again counts as its rerun. `dropped` will never fire, as it was cancelled or stopped.
 
     `stopped_by` is the failed run that a chain's backfill waits to see repaired."""
 
@@ -61,6 +62,7 @@ class BackfillProgress(TypedDict):
     succeeded: int
     failed: int
     cancelled: int
+    dropped: int
     requested_at: Time | None
     requested_by: str | None
     request_reason: str | None
@@ -115,22 +117,27 @@ def _requested(runs: RunIndex) -> dict[str, _Backfill]:
 def _progress(runs: RunIndex, view: View, backfill: _Backfill) -> BackfillProgress:
     name, record, sent_at = backfill.trigger, backfill.record, backfill.sent_at
     plan, counts = view.catalogue.plan(name), _counts(runs, record["id"])
+    unfired = max(0, record["total"] - counts.total())
+    is_queued = not counts and sent_at is not None and sent_at > (view.as_of(name) or 0)
     # In a chain outlets start some partitions instead, and under --missing live data may.
-    is_short = counts.total() < record["total"] and not (plan.builds_on or record["only_missing"])
+    is_short = unfired and not (plan.builds_on or record["only_missing"])
+    is_cancelled = backfill.is_cancelled and (unfired or counts["cancelled"])
+    is_over = not (backfill.is_firing or is_queued)
     states = {
         "firing": backfill.is_firing,
-        "queued": not counts and sent_at is not None and sent_at > (view.as_of(name) or 0),
+        "queued": is_queued,
         "running": counts["pending"] or counts["started"],
-        "cancelled": backfill.is_cancelled or counts["cancelled"],
+        "cancelled": is_cancelled or (counts["cancelled"] and counts["cancelled"] == record["total"]),
         "stopped": not counts or is_short,
         "failed": counts["failed"],
+        "finished": counts["cancelled"],
     }
     return {
         "id": record["id"],
         "trigger": name,
         "state": next((state for state, holds in states.items() if holds), "succeeded"),
         "stopped_by": backfill.stopped_by,
-        "selection": _in_words(plan, record) + (", if missing" if record["only_missing"] else ""),
+        "selection": selection_in_words(plan, record),
         "total": max(record["total"], counts.total()),
         "fired": counts.total(),
         "pending": counts["pending"],
@@ -138,6 +145,7 @@ def _progress(runs: RunIndex, view: View, backfill: _Backfill) -> BackfillProgre
         "succeeded": counts["succeeded"],
         "failed": counts["failed"],
         "cancelled": counts["cancelled"],
+        "dropped": unfired if is_over and (is_short or not counts or (is_cancelled and not plan.builds_on)) else 0,
         "requested_at": times.iso_or_none(sent_at),
         "requested_by": record["by"],
         "request_reason": record["reason"],
@@ -152,6 +160,19 @@ def _counts(runs: RunIndex, request_id: str) -> Counter[str]:
         for status, count in runs.database.select(_FATES_OF_FAILURES, [request_id], itemgetter(0, 1)):
             counts["failed" if status in FAILURES else status] += count
     return counts
+
+
+def selection_in_words(plan: Plan, backfill: BackfillRecord) -> str:
+    only = ", if missing" if backfill["only_missing"] else ""
+    return f"{_in_words(plan, backfill)}{segments_in_words(plan, backfill)}{only}"
+
+
+def segments_in_words(plan: Plan, backfill: BackfillRecord) -> str:
+    """Empty unless it is a range for only some segments."""
+    timeline, examples = plan.timeline, backfill["partition_keys"]
+    if not (backfill["selects"] == "period" and timeline and examples):
+        return ""
+    return f", for {some_of(timeline.delimiter.join(timeline.line_of(each)) for each in examples)}"
 
 
 def _in_words(plan: Plan, backfill: BackfillRecord) -> str:

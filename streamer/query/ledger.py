@@ -17,13 +17,22 @@ def read_entries(connection: Connection, view: View, assets: Collection[str]) ->
     recorded = view.ledger_assets()
     fold = Fold({asset: recorded.get(asset, {}) for asset in assets if is_remembered(view.catalogue, asset)})
     if not recorded.keys().isdisjoint(fold.entries):
-        place = [(connection.names.ledger, 0)]
-        with Reader(connection, wait_ms=20) as reader:
-            reader.add(reader.offsets.starts(place))
-            # A transaction shows in the ledger a moment apart from its checkpoint, which the view has seen.
-            for batch in reader.batches(high_watermarks(connection, place)):
-                fold.take((message.key() or b"", message.value()) for message in batch)
+        fold_from(connection, fold, None)
     return {asset: fold.entries.get(asset, {}) for asset in assets}
+
+
+def fold_from(connection: Connection, fold: Fold, offset: int | None) -> int:
+    """Reads from an offset, or from the start, to the end. Returns the offset to go on from."""
+    place = (connection.names.ledger, 0)
+    # A transaction shows in the ledger a moment apart from its checkpoint, which a view may have seen.
+    ends = high_watermarks(connection, [place])
+    if offset == ends[place]:
+        return ends[place]
+    with Reader(connection, wait_ms=20) as reader:
+        reader.add(reader.offsets.starts([place]) if offset is None else {place: offset})
+        for batch in reader.batches(ends):
+            fold.take((message.key() or b"", message.value()) for message in batch)
+        return reader.positions()[place]
 
 
 def is_remembered(catalogue: Catalogue, asset: str) -> bool:

@@ -19,7 +19,7 @@ from streamer.web.api.models import Problem
 from streamer.web.data.mirror import Mirror
 from streamer.web.guard import Guard
 from streamer.web.lineage.runs import RunMemory
-from streamer.web.pages import acting, details, lists, upstream
+from streamer.web.pages import acting, asset, backfills, details, lists, upstream
 from streamer.web.pages import activity as activity_page
 from streamer.web.pages import jobs as job_pages
 from streamer.web.parameters import Data
@@ -59,6 +59,8 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
     for router in (
         lists.router,
         details.router,
+        asset.router,
+        backfills.router,
         job_pages.router,
         activity_page.router,
         upstream.router,

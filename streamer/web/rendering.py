@@ -24,6 +24,7 @@ _WORDS = {
     "gap": "nothing came",
     "partial": "has gaps",
     "duplicate": "repeat",
+    "complete": "complete, with no data",
 }
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?\+00:00")
 

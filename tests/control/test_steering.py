@@ -79,7 +79,7 @@ def test_a_held_backfill_shows_its_progress_and_ends_with_the_pause(terminal):
     terminal("triggers", "pause", "held")
     command = ("triggers", "backfill", "held", "--from", "2026-04-01", "--to", "2026-04-03")
 
-    backfill = terminal.deployment.spawn(*command, "--wait", PATIENCE_SECONDS)
+    backfill = terminal.deployment.spawn(*command, "--follow", "--wait", PATIENCE_SECONDS)
 
     wait_for(lambda: "Backfilling held: 0 of 3 runs" in backfill.log.read_text(), "progress")
     terminal.deployment.settle()

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.deployment import Deployment, wait_for
+from tests.web.forms import preview
 from tests.web.server import BEARER, TOKEN, Page, Server
 from tests.web.works import OPERATOR_TOKEN, Works, signed_in
 
@@ -35,15 +36,12 @@ def act(works):
 
     def act(name, clicks=1, **fields):
         written = len(works.deployment.messages(works.deployment.names.control))
-        preview = Page(browser.get(f"/do/{name}", params=fields).text)
+        shown = preview(browser, name, **fields)
         assert len(works.deployment.messages(works.deployment.names.control)) == written
-        forms = [place for place, (_, each) in enumerate(preview.tags) if each.get("id") == "confirmation"]
-        assert forms, preview.text
-        form = {each["name"]: each.get("value", "") for tag, each in preview.tags[forms[0] :] if tag == "input"}
         for _ in range(clicks):
-            response = browser.post(f"/do/{name}", data=form | {"by": "the night shift"})
-            assert response.status_code == 200, response.text
-        return preview.text, Page(response.text).text
+            answer = shown.confirm(by="the night shift")
+            assert answer.status == 200, answer.text
+        return shown.text, answer.text
 
     return act
 
@@ -92,9 +90,9 @@ def test_pause_resume_fire_cancel_and_rerun(works, act):
 
 
 def test_a_range_is_backfilled_and_cancelled(works, act):
-    preview, _ = act("backfill", trigger="filled", from_partition="2026-04-01", to_partition="2026-04-03")
-    assert "Would backfill 3 partitions of filled" in preview
-    assert "Leads tojoined 2026-04-01" in preview
+    shown, _ = act("backfill", trigger="filled", from_partition="2026-04-01", to_partition="2026-04-03")
+    assert "Would backfill 3 partitions of filled" in shown
+    assert "Leads tojoined 2026-04-01" in shown
     [id] = {run.request_id for run in works.runs("filled", 3)}
     assert "Cancelled 3 pending runs" in act("cancel-backfill", id=id)[1]
     works.shows("/backfills", "3 cancelled")

@@ -47,10 +47,41 @@ def test_behind_a_tls_proxy_a_failure_is_repaired_and_a_gap_backfilled(page, dep
         page.get_by_label("2026-04-21: nothing came").click(modifiers=["Shift"])
         page.get_by_text("Would backfill 3 partitions").wait_for()
         page.get_by_role("button", name="Backfill").click()
-        page.get_by_role("link", name="Follow its progress").click()
         page.get_by_text("0 of 3 finished").wait_for()
         page.get_by_role("button", name="Sign out").click()
         page.get_by_label("Token").wait_for()
+
+
+@pytest.mark.extended
+def test_a_range_of_regions_is_chosen_by_shift_click_and_on_a_phone_by_a_link(page, deployment):
+    regional = {"when": "orders & never", "partition_by": {"kind": "product", "mappers": ["identity", "start_of_day"]}}
+    works = Works(deployment, {"assets": ["orders", "never"], "triggers": {"load": regional}})
+    works.publish("orders", *(f"{region}|2026-04-2{day}" for region in ("asia", "eu", "us") for day in (0, 4)))
+    works.shows("/triggers/load", "All 6")
+    page.goto(f"{works.server.url}/do/pause?trigger=load")
+    sign_in(page, "Operator token", OPERATOR_TOKEN)
+    page.get_by_text("Would pause").wait_for()
+    chosen = f"{works.server.url}/triggers/load?partition_key=eu|2026-04-23"
+
+    for other, expected in (
+        ("us|2026-04-21: nothing came", "6 partitions of load, for eu, us"),
+        ("2026-04-22: nothing came", "6 partitions of load, for asia, eu, us"),
+    ):
+        page.goto(chosen)
+        assert page.get_by_text("Shift-click").is_visible()
+        page.get_by_label(other, exact=True).click(modifiers=["Shift"])
+        page.get_by_text(f"Would backfill {expected}").wait_for()
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(chosen)
+    assert not page.get_by_text("Shift-click").is_visible()
+    page.get_by_role("link", name="Backfill from this one").click()
+    page.get_by_label("To", exact=True).fill("eu|2026-04-24 ")
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_text("Would backfill 2 partitions of load, for eu").wait_for()
+    page.get_by_role("button", name="Backfill").dblclick()
+    page.get_by_text("2 pending", exact=True).wait_for()
+    assert len(deployment.runs_of("load")) == 2
 
 
 @pytest.mark.thorough

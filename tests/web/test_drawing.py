@@ -57,6 +57,28 @@ def test_months_are_drawn_by_year():
     assert list(cells(grid).items())[:3] == [("2022-11", "succeeded"), ("2022-12", "gap"), ("2023-01", "late")]
 
 
+def test_a_week_stands_under_its_number():
+    weeks = [date(2024, 12, 23) + timedelta(weeks=number) for number in range(107)]
+    [grid] = drawn({f"{week:%Y-%m-%d (W%V)}": "succeeded" for week in weeks}, "start_of_week")
+    places = {
+        cell.name: (int(year), int(column))
+        for year, row in grid.rows
+        for column, cell in zip(grid.columns, row, strict=False)
+        if cell
+    }
+    assert [places[f"{week:%Y-%m-%d (W%V)}"] for week in weeks] == [week.isocalendar()[:2] for week in weeks]
+
+
+def test_keys_of_another_grain_fill_the_periods_that_they_are_for():
+    hours = {f"2023-05-02T{hour:02}": "present" for hour in range(24)} | {"2023-05-02T07": "retracted"}
+    days = {"2023-05-01": "present", "2023-05-03": "skipped"}
+    expected = ["present", "retracted", "skipped", "gap"]
+    [by_day] = drawn(days | hours, "start_of_day")
+    assert list(cells(by_day).values())[:4] == expected
+    by_day, by_hour = drawn(days | hours, chosen="2023-05-03")
+    assert (list(cells(by_day).values())[:4], list(cells(by_hour).values())) == (expected, ["skipped"] * 24)
+
+
 def test_two_dimensions_are_a_matrix():
     _, by_day = drawn({"eu|2023-05-01": "failed", "eu|2023-05-02": "started", "us|2023-05-02": "succeeded"})
     assert [(name, [cell.status for cell in row]) for name, row in by_day.rows] == [

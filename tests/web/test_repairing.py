@@ -48,7 +48,7 @@ def test_only_the_operator_token_changes_anything(server, place):
     signed_in.post("/sign-in", data={"token": TOKEN, "next": "/"})
     sent = len(place.messages(place.names.control))
 
-    assert len(changes) == 14 and signed_in.get("/api/v1/triggers").status_code == 200
+    assert len(changes) == 15 and signed_in.get("/api/v1/triggers").status_code == 200
     for path in (each.format(name="first", backfill_id="x") for each in changes):
         assert server.client().post(path).status_code == 401
         assert signed_in.post(path).status_code == 401

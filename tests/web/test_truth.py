@@ -81,15 +81,17 @@ def test_a_failure_shows_everywhere_until_it_is_repaired(works):
     [run] = works.runs("load", 1)
     works.report(run, "failed", message="no such table")
     works.shows("/triggers/load", "failed: no such table")
-    assert seen() == ([("load", DAY)], (1, 1), ["load"], ["load", "clean"], [f"{DAY}: failed"] * 2)
+    works.shows("/asset?name=clean", "1 in doubt")
+    assert seen() == ([("load", DAY)], (1, 1), ["load"], ["load", "clean"], [f"{DAY}: failed", f"{DAY}: in doubt"])
     why = works.shows(f"/triggers/report/upstream?partition_key={DAY}", "clean comes from load 2026-04-23 failed")
     assert f"/do/rerun?run_id={run.run_id}" in why.links
 
     works.steering.rerun(run.run_id)
     rerun = works.runs("load", 2)[1]
+    works.publish("clean", DAY)
     works.report(rerun, "succeeded")
     wait_for(lambda: works.server.column("/triggers/load/partitions", "status") == ["succeeded"])
-    assert seen() == ([], (0, 0), [], [], [f"{DAY}: succeeded"] * 2)
+    assert seen() == ([], (0, 0), [], [], [f"{DAY}: succeeded", f"{DAY}: present"])
     assert "Nothing is failing" in works.server.page("/").text
     assert f"/runs/{rerun.run_id}" in works.shows(f"/runs/{run.run_id}", "Reruns").links
     assert f"/runs/{run.run_id}" in works.server.page(f"/runs/{rerun.run_id}").links
@@ -112,7 +114,7 @@ def test_all_of_an_assets_events_are_paged_and_searched_with_their_own_times(wor
     works.shows("/triggers/rollup", "23 of 24 members")
     page = works.shows("/asset?name=hours&limit=20&offset=20", "21 to 23 of 23")
     assert "2026-04-23 05:06:07 UTC" in page.text
-    assert {f"{hours[0]}: updated", f"{DAY}T23: nothing came"} <= set(squares(page))
+    assert {f"{hours[0]}: present", f"{DAY}T23: nothing came"} <= set(squares(page))
     assert works.server.column("/asset/events", "partition_key", name="hours", q="T00") == hours[:1]
     found = works.server.page(f"/triggers/rollup?q={DAY}T07")
     assert f"All 1 Waiting 1 q: {DAY}T07 remove {DAY} waiting" in found.text

@@ -184,6 +184,24 @@ def rerun(
     finish(print_outcomes(answer, as_json))
 
 
+@runs.command("cancel-rerun")
+def cancel_rerun(
+    context: typer.Context,
+    run_ids: Annotated[list[str], typer.Argument(metavar="RUN_ID", help="The runs that were to be repeated.")],
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    wait: Wait = DEFAULT_WAIT,
+    as_json: AsJson = False,
+) -> None:
+    """Take back reruns that are queued, as `explain` lists them.
+
+    \b
+    Example:
+      streamer runs cancel-rerun enrich-3f9a61c2d0-17
+    """
+    finish(print_outcomes(steering(context, wait).cancel_rerun(*run_ids, reason=reason, dry_run=dry_run), as_json))
+
+
 @runs.command()
 def cancel(
     context: typer.Context,

@@ -143,12 +143,15 @@ def backfill(
     ] = False,
     newest_first: Annotated[bool, typer.Option("--newest-first", help="Go backwards in time.")] = False,
     downstream: Annotated[bool, typer.Option("--downstream", help="Also list what its outlets lead to.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until its last run has fired.")] = False,
     reason: Reason = None,
     dry_run: DryRun = False,
     wait: Wait = DEFAULT_WAIT,
     as_json: AsJson = False,
 ) -> None:
     """Fire past partitions or ticks, whatever the assets' state.
+
+    It returns once a worker has taken the backfill. `triggers backfills` shows how far that has got.
 
     \b
     Examples:
@@ -167,6 +170,7 @@ def backfill(
             missing=missing,
             newest_first=newest_first,
             downstream=downstream,
+            follow=follow,
             reason=reason,
             dry_run=dry_run,
         )
@@ -197,6 +201,8 @@ def backfills(
     counts = ("total", "pending", "started", "succeeded", "failed", "cancelled")
     columns = ("id", "trigger", "selection", "state", *counts, "requested_at", "requested_by")
     rows = steering(context).backfills(*triggers or ())
+    for row in () if as_json else rows:
+        row["cancelled"] += row["dropped"]
     print_rows(rows, columns, as_json, "No backfills.")
     for row in rows:
         if row["stopped_by"]:

@@ -27,6 +27,7 @@ from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.retracted_keys import note_retracted, retracted_at
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
+from streamer.engine.verdicts import event_digest, with_last_of, with_verdict
 from streamer.errors import InputError
 from streamer.messages.fields import NO_EXTRA, check_text
 from streamer.messages.records import AnyEvent, Fact, RoutedEvent, own_asset_of
@@ -123,8 +124,19 @@ class EventInput:
             self._ignore(trigger, event, "before_first", "it is for a period before first_partition")
         elif not targets:
             self._ignore(trigger, event, "outside_window", "its key is not a member of the rollup's window")
+        elif len(targets) == 1:
+            self._count(trigger, event, targets[0])
+        else:
+            self._count_in_each(trigger, event, targets)
+
+    def _count_in_each(self, trigger: TriggerState, event: AnyEvent, targets: Sequence[Target]) -> None:
+        """The event gets one verdict, and only if it counts in none of them."""
+        ignored, outcomes = trigger.ignored, trigger.context.journal.outcomes
+        verdicts, counted_before = ignored.verdicts, outcomes[trigger.name, "counted"]
         for target in targets:
             self._count(trigger, event, target)
+        has_counted = outcomes[trigger.name, "counted"] > counted_before
+        ignored.verdicts = verdicts if has_counted else with_last_of(verdicts, ignored.verdicts or b"")
 
     def targets_of(self, trigger: TriggerState, key: str | None) -> Sequence[Target]:
         return targets_for(trigger.plan, self.name, key)
@@ -331,6 +343,8 @@ class EventInput:
             "partition_key": event["partition_key"],
             "detail": shortened(detail, limits.MESSAGE_LENGTH),
         }
+        digest = event_digest(self.operand, own_asset_of(event), event)
+        trigger.ignored.verdicts = with_verdict(trigger.ignored.verdicts, reason, digest)
         note_ignored(trigger, self.name, reason, detail)
         trigger.context.journal.outcomes[trigger.name, reason] += 1
         trigger.changed()

@@ -56,11 +56,11 @@ class Event(PublishedEvent):
 class Verdict(BaseModel):
     reason: str
     detail: str
-    triggers: list[str] = Field(description="Those that ignore it for this reason. Empty for a repeat.")
+    triggers: list[str] = Field(description="Those that ignored it for this reason.")
 
 
 class JudgedEvent(Event):
-    ignored: list[Verdict]
+    ignored: list[Verdict] = Field(description="A trigger remembers only the latest 100 events that it ignored.")
 
 
 class Asset(ListedAsset):

@@ -223,6 +223,13 @@ def cancel_runs(call: Call) -> Repair:
     return call.answer(client.cancel(*body.run_ids, **keywords))
 
 
+@router.post("/runs/cancel-rerun", **_change(RunsBody))
+def cancel_reruns(call: Call) -> Repair:
+    """Takes back the reruns of these runs that are queued, and have not fired."""
+    client, body, keywords = call.read(RunsBody, "run_ids")
+    return call.answer(client.cancel_rerun(*body.run_ids, **keywords))
+
+
 @router.post("/assets/mark", **_change(MarkBody))
 def mark_assets(call: Call) -> Repair:
     """The listed keys are present, or a range of them, or with neither, no key. Only news that waited fires."""

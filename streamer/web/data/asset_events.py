@@ -1,22 +1,44 @@
-"""One asset's events, each with the reasons why it did not count."""
+"""One asset's events, each with what its readers have recorded against it. Nothing is worked out afresh."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from streamer import times
-from streamer.definitions.mappers import KeyRefused
-from streamer.definitions.plan import Operand, Plan
+from streamer.definitions.plan import Operand
+from streamer.engine.ledger.entries import Entry
+from streamer.engine.verdicts import event_digest, reasons_by_digest
 from streamer.messages.event import event_dict
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import RoutedEvent, Row
+from streamer.messages.stored import IgnoredRecord
 from streamer.web.data.mirror import Mirror
 from streamer.web.data.paging import PageRange
 from streamer.web.data.state import Indexes
 
-_JUDGED_READERS = 20
+_MOST_READERS = 200
+_MEANINGS = {
+    "duplicate": "an event with this id was counted already",
+    "filtered": "it did not pass the input's where",
+    "unchanged": "its value is that of the event before",
+    "already_fired": "its partition had fired, and on_repeat was ignore",
+    "no_key": "it gave no partition key",
+    "before_first": "it is for a period before first_partition",
+    "outside_window": "its key is not a member of the rollup's window",
+    "rejected": "a notice says why",
+}
+"""A trigger keeps the particulars only of its latest event for each reason."""
+
+
+class _Reader(NamedTuple):
+    trigger: str
+    operands: list[tuple[Operand, bool]]
+    """Those that hear of the asset, each with whether that is by `match`."""
+    reasons: dict[bytes, list[str]]
+    latest: Sequence[IgnoredRecord]
 
 
 class AssetEvents:
@@ -32,74 +54,60 @@ class AssetEvents:
         self._events = [*(_record(event) for event in remembered if event["id"] not in ids), *logged]
         self._events.sort(key=lambda event: event["arrived_at"])
 
-    def keys(self) -> list[str]:
-        return list({key: None for event in self._events if (key := event["partition_key"])})
-
-    def page(self, search: str, partition_key: str | None, window: PageRange) -> Row:
-        """Newest first."""
-        wanted, seen, found = search.strip().casefold(), set(), []
-        for event in self._events:
-            key = event["partition_key"]
-            if partition_key in (None, key) and (wanted in (key or "").casefold() or wanted in event["id"].casefold()):
-                identity = (self._counted_for(event["asset"])[0], event["id"], key)
-                found.append((event, identity in seen))
-                seen.add(identity)
-        page = window.of(found[::-1])
+    def page(self, search: str, partition_key: str | None, window: PageRange, member: str | None = None) -> Row:
+        """Newest first. `member` is one of the assets that a `match` stands for."""
+        wanted, later, found = search.strip().casefold(), Counter[object](), []
+        for event in reversed(self._events):
+            key, name = event["partition_key"], self._counted_for(event["asset"])[0]
+            is_match = wanted in (key or "").casefold() or wanted in event["id"].casefold()
+            if partition_key in (None, key) and member in (None, name) and is_match:
+                identity = (name, event["id"], key, event["arrived_at"], event["extra"])
+                found.append((event, name, later[identity]))
+                later[identity] += 1
+        page = window.of(found)
         with self._state.held() as now:
             readers = _readers(now, self._name)
         rows = [
-            event_dict(event | {"asset": self._counted_for(event["asset"])[0]})
-            | {"ignored": _verdicts(event, is_repeat, readers)}
-            for event, is_repeat in page["items"]
+            event_dict(event | {"asset": name}) | {"ignored": _verdicts(event, name, twins, readers)}
+            for event, name, twins in page["items"]
         ]
         return page | {"items": rows}
 
 
-_Awaiting = tuple[Plan, Operand, list[Row]]
-"""A trigger, its operand for the asset, and the latest event of that operand that it ignored for each reason."""
+def is_retracted(event: Row, entries: Mapping[str, Entry]) -> bool:
+    """Whether the ledger has a retraction of its key from after it came."""
+    entry = entries.get(event["partition_key"] or "")
+    if entry is None or entry.retraction.at <= times.parse_instant(event["arrived_at"], "time"):
+        return False
+    return entry.retraction.fact["own_asset"] in ("", event["asset"])
 
 
-def _readers(now: Indexes, asset: str) -> list[_Awaiting]:
-    catalogue, readers = now.view.catalogue, list[_Awaiting]()
-    for name in now.assets.summary(asset)["consumers"][:_JUDGED_READERS]:
-        plan, status = catalogue.plan(name), now.view.status(name)
-        for operand, source in catalogue.sources(catalogue.trigger(name)).items():
-            if source in now.assets.counted_for(asset):
-                ignored = [dict(each) for each in (status["ignored"] if status else ()) if each["asset"] == operand]
-                readers.append((plan, plan.operands[operand], ignored))
+def _readers(now: Indexes, asset: str) -> list[_Reader]:
+    catalogue, readers, names = now.view.catalogue, list[_Reader](), now.assets.counted_for(asset)
+    for name in now.assets.summary(asset)["consumers"][:_MOST_READERS]:
+        if (status := now.view.status(name)) and status["verdicts"]:
+            operands = [
+                (catalogue.plan(name).operands[operand], any(each["match"] for each in catalogue.assets[source]))
+                for operand, source in catalogue.sources(catalogue.trigger(name)).items()
+                if source in names
+            ]
+            readers.append(_Reader(name, operands, reasons_by_digest(status["verdicts"]), status["ignored"]))
     return readers
 
 
-def _verdicts(event: RoutedEvent, is_repeat: bool, readers: list[_Awaiting]) -> list[Row]:
-    if is_repeat:
-        return [{"reason": "duplicate", "detail": "an earlier event has this id", "triggers": []}]
-    extra = cache(lambda: json.loads(event["extra"]))
-    triggers: dict[tuple[str, str], list[str]] = {}
-    for plan, operand, ignored in readers:
-        failure = operand.where.failure(extra()) if operand.where else None
-        recorded = [
-            (each["reason"], each["detail"])
-            for each in ignored
-            if each["id"] == event["id"] and each["reason"] != "duplicate"  # Its original has the same id.
+def _verdicts(event: RoutedEvent, name: str, later_twins: int, readers: list[_Reader]) -> list[Row]:
+    """Equal events of one millisecond share a digest. If only some were ignored, those are the later ones."""
+    triggers = defaultdict[tuple[str, str], list[str]](list)
+    for reader in readers:
+        found = [
+            reader.reasons.get(event_digest(each, name * by_match, event), []) for each, by_match in reader.operands
         ]
-        found = recorded or ([("filtered", failure)] if failure else _objections(operand, event["partition_key"]))
-        for verdict in found:
-            triggers.setdefault(verdict, []).append(plan.name)
+        if found and all(len(reasons) > later_twins for reasons in found):
+            reason = found[0][-1 - later_twins]
+            said = (reason, event["id"], event["arrived_at"])
+            details = (each["detail"] for each in reader.latest if (each["reason"], each["id"], each["at"]) == said)
+            triggers[reason, next(details, _MEANINGS[reason])].append(reader.trigger)
     return [{"reason": reason, "detail": detail, "triggers": names} for (reason, detail), names in triggers.items()]
-
-
-def _objections(operand: Operand, key: str | None) -> Iterator[tuple[str, str]]:
-    """A trigger records only its latest of each kind, so these are worked out from today's definitions."""
-    if operand.mapper is None or operand.key_from:
-        return
-    if key is None:
-        yield "no_key", "it has no partition key, and this trigger is partitioned"
-        return
-    try:
-        if not operand.mapper.map(key):
-            yield "outside_window", "its key is not a member of the rollup's window"
-    except KeyRefused as refusal:
-        yield "rejected", str(refusal)
 
 
 def _record(event: Row) -> RoutedEvent:

@@ -11,12 +11,14 @@ from streamer import times
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.messages.records import Row
+from streamer.query.ledger import backlog_warning, is_remembered, why_not_remembered
 from streamer.query.run_logs import LogPage
 from streamer.query.runs import RunIndex
 from streamer.query.view import staleness
 from streamer.times import iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower, Unavailable
+from streamer.web.data.ledger import AssetKeys, LedgerKeys
 from streamer.web.data.logs import LogReaders
 from streamer.web.data.problems import ProblemLog
 from streamer.web.data.sign_outs import SignOutReader, SignOuts
@@ -48,6 +50,7 @@ class Mirror:
         self.runs = Follower("runs", lambda: self._runs, self._stop)
         self.slowdowns = Slowdowns(self._runs.index)
         self._logs = LogReaders(connection, self._runs.index)
+        self._ledger = LedgerKeys(connection)
         self.problems = Follower("notices and dead letters", lambda: ProblemLog(connection), self._stop)
         self.events = Follower("events", lambda: EventLog(connection, self._event_topics, self._naming), self._stop)
         self._followers: list[Follower[Any]] = [self.state, self.runs, self.problems]
@@ -65,6 +68,18 @@ class Mirror:
         if follower is None or follower.latest or isinstance(follower.trouble, MissingTopic | MissingAcl):
             return None
         return "cannot reach Kafka" if follower.trouble else "is starting"
+
+    def keys_of(self, asset: str) -> AssetKeys:
+        """What the ledger has of an asset, by its canonical name. It is read on demand."""
+        with self.state.get().held() as now:
+            if not is_remembered(now.view.catalogue, asset):
+                why = why_not_remembered(now.view.catalogue, asset) if asset in now.view.catalogue.assets else None
+                return AssetKeys(is_known=False, note=why)
+            former_names, backlog = now.view.ledger_assets().get(asset), backlog_warning(now.view)
+        if former_names is None:
+            return AssetKeys(note=backlog)
+        keys = self._ledger.of(asset, former_names, is_reachable=self.state.trouble is None)
+        return keys._replace(note=keys.note or backlog)
 
     def log_of(self, run_id: str, position: str) -> LogPage:
         """Logs are not followed but read on demand, so this refuses at once while Kafka is out of reach."""

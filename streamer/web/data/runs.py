@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from operator import itemgetter
 
 from streamer.definitions.suggestions import closest
+from streamer.engine.explain import queued_rerun
+from streamer.engine.explanation import QueuedRerun
+from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.query.backfills import BackfillProgress, backfill_progress
 from streamer.query.index.tables import LISTED
@@ -28,8 +31,17 @@ def statuses_of(mirror: Mirror, run_ids: Iterable[str]) -> dict[str, str]:
     return dict(runs.index.database.select(sql, [json.dumps(list(run_ids))], itemgetter(0, 1))) if runs else {}
 
 
-def backfills(mirror: Mirror, trigger: str | None = None) -> list[BackfillProgress]:
+def queued_rerun_of(mirror: Mirror, trigger: str, run_id: str) -> QueuedRerun | None:
+    if (state := mirror.state.latest) is None:
+        return None
+    with state.held() as now:
+        key = f"{keys.RERUN}/{now.view.catalogue.id_of(trigger)}/{run_id}"
+        value = now.view.stored[trigger].own.get(key) if trigger in now.view.stored else None
+    return None if value is None else queued_rerun(run_id, keys.RERUN.decode(value, key))
+
+
+def backfills(mirror: Mirror, trigger: str | None = None, only: str | None = None) -> list[BackfillProgress]:
     runs = mirror.runs.get().index
     with mirror.state.get().held() as now:
         firing = [name for name in now.triggers.backfilling() if trigger in (None, name)]
-        return backfill_progress(runs, now.view, firing, [] if trigger is None else [trigger])
+        return backfill_progress(runs, now.view, firing, [] if trigger is None else [trigger], only)

@@ -12,6 +12,7 @@ from streamer.web.drawing import grids
 from streamer.web.drawing.calendars import MOST_PERIODS, Calendar
 from streamer.web.drawing.grids import Grid, Statuses
 
+MOST_DRAWN = 200_000  # keys
 _SAMPLE = 20
 _USUAL = [
     timeline.periods
@@ -34,6 +35,7 @@ class KeyShape(NamedTuple):
     timeline: Timeline | None = None
     delimiter: str = DEFAULT_DELIMITER
     forgotten: int | None = None
+    complete: int | None = None
 
 
 class Chart(NamedTuple):
@@ -49,7 +51,7 @@ class Chart(NamedTuple):
 def chart(statuses: Statuses, shape: KeyShape, chosen: str | None, viewpoint: Viewpoint) -> Chart | None:
     """None for keys that have neither a time nor segments."""
     if timeline := shape.timeline or _likely_timeline(list(islice(statuses, _SAMPLE)), shape.delimiter):
-        calendar = Calendar(timeline, statuses, chosen, shape.forgotten)
+        calendar = Calendar(timeline, statuses, chosen, shape.forgotten, shape.complete)
         if calendar.keys:
             note = f"Only the latest {MOST_PERIODS:,} periods are drawn. The list has them all."
             return Chart(calendar.grids(viewpoint.until, viewpoint.row), note if calendar.is_cut else None)
@@ -61,8 +63,9 @@ def _likely_timeline(sample: list[str], delimiter: str) -> Timeline | None:
     """For keys that no mapper describes, such as a source's: most have a time as a mapper would write it."""
     for count in sorted({key.count(delimiter) for key in sample} & {0, 1, 2}):
         for place in range(count + 1):
-            for periods in _USUAL:
-                timeline = Timeline(periods, (None,) * place, (None,) * (count - place), delimiter if count else "")
-                if 2 * sum(timeline.start_of(key) is not None for key in sample) > len(sample):
-                    return timeline
+            sides = (None,) * place, (None,) * (count - place), delimiter if count else ""
+            timelines = [Timeline(periods, *sides) for periods in _USUAL]
+            fitting = [sum(each.start_of(key) is not None for key in sample) for each in timelines]
+            if 2 * sum(fitting) > len(sample):  # They may be of several grains.
+                return timelines[fitting.index(max(fitting))]
     return None

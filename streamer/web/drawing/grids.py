@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from streamer.query.health import STATUSES
 
-GAP, PARTIAL, FORGOTTEN, UPDATED = "gap", "partial", "forgotten", "updated"
+GAP, PARTIAL, FORGOTTEN, COMPLETE = "gap", "partial", "forgotten", "complete"
 _GOOD = STATUSES.index("succeeded")
-ORDER = (*STATUSES[:_GOOD], PARTIAL, *STATUSES[_GOOD:], UPDATED, GAP, FORGOTTEN)
+ORDER = ("in_doubt", *STATUSES[:_GOOD], PARTIAL, "present", *STATUSES[_GOOD:], COMPLETE, GAP, FORGOTTEN)
 """A cell that stands for several partitions shows the first of these that any has."""
 _RANK = {status: rank for rank, status in enumerate(ORDER)}
 
@@ -38,6 +38,8 @@ class Grid:
     rows: list[tuple[str, list[Cell | None]]]
     moves: list[tuple[str, dict[str, object]]] = field(default_factory=list)
     """Links to what does not fit: each one's words, and the parameters that it changes."""
+    has_segments: bool = False
+    """Its rows are segments, so time runs only across."""
 
     @property
     def statuses(self) -> set[str]:

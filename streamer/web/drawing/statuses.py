@@ -1,15 +1,17 @@
-"""The status of every partition of a trigger or an asset, which is what their pictures are drawn from."""
+"""What pictures are drawn from: the statuses of a trigger's partitions, and the shape of its keys or an asset's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from itertools import islice
 
+from streamer import times
 from streamer.definitions.mappers import ProductMapper
+from streamer.messages.records import Row
 from streamer.web.data.mirror import Mirror
 from streamer.web.drawing.charts import KeyShape
-from streamer.web.drawing.grids import ORDER, UPDATED
 
-_MOST_PRODUCERS = 10
+_MOST_PRODUCERS, _SAMPLE = 10, 100
 
 
 def of_trigger(mirror: Mirror, name: str) -> tuple[dict[str, str], KeyShape]:
@@ -28,13 +30,16 @@ def of_trigger(mirror: Mirror, name: str) -> tuple[dict[str, str], KeyShape]:
     return statuses, shape
 
 
-def of_asset(mirror: Mirror, producers: list[str], updated: Iterable[str]) -> tuple[dict[str, str], KeyShape]:
-    """A key is as its producer's partition is, the worst of them; else updated, if an event has it."""
-    statuses, shape = dict.fromkeys(updated, UPDATED), KeyShape()
-    for name in producers[:_MOST_PRODUCERS]:
-        made, its_shape = of_trigger(mirror, name)
-        shape = its_shape if made and shape.timeline is None else shape
-        for key, status in made.items():
-            if status != "idle" and not (status == "skipped" and key in statuses):  # What is present stays so.
-                statuses[key] = min(status, statuses.get(key, status), key=ORDER.index)
-    return statuses, shape
+def shape_of_asset(mirror: Mirror, asset: Row, keys: Collection[str]) -> KeyShape:
+    """An asset has no mapper, but a producer's says which time zone and segments its keys have, if they fit it."""
+    with mirror.state.get().held() as now:
+        catalogue = now.view.catalogue
+        plans = [catalogue.plan(name) for name in asset["producers"][:_MOST_PRODUCERS] if name in catalogue.triggers]
+    through = asset["complete_through"] and times.parse_instant(asset["complete_through"], "a time") // times.SECOND
+    shape = KeyShape(complete=through)
+    for plan in plans:
+        if isinstance(plan.partition_by, ProductMapper):
+            shape = shape._replace(delimiter=plan.partition_by.delimiter)
+        if (timeline := plan.timeline) and any(timeline.start_of(key) is not None for key in islice(keys, _SAMPLE)):
+            return shape._replace(timeline=timeline)
+    return shape

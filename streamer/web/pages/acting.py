@@ -1,11 +1,14 @@
-"""An action's page. Opening it previews the action by a dry run, and its form posts just what was previewed."""
+"""An action's page. Opening it previews the action, and confirming does just that, or shows a new preview."""
 
 import uuid
 from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
 
+from streamer.control.answers import Repair
+from streamer.control.confirming import Confirmation
 from streamer.errors import InputError
 from streamer.web.bodies import read_form
 from streamer.web.operators import require_operator, steering_for
@@ -13,7 +16,7 @@ from streamer.web.pages.actions import ACTIONS, Submission
 from streamer.web.parameters import Data
 from streamer.web.rendering import address, render
 
-_WAIT_SECONDS = 5
+_WAIT_SECONDS = 3
 
 router = APIRouter()
 
@@ -33,24 +36,51 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
         raise HTTPException(404)
     values = {field.name: value for field in action.fields if (value := given.get(field.name))}
     require_operator(request, address(f"/do/{name}", **values))
+    values = {field: typed for field, value in values.items() if (typed := _as_meant(data, values, field, value))}
     answer, mistake = None, None
-    if not (is_dry and action.needs_one_of) or values.keys() & action.needs_one_of:
-        # The form's id is sent again with it, so a second click or a reload repeats nothing.
-        options = {"dry_run": is_dry, **{each: given.get(each) or None for each in ("reason", "request_id")}}
+    # The form's id is sent again with it, so a second click or a reload repeats nothing.
+    request_id = (not is_dry and given.get("request_id")) or uuid.uuid4().hex
+    confirmation = Confirmation(given.get("previewed", ""), action.follows_events and "accepts_changes" in given)
+    if not action.needs_one_of or values.keys() & action.needs_one_of:
+        options = {"dry_run": is_dry, "reason": given.get("reason", "").strip() or None, "request_id": request_id}
         try:
-            client = steering_for(request, given.get("by") or "the web UI", _WAIT_SECONDS)
-            answer = action.perform(Submission(client, values, options))
+            client = steering_for(request, given.get("by", "").strip() or "the web UI", _WAIT_SECONDS)
+            answer = action.perform(Submission(client.through(confirmation), values, options))
+            answer["warnings"] = list(map(action.in_its_words, answer["warnings"]))
         except InputError as error:
-            mistake = str(error)
+            mistake = action.in_its_words(str(error))
+    is_preview = answer is None or confirmation.token is not None
+    if answer and not is_preview and (backfill := _started_backfill(answer)):
+        return RedirectResponse(f"/backfills/{backfill}", 303)
     return render(
         request,
         "action.html",
-        400 if mistake else 200 if is_dry or (answer and answer["ok"]) else 409,
+        400 if mistake else 200 if is_dry or (answer and answer["ok"] and not is_preview) else 409,
         name=name,
         action=action,
         values=values,
         answer=answer,
         mistake=mistake,
-        is_preview=is_dry or mistake is not None,
-        request_id=uuid.uuid4().hex,
+        is_preview=is_preview,
+        has_changed=bool(answer and is_preview and not is_dry),
+        previewed=confirmation.token,
+        request_id=request_id,
+        by=given.get("by", "") if not is_dry else "",
+        reason=given.get("reason", ""),
     )
+
+
+def _as_meant(data: Data, values: Mapping[str, str], field: str, value: str) -> str:
+    """Space around a value comes from pasting it, unless there really is such a key."""
+    if field != "partition_key" or value == value.strip():
+        return value.strip()
+    with data.state.get().held() as now:
+        trigger, asset = values.get("trigger", ""), now.view.catalogue.listed_as(values.get("asset", ""))
+        if trigger in now.view.stored and value in now.view.stored[trigger].readiness:
+            return value
+    return value if asset and value in data.keys_of(asset).standings else value.strip()
+
+
+def _started_backfill(answer: Repair) -> str | None:
+    first = answer["outcomes"][0] if answer["ok"] and answer["outcomes"] else None
+    return first["request_id"] if first and first["action"] == "backfill" else None

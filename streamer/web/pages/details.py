@@ -1,49 +1,25 @@
-"""The pages of one trigger, asset or dead letter, and the graph around one."""
+"""The pages of one trigger or dead letter, and the graph around one."""
 
 from fastapi import APIRouter, Request, Response
 
 from streamer.query.health import PartitionStatus
 from streamer.query.runs import RunFilter
 from streamer.web.api import jobs, reading
-from streamer.web.data.asset_events import AssetEvents
 from streamer.web.data.lineage import find_nodes
 from streamer.web.data.paging import PageRange
 from streamer.web.data.runs import backfills, runs_page
 from streamer.web.drawing import statuses
-from streamer.web.drawing.charts import chart
+from streamer.web.drawing.charts import MOST_DRAWN, chart
 from streamer.web.drawing.labels import labels
 from streamer.web.drawing.layout import box_width, lay_out
-from streamer.web.parameters import AssetName, Data, Offset, Paging, PartitionKey, PartitionState, Search, Viewing
+from streamer.web.parameters import Data, Offset, Paging, PartitionKey, PartitionState, Search, Viewing
 from streamer.web.rendering import render
 
 _CELLS, _CELLS_UNDER_A_CHART = 120, 24
-_MOST_DRAWN = 200_000
 _UNDER_WAY = ("queued", "firing", "running")
 _GLANCE = PageRange(limit=10)
 
 router = APIRouter()
-
-
-@router.get("/asset")
-def asset_page(
-    request: Request,
-    data: Data,
-    name: AssetName,
-    window: Paging,
-    viewpoint: Viewing,
-    q: Search = "",
-    partition_key: PartitionKey = None,
-) -> Response:
-    asset, events, key = reading.get_asset(data, name), AssetEvents(data, name), partition_key or None
-    known, shape = statuses.of_asset(data, asset["producers"], events.keys())
-    return render(
-        request,
-        "asset.html",
-        asset=asset,
-        page=events.page(q, key, window),
-        chart=chart(known, shape, key, viewpoint) if len(known) <= _MOST_DRAWN else None,
-        chosen_status=known.get(key or ""),
-    )
 
 
 @router.get("/triggers/{name}")
@@ -75,7 +51,7 @@ def trigger_page(
         size = len(now.view.stored[name].readiness)
     picture, partitions, has_periods = None, None, False
     if row["partitioned"]:
-        if size <= _MOST_DRAWN and not is_unmatched:
+        if size <= MOST_DRAWN and not is_unmatched:
             known, shape = statuses.of_trigger(data, name)
             picture, has_periods = chart(known, shape, trigger["partition_key"], viewpoint), bool(shape.timeline)
         window = PageRange(offset, _CELLS_UNDER_A_CHART if picture else _CELLS)

@@ -11,7 +11,7 @@ from streamer.query.queues import Obstacle, loss_of, obstacle_to
 from streamer.query.run_answers import RunDetails
 from streamer.redact import masked
 from streamer.web.api import jobs, reading
-from streamer.web.data.runs import statuses_of
+from streamer.web.data.runs import queued_rerun_of, statuses_of
 from streamer.web.parameters import Data, Paging
 from streamer.web.rendering import render
 
@@ -34,6 +34,7 @@ def run_page(request: Request, data: Data, run_id: str, window: Paging) -> Respo
         runner=job and job.runner["name"],
         obstacle=obstacle and obstacle.message,
         holders=holders,
+        rerun=queued_rerun_of(data, run["trigger"], run_id),
         statuses=statuses_of(data, (each["run_id"] for each in holders)),
     )
 

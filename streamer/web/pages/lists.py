@@ -9,7 +9,6 @@ from streamer.messages.records import Row
 from streamer.query.health import Health, TriggerState
 from streamer.web.api import reading
 from streamer.web.data.overview import overview
-from streamer.web.data.runs import backfills
 from streamer.web.parameters import Data, Paging, Search
 from streamer.web.rendering import render
 
@@ -34,11 +33,6 @@ def triggers_page(
 ) -> Response:
     page = reading.list_triggers(data, window, q, state, health, awaits, updates, "health")
     return render(request, "triggers.html", page=page)
-
-
-@router.get("/backfills")
-def backfills_page(request: Request, data: Data, window: Paging, trigger: str | None = None) -> Response:
-    return render(request, "backfills.html", page=window.of(backfills(data, trigger)))
 
 
 @router.get("/api-reference")

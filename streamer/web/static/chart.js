@@ -29,7 +29,10 @@ document.addEventListener("click", (event) => {
   const first = last?.closest("table").querySelector("[aria-current]");
   if (!event.shiftKey || !first) return;
   event.preventDefault();
-  const ends = first.compareDocumentPosition(last) & Node.DOCUMENT_POSITION_PRECEDING ? [last, first] : [first, last];
+  const isBackwards = last.closest("[data-segments]")
+    ? last.parentElement.cellIndex < first.parentElement.cellIndex
+    : first.compareDocumentPosition(last) & Node.DOCUMENT_POSITION_PRECEDING;
+  const ends = isBackwards ? [last, first] : [first, last];
   const address = new URL(last.closest("[data-range]").dataset.range, location);
   address.searchParams.set("from_partition", ends[0].dataset.key);
   address.searchParams.set("to_partition", ends[1].dataset.key);

@@ -217,6 +217,10 @@ def test_the_activity_has_a_row_for_each_request_and_follows_a_rename(console, m
     found = console.api("/activity", q="ADA: THE", limit=1, offset=1)
     [fired] = found["items"]
     assert (found["total"], fired["trigger"], fired["items"], fired["count"]) == (2, "fetch", keys[:5], 7)
+    admin.post("/api/v1/triggers/fetch/clear", json={"request_id": "used again"})
+    admin.post("/api/v1/triggers/convert/clear")
+    admin.post("/api/v1/triggers/fetch/clear", json={"request_id": "used again"})
+    wait_for(lambda: console.column("/activity", "trigger", limit=3) == ["fetch", "convert", "fetch"])
     assert "key-4 and 2 more" in console.page("/activity?q=seven").text
     firm.settle()
     assert firm.names.control not in [letter["topic"] for letter in firm.json("dead-letters", "list")]

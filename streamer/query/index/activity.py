@@ -22,22 +22,22 @@ CREATE TABLE activity (
     items TEXT NOT NULL, count INTEGER NOT NULL
 );
 CREATE INDEX activity_by_time ON activity (at, id);
-CREATE TABLE command_ids (id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
+-- Those of the last row. An id that comes again later is listed again, since a worker may have forgotten it by then.
+CREATE TABLE last_command_ids (id TEXT PRIMARY KEY) WITHOUT ROWID;
 """
 
 SHOWN_ITEMS = 5
 _GAP = 2 * times.SECOND
 """Commands that are alike and follow each other so closely are taken for one request."""
 _OPTIONS = ("drop", "only_missing", "newest_first", "only_failed", "skipped")
-_LAST_ROW = "SELECT id, request, last_at, trigger, items, count FROM activity WHERE action != 'apply' ORDER BY id DESC"
+_LAST_ROW = """SELECT id, request, last_at, trigger, items, count FROM activity WHERE action != 'apply'
+    ORDER BY id DESC LIMIT 1"""
 
 
 def add_commands(db: sqlite3.Connection, commands: Iterable[tuple[Message, CommandRecord]]) -> None:
     for message, command in commands:
-        at = appended_at(message)
-        is_new = db.execute("INSERT OR IGNORE INTO command_ids VALUES (?, ?)", [command["id"], at]).rowcount
-        if is_new and command["action"] not in (*NOTES, *DATA_NOTES):
-            _add(db, command, at)
+        if command["action"] not in (*NOTES, *DATA_NOTES):
+            _add(db, command, appended_at(message))
 
 
 def _add(db: sqlite3.Connection, command: CommandRecord, at: int) -> None:
@@ -46,8 +46,16 @@ def _add(db: sqlite3.Connection, command: CommandRecord, at: int) -> None:
     who = command["by"], command["verified"], command["reason"]
     options = json.dumps([name for name in _OPTIONS if command.get(name)])
     request, (items, count) = json.dumps([action, *who, asset or trigger, options]), _items(command)
-    last = db.execute(f"{_LAST_ROW} LIMIT 1").fetchone() if action != "apply" else None
-    if last and last[1] == request and at - last[2] <= _GAP:
+    last = db.execute(_LAST_ROW).fetchone()
+    is_alike = action != "apply" and last is not None and last[1] == request
+    if is_alike and db.execute("SELECT 1 FROM last_command_ids WHERE id = ?", [command["id"]]).fetchone():
+        return
+    goes_on = is_alike and at - last[2] <= _GAP
+    if action != "apply":  # It comes by another topic, so it may be read in the midst of a request.
+        if not goes_on:
+            db.execute("DELETE FROM last_command_ids")
+        db.execute("INSERT INTO last_command_ids VALUES (?)", [command["id"]])
+    if goes_on:
         id, _, _, first_trigger, earlier, so_far = last
         if trigger != first_trigger:  # A retraction tells each of the asset's readers the same.
             items, count = [], 0

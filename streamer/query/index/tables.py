@@ -208,7 +208,7 @@ def drop_expired(db: sqlite3.Connection, kept_since: int) -> None:
         f"DELETE {expired}",
         "DELETE FROM reports WHERE at < :since AND run_id NOT IN (SELECT run_id FROM runs)",
         "DELETE FROM backfill_commands WHERE sent_at < :since",
-        *(f"DELETE FROM {table} WHERE at < :since" for table in ("activity", "command_ids")),
+        "DELETE FROM activity WHERE at < :since",
         "UPDATE progress SET kept_since = max(kept_since, :since)",
     ):
         db.execute(statement, {"since": kept_since, "margin": times.CLOCK_MARGIN})

@@ -146,6 +146,9 @@ def test_a_lost_runner_is_listed_first_and_is_the_cause(works):
     assert works.server.column("/runners", "id", state="lost") == ["gone"]
     assert "Runs wait for 1 lost runner" in works.server.page("/").text
     assert f"the runner on {MARKUP} has its run" in works.server.page(f"/runs/{run.run_id}").text
+    works.report(run, "started", attempt=1, message="lost: its runner died")
+    works.report(run, "started")
+    assert "Attempt 1 lost" in works.shows(f"/runs/{run.run_id}", "Attempt 2 running").text
 
 
 def test_a_pool_names_its_holder_and_counts_all_that_wait(works):

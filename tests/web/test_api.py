@@ -14,6 +14,7 @@ def test_the_overview_says_what_is_late_and_why(server):
         "failing_partitions": 1,
         "failed_runs": 1,
         "dead_letters": 1,
+        "lost_runners": 0,
         "undeclared_assets": 1,
     }
     [late] = overview["overdue"]

@@ -113,6 +113,7 @@ def test_an_id_that_is_sent_again_is_a_repeat_only_if_the_trigger_said_so(works)
     expect_marks(works, "fixed", "", "", "duplicate")
 
 
+@pytest.mark.thorough
 def test_a_replayed_dead_letter_that_counts_has_no_mark(works):
     deployment = works.deployment
     works.publish("late", id="again")

@@ -27,6 +27,7 @@ _USED_BY_MEMBER = ("Asset", "Event", "Notice", "Publisher", "Run", "Runner", "St
 _INTERNAL = {
     ("Publisher", "over"),
     ("Steering", "over"),
+    ("Steering", "through"),
     ("Trigger", "assets"),
 }  # Two take a private connection; the other is for the loader.
 

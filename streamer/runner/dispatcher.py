@@ -37,6 +37,7 @@ from streamer.runner.options import LEASE_SECONDS
 from streamer.runner.outlets import CurrentCatalogue
 from streamer.runner.reports import Reports
 from streamer.runner.rivals import Rivals
+from streamer.runner.status_writer import StatusWriter
 from streamer.runner.stopping import Stopping
 from streamer.runner.subscription import Subscription
 from streamer.runner.watchdog import Watchdog
@@ -125,7 +126,10 @@ class Dispatcher:
         sender = resources.enter_context(closing(Sender(connection, leases.send_seconds, linger_ms=0)))
         logs = resources.enter_context(closing(LiveLogs(connection)))
         catalogue = CurrentCatalogue(connection, self._applied)
-        self._services = Services(connection, leases, reports, sender, logs, catalogue, self._stopping, self._metrics)
+        statuses = resources.enter_context(closing(StatusWriter(connection, leases.send_seconds, self._supervisor)))
+        self._services = Services(
+            connection, leases, reports, sender, statuses, logs, catalogue, self._stopping, self._metrics
+        )
         self._chooser = Chooser(self._applied, leases, reports, self._lock)
         self._supervisor.start("streamer-intake", partial(intake.run, closed))
         if reports:

@@ -15,7 +15,6 @@ from streamer import times
 from streamer.errors import Interrupted
 from streamer.kafka.connection import Connection
 from streamer.messages.control import new_status
-from streamer.messages.formats import RUN_STATUS
 from streamer.messages.outputs import Run
 from streamer.messages.records import RunStatusRecord
 from streamer.messages.statuses import CANCELLED, FAILED, INTERRUPTED, LOST, STARTED, SUCCEEDED, Attempts
@@ -29,6 +28,7 @@ from streamer.runner.live_logs import LiveLogs
 from streamer.runner.outlets import CurrentCatalogue, publish_outlets
 from streamer.runner.output import Output
 from streamer.runner.reports import Reports
+from streamer.runner.status_writer import StatusWriter
 from streamer.runner.stopping import Stopping
 from streamer.runner.subscription import Subscription
 from streamer.wording import shortened
@@ -51,6 +51,7 @@ class Services:
     leases: Leaseholder
     reports: Reports | None
     sender: Sender
+    statuses: StatusWriter
     logs: LiveLogs
     catalogue: CurrentCatalogue
     stopping: Stopping
@@ -96,7 +97,8 @@ class Execution:
         self._lapses = self._lease.lapses
         if self._reports is None:
             return None if self._run.run_id in self._subscription.finished else Attempts()
-        retry(partial(self._reports.catch_up, self._lease.interrupt), self._lease.interrupt, log)
+        interrupt = self._lease.interrupt
+        retry(partial(self._reports.catch_up, interrupt, self._lease.granted_at), interrupt, log)
         is_finished = self._reports.is_finished(self._subscription, self._run.run_id)
         return None if is_finished else self._reports.attempts(self._run.run_id)
 
@@ -210,8 +212,7 @@ class Execution:
 
     def _report(self, status: RunStatusRecord) -> None:
         if self._reports:
-            topic = self._services.connection.names.control
-            self._write(partial(self._services.sender.send, topic, RUN_STATUS, [status], self._run.trigger))
+            self._write(partial(self._services.statuses.write, status, self._is_leased))
         elif self._lease.is_lost:
             raise Interrupted
 
@@ -221,6 +222,9 @@ class Execution:
             send()
 
         retry(confirm_and_send, self._lease.interrupt, log)
+
+    def _is_leased(self) -> bool:
+        return self._services.leases.is_sure_of(self._lease) and self._lapses == self._lease.lapses
 
     def _confirm(self) -> None:
         """A lease that has run out is granted again if nobody has it now. Somebody may have had it in between."""

@@ -11,6 +11,7 @@ import math
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -36,6 +37,9 @@ log = logging.getLogger("streamer.runner")
 
 _BEAT_SECONDS = leases.BEAT / times.SECOND
 _CLOSING_SECONDS = 3
+# Between two lists, a runner with many jobs lets changes gather. Quick jobs then share their requests to Kafka.
+_PAUSE_SECONDS_A_LEASE = 0.001
+_LONGEST_PAUSE_SECONDS = 0.012
 _RECORD_BYTES = 800_000
 _CLAIM_BYTES = 64
 _LOCK_BYTES = 10
@@ -49,6 +53,8 @@ class Lease:
     bounds: Bounds
     interrupt: threading.Event = field(default_factory=threading.Event)
     is_granted: bool = False
+    granted_at: float = 0
+    """When it was last granted, by `time.monotonic`."""
     is_lost: bool = False
     lapses: int = 0
     """How often it has run out and been granted again. Another runner may have had the run in between."""
@@ -100,7 +106,7 @@ class Leaseholder:
         self._offers: list[Offer] = []
         self._number = self._bytes = 0
         self._unconfirmed: dict[int, tuple[float, list[Lease]]] = {}
-        self._renewed_at = self._claims_due = self._beat_due = -math.inf
+        self._renewed_at = self._listed_at = self._claims_due = self._beat_due = -math.inf
         self._appended_at = 0
         self._is_dirty = False
         self._outage: tuple[int, float] = (0, -math.inf)
@@ -154,13 +160,20 @@ class Leaseholder:
     def flush(self) -> None:
         with self._changed:
             if self._is_dirty:
-                self._is_dirty, self._claims_due = False, -math.inf
-                self._changed.notify_all()
+                due = self._listed_at + min(_LONGEST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LEASE * (len(self._leases) - 1))
+                self._is_dirty = False
+                if due < self._claims_due:
+                    self._claims_due = due
+                    self._changed.notify_all()
+
+    def is_sure_of(self, lease: Lease) -> bool:
+        with self._changed:
+            return not lease.is_lost and self._outlasts_a_write()
 
     def confirm(self, lease: Lease) -> None:
         """Waits until the lease is sure to outlast a write. Raises Interrupted if it is lost, or not to be awaited."""
         with self._changed:
-            while lease.is_lost or not self._outlasts_a_write():
+            while not self.is_sure_of(lease):
                 if lease.interrupt.is_set():
                     raise Interrupted
                 self._changed.wait(CHECK_SECONDS)
@@ -224,7 +237,7 @@ class Leaseholder:
     def _due_records(self, at: float) -> list[tuple[bytes, str]]:
         self._number, records = self._number + 1, []
         if at >= self._claims_due:
-            listed = list(self._leases)
+            listed, self._listed_at = list(self._leases), at
             self._claims_due = at + min(_BEAT_SECONDS, self._seconds / 10) if listed else math.inf
             self._unconfirmed[self._number] = at, listed
             length = round(self._seconds * times.SECOND)
@@ -282,6 +295,7 @@ class Leaseholder:
             for lease in unjudged:
                 if held.allows(lease.claim, lease.bounds):
                     held.add(lease.claim)
+                    lease.granted_at = time.monotonic()
                     lease.lapses += lease.is_granted
                     lease.is_granted = True
                 else:

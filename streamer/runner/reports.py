@@ -79,9 +79,9 @@ class Reports:
         with self._looking:
             self._offsets.close()
 
-    def look(self) -> dict[Partition, int]:
+    def look(self, since: float | None = None) -> dict[Partition, int]:
         """The topic's ends. A partition that has been added, or made anew, is from then on read from its start."""
-        asked_at = time.monotonic()
+        asked_at = since or time.monotonic()
         with self._looking:
             if self._looked_at < asked_at:  # One look serves all who were waiting for it.
                 began, read_to, partitions = time.monotonic(), self._positions, list(self._ends)
@@ -93,9 +93,9 @@ class Reports:
                     self._move_to(dict.fromkeys(self._ends, 0) | starts)
             return self._ends
 
-    def catch_up(self, interrupt: threading.Event) -> None:
-        """Waits until it has read all that was written before this call."""
-        ends = self.look()
+    def catch_up(self, interrupt: threading.Event, since: float | None = None) -> None:
+        """Waits until it has read all that was written before that `time.monotonic`, or by default before now."""
+        ends = self.look(since)
         with self._lock:
             # A later look may find that the topic has been made anew, and ends sooner.
             while any(at < min(ends.get(each, 0), self._ends.get(each, 0)) for each, at in self._positions.items()):

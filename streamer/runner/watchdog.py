@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import os
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from pathlib import Path
 
 from streamer.kafka.connection import Connection
 from streamer.runner import watchdog_script
+
+_LEEWAY_SECONDS = 0.1  # A runner gives its jobs up well before that.
 
 
 @dataclass(eq=False)
@@ -38,6 +41,7 @@ class Watchdog:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline = self._report = ""
+        self._kills_at = -math.inf
         self._jobs: set[Job] = set()
         self._numbers = itertools.count()
 
@@ -57,9 +61,10 @@ class Watchdog:
             self._tell(f"-{job.number}\n")
 
     def kill_at(self, deadline: float) -> None:
-        """The time is by `watchdog_script.now`."""
-        self._deadline = f"={deadline}\n"
-        self._tell(self._deadline)
+        """The time is by `watchdog_script.now`. It may kill a moment sooner, so that quick jobs need not wake it."""
+        if deadline - self._kills_at >= _LEEWAY_SECONDS:
+            self._kills_at, self._deadline = deadline, f"={deadline}\n"
+            self._tell(self._deadline)
 
     def report_death(self, connection: Connection, value: bytes, key: str) -> None:
         """It writes this to the leases topic if this process dies, once the jobs are dead too."""

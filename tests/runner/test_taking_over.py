@@ -51,8 +51,8 @@ def test_a_lease_that_lapsed_is_given_up_if_another_runner_has_made_an_attempt()
         if lease.is_lost:
             raise Interrupted
 
-    def send(topic, format, statuses, key):
-        written.extend(statuses)
+    def write(status, is_leased):
+        written.append(status)
         if len(written) == 2:  # It is cut off while it waits to retry, and another runner makes the second attempt.
             written.extend([written[0], written[1] | {"attempt": 2}])
             lease.lapses += 1
@@ -62,13 +62,13 @@ def test_a_lease_that_lapsed_is_given_up_if_another_runner_has_made_an_attempt()
         raise JobFailed("no")
 
     reports = SimpleNamespace(
-        catch_up=lambda interrupt: None,
+        catch_up=lambda *_: None,
         is_finished=lambda *_: False,
         cancellation=lambda run_id: None,
         attempts=lambda run_id: Attempts.of(written),
     )
     connection, leases = SimpleNamespace(names=SimpleNamespace(control="c")), SimpleNamespace(confirm=confirm)
-    services = Services(connection, leases, reports, SimpleNamespace(send=send), None, None, Stopping(), None)
+    services = Services(connection, leases, reports, None, SimpleNamespace(write=write), None, None, Stopping(), None)
     options = Options(group="g", retries=2, retry_delay=0, logs=False, can_end_jobs=False)
 
     with pytest.raises(Interrupted):

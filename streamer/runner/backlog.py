@@ -46,6 +46,8 @@ class Delivery:
     naming: Naming
     is_early: bool = False
     """It was let in ahead of runs for which there was no room."""
+    is_taken: bool = False
+    """This runner has it in hand, so `first` need not step over it again and again."""
 
     @property
     def size(self) -> int:
@@ -85,6 +87,10 @@ class Backlog:
                 self._offer(queue[0])
         self._sweep(delivery.trigger)
 
+    def put_back(self, delivery: Delivery) -> None:
+        delivery.is_taken = False
+        self._offer(delivery)
+
     def firsts(self) -> Iterable[Delivery]:
         """The best ready run of each trigger."""
         return [delivery for trigger in list(self._ready) if (delivery := self.first(trigger, lambda each: True))]
@@ -95,7 +101,7 @@ class Backlog:
         try:
             while ready:
                 rank, _, _, delivery = ready[0]
-                if rank != delivery.rank or not self._is_ready(delivery):
+                if rank != delivery.rank or delivery.is_taken or not self._is_ready(delivery):
                     heapq.heappop(ready)
                 elif may_start(delivery):
                     return delivery

@@ -82,6 +82,7 @@ class Chooser:
         self._taken[delivery.subscription] += 1
         self._held.add(lease.claim)
         self._mine.add(delivery.run_id)
+        delivery.is_taken = True
         if self._is_last_attempt(delivery):
             self._last_attempts.add(lease)
 

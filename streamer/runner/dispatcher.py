@@ -31,6 +31,7 @@ from streamer.runner.backlog import Delivery
 from streamer.runner.choosing import Chooser
 from streamer.runner.execution import Execution, Services
 from streamer.runner.intake import Intake
+from streamer.runner.job_threads import JobThreads
 from streamer.runner.leaseholder import Lease, Leaseholder
 from streamer.runner.live_logs import LiveLogs
 from streamer.runner.options import LEASE_SECONDS
@@ -78,6 +79,7 @@ class Dispatcher:
         self._asked: dict[Lease, Delivery] = {}
         self._running: dict[Lease, Delivery] = {}
         self._ended: queue.SimpleQueue[tuple[Lease, str | BaseException | None]] = queue.SimpleQueue()
+        self._threads = JobThreads()
         self._rivals = Rivals()
         self._next_chores = -math.inf
         self._left = math.inf
@@ -168,11 +170,11 @@ class Dispatcher:
     def _start_granted(self) -> None:
         for lease, delivery in list(self._asked.items()):
             if lease.is_lost or self._stopping.requested.is_set():
-                del self._asked[lease]
+                self._put_back(self._asked.pop(lease))
                 self._services.leases.release(lease)
             elif lease.is_granted:
                 # The thread starts first. If the system refuses it, a stop must not wait for its end.
-                threading.Thread(target=self._execute, args=(lease, delivery), daemon=True).start()
+                self._threads.start(partial(self._execute, lease, delivery))
                 self._running[lease] = self._asked.pop(lease)
 
     def _execute(self, lease: Lease, delivery: Delivery) -> None:
@@ -196,6 +198,7 @@ class Dispatcher:
             if isinstance(outcome, Interrupted):
                 what = "Lost the lease on %s" if lease.is_lost else "Left %s unfinished"
                 log.warning(f"{what}. It will be delivered again.", delivery.run_id)
+                self._put_back(delivery)
             elif not isinstance(outcome, BaseException):
                 with self._lock:
                     subscription.finished.add(delivery.run_id)
@@ -208,6 +211,11 @@ class Dispatcher:
             self._services.leases.release(lease, done)
             if isinstance(outcome, BaseException) and not isinstance(outcome, Interrupted):
                 raise outcome
+
+    def _put_back(self, delivery: Delivery) -> None:
+        assert self._intake is not None
+        with self._lock:
+            self._intake.put_back(delivery)
 
     def _finish(self, run_id: str) -> None:
         if self._intake:

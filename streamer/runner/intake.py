@@ -111,6 +111,10 @@ class Intake:
         """Call it under `lock`."""
         self._backlog.remove(run_id)
 
+    def put_back(self, delivery: Delivery) -> None:
+        """Call it under `lock`."""
+        self._backlog.put_back(delivery)
+
     def _follow(self) -> None:
         """Returns when the reading must begin somewhere else."""
         self._look_around()

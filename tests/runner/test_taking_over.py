@@ -82,7 +82,7 @@ def test_a_runner_that_can_start_no_thread_stops_and_gives_its_run_up(deployment
     run_id = stage.fire()
 
     def refuse(thread):
-        if "_execute" in thread.name:
+        if thread.name == "streamer-job":
             raise RuntimeError("can't start new thread")
         start(thread)
 

@@ -65,7 +65,7 @@ class Stage:
     def statuses(self, *wanted):
         read = self.deployment.connection.wire.read_control
         records = [read(message.value()) for message in self.deployment.messages(self.names.control)]
-        return [record for record in records if not wanted or record["status"] in wanted]
+        return [record for record in records if "status" in record and (not wanted or record["status"] in wanted)]
 
     def finished(self, count):
         wait_for(lambda: len(self.statuses("succeeded", "failed")) >= count, f"{count} final statuses")

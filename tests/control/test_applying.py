@@ -46,7 +46,7 @@ def test_changes_are_shown_and_each_project_prunes_only_its_own(terminal):
         return {"when": "a", "inputs": {"a": {"where": {"rows": {"gt": least}}}}}
 
     first = project("shop", kept=filtered(0), old={"when": "b"})
-    assert terminal.apply(first).out.endswith("Applied 4 changes and 14 new topics.\n")
+    assert terminal.apply(first).out.endswith("Applied 4 changes and 16 new topics.\n")
     assert terminal.apply(first).out == "Nothing to change.\n"
     terminal.apply(project("hr", theirs={"when": "a"}))
 

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 AnyRow = Mapping[str, Any]
 
 STATUS_STYLES = {
-    **dict.fromkeys(("failed", "timed_out", "late", "overdue"), "red"),
+    **dict.fromkeys(("failed", "timed_out", "late", "overdue", "lost"), "red"),
     **dict.fromkeys(("waiting", "idle", "pending", "cancelled", "retracted"), "yellow"),
-    **dict.fromkeys(("held", "started"), "cyan"),
+    **dict.fromkeys(("held", "started", "running"), "cyan"),
     **dict.fromkeys(("fired", "succeeded"), "green"),
     "skipped": "dim",
 }

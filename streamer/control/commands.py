@@ -75,12 +75,12 @@ def send_commands(
     return receipts
 
 
-def sent_before(connection: Connection, commands: Sequence[CommandRecord]) -> dict[str, Receipt]:
+def sent_before(connection: Connection, commands: Sequence[CommandRecord], since: int) -> dict[str, Receipt]:
     """Receipts for those that are repeats, if there are too many for the workers to remember them all."""
     if len(commands) <= limits.REMEMBERED_COMMANDS:
         return {}
     ids, actions = {each["id"] for each in commands}, {each["action"] for each in commands}
-    sent = {command["id"] for _, command in commands_since(connection, 0, actions) if command["id"] in ids}
+    sent = {command["id"] for _, command in commands_since(connection, since, actions) if command["id"] in ids}
     return {id: {"id": id, "done": True, "message": "This command was sent before.", "run_id": None} for id in sent}
 
 

@@ -83,6 +83,8 @@ class ChangePlan:
     """Warnings of how old the state is that it was planned from. They change by the second."""
     follows: bool = False
     """It waits until a backfill has fired its last run."""
+    not_sent_before: int = field(default=0, compare=False)
+    """If the request is a repeat, its first sending was after this time, so older commands need not be read."""
 
     def preview(self) -> Repair:
         return self._answer([step.expected for step in self.steps], self.partitions())
@@ -96,7 +98,7 @@ class ChangePlan:
 
     def _send(self) -> list[Outcome]:
         request, commands = self.request, [command for step in self.steps for command in step.commands]
-        repeats = sent_before(request.connection, commands) if request.id else {}
+        repeats = sent_before(request.connection, commands, self.not_sent_before) if request.id else {}
         unsent = [command for command in commands if command["id"] not in repeats]
         # Several commands are counted as they are answered, and a lone backfill by its partitions.
         total = (

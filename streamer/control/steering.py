@@ -105,9 +105,9 @@ class Steering:
         """Why it has or has not fired, and what became of its latest run."""
         with View(self._connection) as view:
             view.read_partitions_of({trigger, *crowding(view, [trigger])})
-            explanation = explain(view, Assets(view), trigger, partition_key, limit)
-        with Runners(self._connection) as runners:
-            explanation["notes"] += runners.notes(trigger) + self._watch_notes(view, [trigger])
+            with Runners(self._connection) as runners:
+                explanation = explain(view, Assets(view), runners.workload, trigger, partition_key, limit)
+        explanation["notes"] += runners.notes(trigger) + self._watch_notes(view, [trigger])
         return explanation
 
     def upstream(self, trigger: str, partition_key: str | None = None, *, limit: int = 10) -> Upstream:

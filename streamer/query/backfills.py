@@ -118,13 +118,15 @@ def _progress(runs: RunIndex, view: View, backfill: _Backfill) -> BackfillProgre
     name, record, sent_at = backfill.trigger, backfill.record, backfill.sent_at
     plan, counts = view.catalogue.plan(name), _counts(runs, record["id"])
     unfired = max(0, record["total"] - counts.total())
-    is_queued = not counts and sent_at is not None and sent_at > (view.as_of(name) or 0)
+    # The runs are read apart from the state, which may be older than the backfill although some of those have fired.
+    is_unseen = sent_at is not None and sent_at > (view.as_of(name) or 0)
+    is_queued, is_firing = is_unseen and not counts, backfill.is_firing or (is_unseen and counts and unfired)
     # In a chain outlets start some partitions instead, and under --missing live data may.
     is_short = unfired and not (plan.builds_on or record["only_missing"])
     is_cancelled = backfill.is_cancelled and (unfired or counts["cancelled"])
-    is_over = not (backfill.is_firing or is_queued)
+    is_over = not (is_firing or is_queued)
     states = {
-        "firing": backfill.is_firing,
+        "firing": is_firing,
         "queued": is_queued,
         "running": counts["pending"] or counts["started"],
         "cancelled": is_cancelled or (counts["cancelled"] and counts["cancelled"] == record["total"]),

@@ -25,14 +25,23 @@ PartitionStatus = Literal[
 ]
 STATUSES: tuple[str, ...] = get_args(PartitionStatus)
 
-Health = Literal["failing", "late", "untaken", "paused", "running", "queued", "waiting", "new", "idle"]
+Health = Literal[
+    "failing", "late", "lost", "untaken", "paused", "running", "queued", "pending", "waiting", "new", "idle"
+]
 HEALTHS: tuple[Health, ...] = get_args(Health)
 
 TriggerState = Literal["overdue", "paused", "waiting", "new", "idle"]
 STATES: tuple[TriggerState, ...] = get_args(TriggerState)
 
-_Fact = Literal[Health, TriggerState, "pending"]
-_PASSED_ON: tuple[Health, ...] = ("failing", "late", "untaken")
+_Fact = Literal[Health, TriggerState, "has_pending"]
+_PASSED_ON: tuple[Health, ...] = ("failing", "late", "lost", "untaken")
+_STATUSES: dict[_Fact, str] = {
+    "failing": "failed",
+    "late": "late",
+    "lost": "lost",
+    "has_pending": "pending",
+    "running": "running",
+}
 _UNTAKEN_AFTER = 5 * times.MINUTE  # A runner that is up and free takes a run within seconds.
 
 
@@ -41,20 +50,30 @@ class TriggerHealth:
 
     `is_at_work` says that one of its runs is running, so that those behind it are waiting for their turn.
     `has_busy_runners` says that they are waiting behind other triggers' runs.
+    `has_lost_runner` says that a lost runner has one of its runs, which nobody has taken over.
     """
 
-    def __init__(self, stored: TriggerStatus | None, is_at_work: bool = False, has_busy_runners: bool = False) -> None:
+    def __init__(
+        self,
+        stored: TriggerStatus | None,
+        is_at_work: bool = False,
+        has_busy_runners: bool = False,
+        has_lost_runner: bool = False,
+    ) -> None:
         holds: dict[_Fact, object] = {"new": True}
         if stored is not None:
             since, has_turn = stored["pending_since"], is_at_work or has_busy_runners
+            is_untaken = since is not None and times.now() - since > _UNTAKEN_AFTER and not has_turn
             holds = {
                 "failing": stored["failing"],
                 "late": stored["overdue"] or stored["late"] or stored["is_late"],
                 "overdue": stored["overdue"],
-                "untaken": since is not None and times.now() - since > _UNTAKEN_AFTER and not has_turn,
+                "lost": has_lost_runner,
+                "untaken": is_untaken,
                 "running": is_at_work,
                 "queued": stored["pending"] and has_busy_runners and not is_at_work,
-                "pending": stored["pending"],
+                "pending": stored["pending"] and not (has_turn or is_untaken),
+                "has_pending": stored["pending"],
                 "paused": stored["paused_at"] is not None,
                 "waiting": stored["waiting"] > stored["overdue"],
             }
@@ -72,11 +91,10 @@ class TriggerHealth:
     @property
     def status(self) -> str:
         """The worst news in one word. A pause hides no trouble."""
-        words: dict[_Fact, str] = {"failing": "failed", "late": "late", "pending": "pending"}
-        return next((word for fact, word in words.items() if fact in self._facts), self.state)
+        return next((word for fact, word in _STATUSES.items() if fact in self._facts), self.state)
 
 
 def asset_health(of_producers: Iterable[Health]) -> Health | None:
-    """An asset is not well if a trigger that makes it is failing, late or has an untaken run."""
+    """An asset is not well if a trigger that makes it is failing or late, or has a lost or an untaken run."""
     found = set(of_producers)
     return next((each for each in _PASSED_ON if each in found), None)

@@ -86,6 +86,8 @@ class Workload:
                     self._slots[name].append(slots)
         self.running = {job.run["trigger"] for job in self.jobs.values() if job.runner["state"] != "lost"}
         """The triggers that have a live job."""
+        self.lost = {job.run["trigger"] for job in self.jobs.values() if job.runner["state"] == "lost"}
+        """The triggers that have a run on a lost runner."""
 
     def slots_for(self, trigger: str) -> list[Slots]:
         return [*self._slots.get(trigger, ()), *self._slots.get(None, ())]

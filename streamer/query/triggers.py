@@ -33,6 +33,7 @@ from streamer.query import partition_queries
 from streamer.query.assets import Assets
 from streamer.query.health import TriggerHealth, TriggerState
 from streamer.query.pools import pool_report
+from streamer.query.runners import Workload
 from streamer.query.view import View
 from streamer.times import Time, iso, iso_or_none
 from streamer.wording import counted
@@ -85,9 +86,17 @@ class FailingPartition(TypedDict):
     message: str | None
 
 
-def trigger_summary(view: View, name: str) -> TriggerSummary:
+def trigger_health(
+    name: str, stored: TriggerStatus | None, workload: Workload, has_started: bool = False
+) -> TriggerHealth:
+    """A consumer may report that a run `has_started` without taking a lease. A lost runner's report says nothing."""
+    is_at_work = name in workload.running or (has_started and name not in workload.lost)
+    return TriggerHealth(stored, is_at_work, workload.is_full(name), name in workload.lost)
+
+
+def trigger_summary(view: View, name: str, health: TriggerHealth) -> TriggerSummary:
     plan, stored = view.catalogue.plan(name), view.status(name)
-    health, last_run = TriggerHealth(stored), stored["last_run"] if stored else None
+    last_run = stored["last_run"] if stored else None
     return {
         "name": name,
         "project": plan.project,
@@ -164,7 +173,7 @@ def failing_partition(view: View, name: str, key: str) -> FailingPartition | Non
 
 
 def explain(
-    view: View, assets: Assets, name: str, partition_key: str | None = None, limit: int = 10
+    view: View, assets: Assets, workload: Workload, name: str, partition_key: str | None = None, limit: int = 10
 ) -> Explanation | PartitionedExplanation:
     """One partition is explained at the top level. Without a key, a partitioned trigger lists `partitions` instead."""
     trigger, stored, notes = view.trigger_state(name), view.stored[name], list[str]()
@@ -206,7 +215,7 @@ def explain(
     explanation: Explanation | PartitionedExplanation
     if is_listing:
         in_trouble = [explain_partition(trigger, key) for key in troubled]
-        explanation = _listing(report, TriggerHealth(status).status, explained, in_trouble)
+        explanation = _listing(report, trigger_health(name, status, workload).status, explained, in_trouble)
     else:
         explanation = {**report, **explained[0]}
     explanation["summary"] = with_ignoring(explanation["summary"], trigger, explained, is_listing)

@@ -30,9 +30,14 @@ def test_three_fields_select_from_the_same_facts(stored, health, state, status):
 
 
 def test_a_run_that_is_recent_or_waits_its_turn_is_not_untaken():
-    assert TriggerHealth(QUIET | {"pending": 1, "pending_since": times.now()}).health == ["idle"]
+    assert TriggerHealth(QUIET | {"pending": 1, "pending_since": times.now()}).health == ["pending"]
     assert TriggerHealth(QUIET | {"pending": 1, "pending_since": 0}, is_at_work=True).health == ["running"]
     assert TriggerHealth(QUIET | {"pending": 1, "pending_since": 0}, has_busy_runners=True).health == ["queued"]
+
+
+def test_a_job_is_running_unless_its_runner_is_lost():
+    running, lost = TriggerHealth(QUIET, is_at_work=True), TriggerHealth(QUIET, has_lost_runner=True)
+    assert (running.state, running.status, lost.status, lost.health) == ("idle", "running", "lost", ["lost"])
 
 
 def test_an_asset_takes_on_only_the_worst_trouble_of_its_producers():

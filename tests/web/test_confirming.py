@@ -6,6 +6,9 @@ from contextlib import closing
 import pytest
 
 from streamer import Steering, times
+from streamer.query.backfills import backfill_progress
+from streamer.query.runs import RunIndex
+from streamer.query.view import View
 from tests.support.deployment import Deployment, wait_for
 from tests.web.forms import preview
 from tests.web.server import Server
@@ -20,7 +23,7 @@ DEFINITIONS = {
     "assets": [*(f"for_{name}" for name in PLAIN), "sales", "orders", "made", "never"],
     "triggers": {
         **{name: {"when": f"for_{name}", **DAILY} for name in PLAIN},
-        "slow": {"manual": True, **DAILY, "max_active_runs": 1},
+        **{name: {"manual": True, **DAILY, "max_active_runs": 1} for name in ("slow", "paced")},
         "worked": {"manual": True, **DAILY, "max_active_runs": 1, "outlets": ["made"], "job": {"command": ["true"]}},
         "regional": {"when": "sales & never", **REGIONS},
         "by_day": {"when": "orders & never", **DAILY},
@@ -128,15 +131,34 @@ def test_what_is_queued_is_shown_cancelled_and_listed_before_it_is_discarded(wor
     assert len(works.deployment.runs_of("held")) == 3
 
 
-@pytest.mark.thorough
-def test_a_preview_that_keeps_changing_can_be_gone_ahead_with(works, browser):
+def test_more_events_may_be_accepted_in_advance_but_no_other_change(works, browser):
     works.steering.pause("busy")
-    shown = preview(browser, "resume", trigger="busy")
-    for day in DAYS[:2]:
-        works.publish("for_busy", day)
-        works.deployment.settle()
-        shown = shown.confirm(**({"accepts_changes": "on"} if "Go ahead even if" in shown.text else {}))
-    assert "Resumed busy" in shown.text and len(works.runs("busy", 2)) == 2
+    first = preview(browser, "resume", trigger="busy")
+    works.publish("for_busy", DAYS[0])
+    works.deployment.settle()
+    second = first.confirm()
+    assert "Go ahead even if" in second.text
+
+    works.steering.backfill("busy", DAYS[5])
+    third = second.confirm(accepts_events="on")
+    assert CHANGED in third.text and "go on with the backfills" in third.text
+
+    works.publish("for_busy", DAYS[1])
+    works.deployment.settle()
+    assert "Resumed busy" in third.confirm(accepts_events="on").text and len(works.runs("busy", 3)) == 3
+
+
+def test_a_backfill_is_not_over_for_a_state_that_is_older_than_it(works):
+    connection = works.deployment.connection
+    with View(connection) as earlier, RunIndex(connection) as runs:
+        [started] = works.steering.backfill("paced", *DAYS[:3])["outcomes"]
+        works.runs("paced", 1)
+
+        def progress():
+            runs.refresh()
+            return [each for each in backfill_progress(runs, earlier, [], only=started["request_id"]) if each["fired"]]
+
+        assert [(each["state"], each["dropped"]) for each in wait_for(progress)] == [("firing", 0)]
 
 
 def test_a_held_backfill_leads_to_its_page_which_counts_what_was_cancelled(works, browser):

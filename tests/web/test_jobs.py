@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -11,6 +12,7 @@ from streamer import Runner, Steering, times
 from streamer.messages import leases
 from streamer.messages.control import new_status
 from streamer.messages.formats import RUN_STATUS
+from streamer.web.api.jobs import get_log
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
 from tests.support.runs import Stage, run_record, running
 from tests.support.terminal import Terminal
@@ -70,6 +72,13 @@ def health_of(works, trigger):
     return works.server.column("/triggers", "health", q=trigger)[0]
 
 
+def statuses_of(works, trigger):
+    """What the command lists, what the API lists, and what each explains."""
+    listed = {row["name"]: row["status"] for row in Terminal(works.deployment).json("triggers", "list")}
+    explained = (works.steering.explain(trigger), works.server.api(f"/triggers/{trigger}"))
+    return {listed[trigger], *works.server.column("/triggers", "status", q=trigger), *(e["status"] for e in explained)}
+
+
 def test_a_log_is_read_while_its_job_runs_and_goes_on_from_a_position(works):
     with runner_of(works, "talk") as let_go:
         works.publish("talk", "a")
@@ -93,6 +102,12 @@ def test_a_log_is_read_while_its_job_runs_and_goes_on_from_a_position(works):
         assert works.server.http.get(f"/api/v1{wrong}").status_code == status
 
 
+def test_a_log_is_masked_before_it_is_handed_to_the_servers_loop():
+    page = SimpleNamespace(attempts=[{"output": "db://ann:hunter2222@host/x"}])
+    body = get_log(SimpleNamespace(log_of=lambda run_id, position: page), "a-run").body
+    assert b"host/x" in body and b"hunter2222" not in body
+
+
 def test_a_run_behind_a_busy_runner_is_queued_and_names_the_job_in_its_way(works):
     with runner_of(works, "hog", "starved"):
         works.publish("hog", "a")
@@ -110,6 +125,7 @@ def test_a_run_behind_a_busy_runner_is_queued_and_names_the_job_in_its_way(works
             f"held by hog [a]: {hog.run_id}, on " in Terminal(works.deployment)("explain", "starved", "--upstream").out
         )
         assert (health_of(works, "hog"), health_of(works, "starved")) == (["running"], ["queued"])
+        assert statuses_of(works, "hog") == {"running"}
         assert f"/runs/{hog.run_id}" in works.shows("/runners?q=starved", "1 of 1 slot in use, for hog, starved").links
 
 
@@ -132,6 +148,7 @@ def test_a_run_waits_for_the_job_of_a_cancelled_one_that_is_still_alive(works):
 def test_a_lost_runner_is_listed_first_and_is_the_cause(works):
     works.publish("orphan", "a")
     [run] = works.runs("orphan", 1)
+    wait_for(lambda: health_of(works, "orphan") == ["pending"], "a run that waits for a runner")
     works.report(run, "started")
     held = {"run_id": run.run_id, "trigger": "orphan", "partition_key": "a", "since": (now := times.now())}
     loss = {"runner": "gone", "name": MARKUP, "last_heard_at": now, "leased_until": now + times.MINUTE, "runs": [held]}
@@ -144,6 +161,8 @@ def test_a_lost_runner_is_listed_first_and_is_the_cause(works):
     assert "Nobody has taken over its 1 run" in works.shows("/runners", "!first by name stopping").text
     assert works.server.column("/runners", "name")[:2] == [MARKUP, "!first by name"]
     assert works.server.column("/runners", "id", state="lost") == ["gone"]
+    wait_for(lambda: health_of(works, "orphan") == ["lost"], "the trigger to show the loss")
+    assert statuses_of(works, "orphan") == {"lost"}
     assert "Runs wait for 1 lost runner" in works.server.page("/").text
     assert f"the runner on {MARKUP} has its run" in works.server.page(f"/runs/{run.run_id}").text
     works.report(run, "started", attempt=1, message="lost: its runner died")

@@ -21,11 +21,15 @@ def list_triggers(context: typer.Context, as_json: AsJson = False) -> None:
     Example:
       streamer triggers list --json
     """
-    from streamer.query.triggers import trigger_summary
+    from streamer.query.runners import Runners
+    from streamer.query.triggers import trigger_health, trigger_summary
     from streamer.query.view import View
 
-    with View(connect(context)) as view:
-        rows = [trigger_summary(view, name) for name in sorted(view.catalogue.triggers)]
+    with View(connection := connect(context)) as view, Runners(connection) as runners:
+        rows = [
+            trigger_summary(view, name, trigger_health(name, view.status(name), runners.workload))
+            for name in sorted(view.catalogue.triggers)
+        ]
     if warning := view.warning(view.as_of()):
         warn(warning)
     for row in () if as_json else rows:

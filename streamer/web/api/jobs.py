@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from streamer import times
@@ -49,9 +49,10 @@ class RunnerList(Page[RunnerSummary]):
 @router.get("/runs/{run_id}/logs", response_model=Log)
 def get_log(
     data: Data, run_id: str, position: Annotated[str, Query(description="From the answer before.")] = ""
-) -> Row:
+) -> Response:
     """What each of a run's attempts has printed so far, or since an earlier answer."""
-    return vars(data.log_of(run_id, position))
+    # Masking a long log is slow. Here it is done on the request's thread, and FastAPI would do it on the loop.
+    return MaskedResponse(vars(data.log_of(run_id, position)))
 
 
 @router.get("/triggers/{name}/timings", response_model=Timings)

@@ -84,7 +84,7 @@ class KeyRanges(Page[KeyRange]):
 
 
 class Trigger(TriggerWithHealth):
-    """`health` has all that holds. `status` is the worst news: failed, late or pending; or else as `state`.
+    """`health` has all that holds. `status` is the worst news: failed, late, lost, pending or running; else `state`.
 
     `failing` counts the partitions whose latest run failed or timed out, `sla_missed` those that missed the sla and
     have had no success since, and `pending` the runs that no runner has taken.

@@ -50,6 +50,7 @@ class _Followed:
     def _read(self) -> None:
         if self._offset is None or time.monotonic() - self._read_at > _KEPT_SECONDS:
             self._fold, self._offset = Fold({self._asset: self.former_names}), None
+        start = self._offset
         try:
             self._offset = fold_from(self._connection, self._fold, self._offset)
         except StreamerError as error:
@@ -57,6 +58,8 @@ class _Followed:
             self._offset, self.keys = None, self.keys._replace(note=_BEHIND)
             return
         entries, self._read_at = self._fold.entries[self._asset], time.monotonic()
+        if self._offset == start:
+            return
         self.keys = AssetKeys({key: standing for key, each in entries.items() if (standing := each.standing)}, entries)
 
 

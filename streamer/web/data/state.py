@@ -87,7 +87,7 @@ class State:
 
     def explain(self, name: str, partition_key: str | None) -> Explanation | PartitionedExplanation:
         with self.held() as now:
-            explanation = triggers.explain(now.view, now.assets, name, partition_key)
+            explanation = triggers.explain(now.view, now.assets, self.runners.workload, name, partition_key)
             explanation["notes"] += self._watches.notes(now.view.catalogue, [name])
         explanation["notes"] += self.runners.notes(name)
         return explanation

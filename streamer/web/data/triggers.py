@@ -51,14 +51,16 @@ class TriggerIndex:
 
     def update(self, changed: Mapping[str, Iterable[str]], workload: Workload) -> None:
         """`changed` has, by each trigger's id, the keys of its partitions that did."""
-        begun_or_ended, self._workload = workload.running ^ self._workload.running, workload
+        begun_or_ended = (workload.running ^ self._workload.running) | (workload.lost ^ self._workload.lost)
+        self._workload = workload
         for id in changed.keys() & self._names.keys():
             if (name := self._names[id]) in self._view.catalogue.triggers and self._view.catalogue.id_of(name) == id:
                 self._partitions[name].update(changed[id])
                 self._read(name)
         for name, status in self._statuses.items():
             if name in begun_or_ended or (status and status["pending"]):  # Time alone makes a run untaken.
-                self._rows[name] = self._rows[name] | {"health": self._health(name)}
+                health = self._health(name)
+                self._rows[name] = self._rows[name] | {"health": health.health, "status": health.status}
 
     def row(self, name: str) -> TriggerWithHealth:
         return self._rows[self._view.catalogue.trigger(name)["name"]]
@@ -131,8 +133,9 @@ class TriggerIndex:
 
     def _read(self, name: str) -> None:
         self._statuses[name] = self._view.status(name)
-        self._rows[name] = {**triggers.trigger_summary(self._view, name), "health": self._health(name)}
+        health = self._health(name)
+        self._rows[name] = {**triggers.trigger_summary(self._view, name, health), "health": health.health}
 
-    def _health(self, name: str) -> list[Health]:
-        is_at_work = name in self._workload.running or bool(self._partitions[name].having(STARTED))
-        return TriggerHealth(self._statuses[name], is_at_work, self._workload.is_full(name)).health
+    def _health(self, name: str) -> TriggerHealth:
+        has_started = bool(self._partitions[name].having(STARTED))
+        return triggers.trigger_health(name, self._statuses[name], self._workload, has_started)

@@ -40,7 +40,7 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
     answer, mistake = None, None
     # The form's id is sent again with it, so a second click or a reload repeats nothing.
     request_id = (not is_dry and given.get("request_id")) or uuid.uuid4().hex
-    confirmation = Confirmation(given.get("previewed", ""), action.follows_events and "accepts_changes" in given)
+    confirmation = Confirmation(given.get("previewed", ""), action.follows_events and "accepts_events" in given)
     if not action.needs_one_of or values.keys() & action.needs_one_of:
         options = {"dry_run": is_dry, "reason": given.get("reason", "").strip() or None, "request_id": request_id}
         try:

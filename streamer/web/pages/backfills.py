@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from streamer.control.steering import Steering
 from streamer.errors import NotFound
 from streamer.query.runs import RunFilter
 from streamer.web.data.runs import backfills, runs_page
@@ -21,7 +20,8 @@ def backfills_page(request: Request, data: Data, window: Paging, trigger: str | 
 def backfill_page(request: Request, data: Data, window: Paging, id: str) -> Response:
     found = backfills(data, only=id)
     if not (found or data.state.trouble):  # Whoever has just asked for it is here before this server has read of it.
-        found = [each for each in Steering.over(data.connection).backfills() if each["id"] == id]
+        data.runs.get().index.refresh()
+        found = backfills(data, only=id)
     if not found:
         raise NotFound(f"There is no backfill {id!r:.80}, or Kafka no longer holds it.")
     return render(request, "backfill.html", backfill=found[0], page=runs_page(data, RunFilter(request_id=id), window))

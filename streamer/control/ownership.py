@@ -6,19 +6,17 @@ from collections.abc import Collection, Iterable
 
 from streamer.control.answers import Outcome
 from streamer.engine.catalogue import Catalogue
-from streamer.engine.lineage import Lineage
 from streamer.errors import Forbidden
 
 
 def check_ownership(catalogue: Catalogue, planned: Iterable[Outcome], projects: Collection[str]) -> None:
     """Raises unless all that is planned is within these projects.
 
-    What names an asset changes that asset. Its readers only hear of it, as they do of an event.
+    A step that names an asset is a change to that asset, whatever follows from it for the asset's readers.
     """
-    lineage = Lineage(catalogue)
     for asset, trigger, action in dict.fromkeys((each["asset"], each["trigger"], each["action"]) for each in planned):
         if asset:
-            subject, owners = f"the asset {asset}", _owners_of_asset(catalogue, lineage, asset)
+            subject, owners = f"the asset {asset}", _owners_of_asset(catalogue, asset)
         elif trigger:
             applied = catalogue.triggers.get(catalogue.current_name(trigger))
             subject, owners = f"the trigger {trigger}", {applied["project"]} if applied else set()
@@ -34,9 +32,15 @@ def check_ownership(catalogue: Catalogue, planned: Iterable[Outcome], projects: 
             )
 
 
-def _owners_of_asset(catalogue: Catalogue, lineage: Lineage, asset: str) -> set[str]:
-    """The projects that make it. Readers declare it too, so they own it only if no trigger makes it."""
-    if makers := lineage.producers.get(asset):
-        return {catalogue.triggers[name]["project"] for name in makers}
+def _owners_of_asset(catalogue: Catalogue, asset: str) -> set[str]:
+    """The projects that make it. Readers declare it too, so they own it only if no trigger makes it.
+
+    Making one of the assets that a `match` stands for gives no right to the whole pattern.
+    """
+    makers = {
+        trigger["project"]
+        for trigger in catalogue.triggers.values()
+        if asset in catalogue.made_by(trigger) or asset in catalogue.failure_outlets_of(trigger)
+    }
     names = [asset] if asset in catalogue.assets else catalogue.patterns_of(asset)
-    return {declaration["project"] for name in names for declaration in catalogue.assets[name]}
+    return makers or {declaration["project"] for name in names for declaration in catalogue.assets[name]}

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from streamer import times
 from streamer.kafka.reading import appended_at
-from streamer.messages.control import DATA_NOTES, NO_TRIGGER, NOTES
+from streamer.messages.control import DATA_NOTES, DEEDS, NO_TRIGGER, NOTES
 from streamer.messages.formats import RUN
 from streamer.messages.records import CommandRecord
 
@@ -29,7 +29,7 @@ CREATE TABLE last_command_ids (id TEXT PRIMARY KEY) WITHOUT ROWID;
 SHOWN_ITEMS = 5
 _GAP = 2 * times.SECOND
 """Commands that are alike and follow each other so closely are taken for one request."""
-_OPTIONS = ("drop", "only_missing", "newest_first", "only_failed", "skipped")
+_OPTIONS = ("drop", "only_missing", "newest_first", "skipped")
 _LAST_ROW = """SELECT id, request, last_at, trigger, items, count FROM activity WHERE action != 'apply'
     ORDER BY id DESC LIMIT 1"""
 
@@ -71,14 +71,14 @@ def _add(db: sqlite3.Connection, command: CommandRecord, at: int) -> None:
 def _items(command: CommandRecord) -> tuple[list[str], int]:
     """The first of what it names, and how many there are."""
     action, start, end = command["action"], command["start"], command["end"]
-    if action in ("apply", "cancel", "replay"):
+    if action in DEEDS:
         return list(command["operands"]), command["total"]
     if action == "rerun":
         items = [RUN.decode(command["run"] or b"")["run_id"]]
+    elif action in ("cancel_backfill", "cancel_rerun"):
+        items = list(filter(None, [command["target"]]))
     elif end is not None:
         items = [" to ".join(times.iso(each) for each in (start, end) if each is not None)]
     else:
-        items = list(
-            dict.fromkeys(filter(None, [command["target"], command["partition_key"], *command["partition_keys"]]))
-        )
+        items = list(dict.fromkeys(filter(None, [command["partition_key"], *command["partition_keys"]])))
     return items, len(items)

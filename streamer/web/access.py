@@ -23,7 +23,7 @@ _LONGEST_TOKEN = 1_024
 
 
 def read_token(path: Path | None, variable: str = TOKEN_VARIABLE) -> str | None:
-    """From the file if one is given, else from the environment."""
+    """It is read from the file if one is given, and otherwise from the environment."""
     if path is None:
         token, origin = os.environ.get(variable, ""), variable
         if not token:
@@ -54,7 +54,7 @@ class Access:
     def __post_init__(self) -> None:
         if self.operator_token is not None and self.operator_token == self.token:
             raise InputError("The operator token must differ from the API token, or every reader could steer.")
-        if self.allow_anonymous and self.oidc and any(grant.projects == frozenset() for grant in self.oidc.grants):
+        if self.allow_anonymous and self.oidc and any(grant.is_for_viewers for grant in self.oidc.grants):
             raise InputError("--allow-anonymous lets anyone read, so --viewers would keep nobody out. Leave one out.")
         if self.is_local_only and not is_loopback(self.host):
             raise InputError(
@@ -69,7 +69,7 @@ class Access:
 
     @property
     def reading_needs_token(self) -> bool:
-        """Or a session."""
+        """A session serves in place of the token."""
         return bool(self.token or self.oidc) and not self.allow_anonymous
 
     @property
@@ -82,9 +82,9 @@ class Access:
 
     @property
     def can_be_steered(self) -> bool:
-        """From the pages, by somebody."""
+        """Whether anybody could change something from the pages."""
         if self.oidc:
-            return any(grant.projects != frozenset() for grant in self.oidc.grants)
+            return not all(grant.is_for_viewers for grant in self.oidc.grants)
         return self.anyone_may_steer or self.operator_token is not None
 
     def is_operator_token(self, given: str) -> bool:

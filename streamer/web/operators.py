@@ -8,7 +8,7 @@ from streamer.web.access import OPERATOR_TOKEN_VARIABLE, Access
 from streamer.web.oidc.roles import Person
 from streamer.web.refusals import NeedsSignIn, needs_token
 
-_HOW = f"{OPERATOR_TOKEN_VARIABLE} or --operator-token-file"
+_OPERATOR_SETTINGS = f"{OPERATOR_TOKEN_VARIABLE} or --operator-token-file"
 
 
 def require_operator(request: Request, preview: str | None = None) -> None:
@@ -21,12 +21,12 @@ def require_operator(request: Request, preview: str | None = None) -> None:
             raise Forbidden(f"{person.name} is a viewer here. Changing anything needs one of the operators' groups.")
     elif preview is not None:
         if not (access.oidc or access.operator_token):
-            raise HTTPException(403, f"These pages can only read until an operator token is set: {_HOW}.")
+            raise HTTPException(403, f"These pages can only read until an operator token is set: {_OPERATOR_SETTINGS}.")
         if not request.state.is_operator:
             raise NeedsSignIn(preview, as_operator=True)
     elif not access.is_operator(authorization := request.headers.get("authorization", "")):
         if access.operator_token is None:
-            raise HTTPException(403, f"Steering over HTTP is off until an operator token is set: {_HOW}.")
+            raise HTTPException(403, f"Steering over HTTP is off until an operator token is set: {_OPERATOR_SETTINGS}.")
         raise HTTPException(403, "This needs the operator token.") if access.is_bearer(authorization) else needs_token()
 
 

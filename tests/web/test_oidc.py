@@ -138,6 +138,15 @@ def test_the_providers_troubles_are_explained_and_end_no_session(console, provid
     assert member("vi", "staff").get("/").status_code == 200
 
 
+def test_a_malformed_answer_is_explained(console, provider):
+    browser = console.client()
+    back = provider.authorize(browser.get("/sign-in/start").headers["location"], {})
+    code, (challenge, _, userinfo) = provider.grants.popitem()
+    provider.grants[code] = challenge, None, userinfo
+    answer = browser.get(back)
+    assert (answer.status_code, "answer is malformed" in answer.text) == (503, True)
+
+
 def test_a_wrong_issuer_ends_the_command(firm, provider):
     env = {"STREAMER_OIDC_CLIENT_SECRET": SECRET, "STREAMER_WEB_URL": URL}
     options = ("--oidc-issuer", f"{provider.issuer}/alias", "--oidc-client-id", "streamer", *ROLES)
@@ -235,6 +244,14 @@ def test_signing_out_ends_a_copy_of_the_cookie_and_no_other_session(console, mem
     assert elsewhere.get("/").status_code == 200
 
 
+@pytest.mark.parametrize(("groups", "status"), [(["staff"], 200), ([], 401)])
+def test_signing_in_again_ends_the_earlier_session(console, provider, member, groups, status):
+    browser = member("ada", "org:admins")
+    copy = console.client({"Cookie": "=".join(*browser.cookies.items())})
+    provider.sign_in(browser, {"email": "ada", "groups": groups})
+    assert [each.get("/api/v1/status").status_code for each in (browser, copy)] == [status, 401]
+
+
 @pytest.fixture
 def settings(monkeypatch):
     def read(issuer="https://id.example.com", operators=("ops",), url="https://streamer.example.com/", secret=SECRET):
@@ -290,6 +307,9 @@ def test_the_project_follows_the_last_colon():
         ({"email": "a@b.c", "preferred_username": "a", "groups": "ops"}, "groups", "a@b.c"),
         ({"email": "a@b.c", "email_verified": "false", "cognito:groups": ["ops"]}, "cognito:groups", "id"),
         ({"preferred_username": "a", "realm_access": {"roles": ["ops", 1]}}, "realm_access.roles", "a"),
+        ({"email_verified": False, "preferred_username": "a@b.c", "groups": "ops"}, "groups", "id"),
+        ({"email_verified": False, "preferred_username": "a", "groups": "ops"}, "groups", "a"),
+        ({"preferred_username": "a@b.c", "roles": {"ops": True, "admins": False}}, "roles", "a@b.c"),
         ({"email": "a\nb", "https://example.com/roles": {"ops": {}}}, "https://example.com/roles", "id"),
     ],
 )

@@ -27,9 +27,14 @@ def identity_in(claims: Mapping[str, Any], groups_claim: str) -> Identity:
 
 
 def _name(claims: Mapping[str, Any]) -> str | None:
-    """Anybody could have typed in an address that is not verified. Cognito says so in text, and Entra ID not at all."""
-    email = None if claims.get("email_verified") in (False, "false") else claims.get("email")
-    names = (each for each in (email, claims.get("preferred_username")) if isinstance(each, str) and each.strip())
+    """Anybody could have typed in an address that is not verified, and some providers make it the username too.
+
+    Cognito says `false` as text, and Entra ID does not say whether an address is verified.
+    """
+    given = (claims.get("email"), claims.get("preferred_username"))
+    names = [each for each in given if isinstance(each, str) and each.strip()]
+    if claims.get("email_verified") in (False, "false"):
+        names = [each for each in names if each != claims.get("email") and "@" not in each]
     return next((each for each in names if each.isprintable() and len(each) <= limits.KEY_LENGTH), None)
 
 
@@ -38,6 +43,8 @@ def _groups(claims: Mapping[str, Any], claim: str) -> frozenset[str] | None:
     found: Any = claims
     for step in [claim] if claim in claims else claim.split("."):
         found = found.get(step) if isinstance(found, Mapping) else None
-    if isinstance(found, list | Mapping):
+    if isinstance(found, Mapping):
+        return frozenset(group for group, value in found.items() if value is not False and value is not None)
+    if isinstance(found, list):
         return frozenset(each for each in found if isinstance(each, str))
     return frozenset([found]) if isinstance(found, str) else None

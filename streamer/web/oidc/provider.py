@@ -126,7 +126,9 @@ def _explained(failure: str) -> Iterator[None]:
         raise SignInFailed(f"{failure}: it answered with the status {error.response.status_code}.{advice}") from None
     except httpx2.TimeoutException:
         raise SignInFailed(f"{failure}: no answer in {_TIMEOUT_SECONDS} s.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, KeyError) as error:
+    except (KeyError, TypeError) as error:  # Authlib takes the shape of a provider's JSON on trust.
+        raise SignInFailed(f"{failure}: the provider's answer is malformed ({error!r:.200}).") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         advice = " SSL_CERT_FILE names the authorities to trust." if "CERTIFICATE_VERIFY" in str(error) else ""
         raise SignInFailed(f"{failure}: {str(error).rstrip('.') or type(error).__name__}.{advice}") from None
 

@@ -16,6 +16,10 @@ class Grant(NamedTuple):
     projects: frozenset[str] | None = frozenset()
     """Those that its members may change. None stands for all."""
 
+    @property
+    def is_for_viewers(self) -> bool:
+        return self.projects == frozenset()
+
     def __str__(self) -> str:
         if self.projects is None:
             return f"The group {self.group!r} may change every project."

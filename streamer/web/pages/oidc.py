@@ -46,6 +46,8 @@ async def callback(request: Request) -> Response:
     response: Response = RedirectResponse(wanted, 303)
     try:
         identity = await provider.finish(settings, flow, request.query_params)
+        if earlier := request.state.person:  # Its groups are out of date, and Sign out would no longer reach it.
+            request.app.state.mirror.signed_out.add(earlier.session_id)
         if any(grant.group in (identity.groups or ()) for grant in settings.grants):
             cookies.start_session(response, identity.name, identity.groups or ())
             log.info("%s signed in.", identity.name)

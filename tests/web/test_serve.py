@@ -13,6 +13,7 @@ from streamer.local.broker import LocalKafka
 from streamer.local.ports import free_ports
 from streamer.web.access import Access, read_token
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
+from tests.web.forms import preview
 from tests.web.server import TOKEN, Server, announced_url
 
 BOTH = {"when": "a & b", "partition_by": "identity"}
@@ -141,8 +142,10 @@ def test_dev_serves_the_ui(kafka_installed, tmp_path):
         wait_for(lambda: "Kafka is at" in dev.log.read_text(), "Kafka to start")
         url = announced_url(dev)
         wait_for(lambda: "/triggers/first" in httpx.get(f"{url}/triggers", timeout=None, trust_env=False).text)
+        with httpx.Client(base_url=url, timeout=None, trust_env=False) as browser:
+            form = preview(browser, "pause", trigger="first").form
         for site, status in (("cross-site", 403), ("same-origin", 200)):
-            form, headers = {"trigger": "first"}, {"Sec-Fetch-Site": site}
+            headers = {"Sec-Fetch-Site": site}
             answer = httpx.post(f"{url}/do/pause", data=form, headers=headers, timeout=None, trust_env=False)
             assert answer.status_code == status
         dev.terminate()

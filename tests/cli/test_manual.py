@@ -24,7 +24,7 @@ PAGES = (
     "partitions",
     "schedules",
     "airflow",
-    "jobs",
+    "kubernetes",
     "alerts",
     "repairing",
     "existing-data",
@@ -97,8 +97,11 @@ def test_each_message_has_its_header_and_fields_listed(title, format):
 
 
 def test_the_json_event_is_read():
-    event = Wire().read_event(dict(blocks_of("messages"))["json"].encode())
+    of_event, of_markers = (text for language, text in blocks_of("messages") if language == "json")
+    event = Wire().read_event(of_event.encode())
+    complete, mark, skip = (Wire().read_input(line.encode()) for line in of_markers.splitlines())
 
+    assert (complete["complete"], mark["mark"], skip["skip"]) == ("clicks", "sales", "sales")
     assert (event["asset"], event["id"], event["partition_key"]) == ("s3://lake/sales", "load-17", "2026-04-22")
 
 

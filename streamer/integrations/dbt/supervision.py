@@ -8,11 +8,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Self
 
 from streamer.errors import InputError
-from streamer.runner import watchdog
+from streamer.runner.watchdog import Watchdog
 
 _SECONDS_TO_WIND_UP = 20  # Kubernetes and a runner wait for 30, and publishing needs the rest.
 _SECONDS_OF_ONE_REQUEST = 1  # `timeout` signals a process, and then its group.
@@ -46,12 +46,8 @@ class Supervisor:
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
         """The exit code, as a shell would report it."""
-        try:
-            process = subprocess.Popen(command, env={**os.environ, **variables}, start_new_session=self._is_apart)
-        except OSError as error:
-            raise InputError(f"Cannot start dbt: {error.strerror}. Install it, and put its folder on PATH.") from None
-        self._process = process
-        with self._not_outlived_by(process):
+        with self._started(command, {**os.environ, **variables}) as process:
+            self._process = process
             if self.was_asked_to_stop:  # The signal came too early to be passed on, so dbt has done nothing yet.
                 self._kill(process)
             while process.returncode is None:
@@ -86,17 +82,22 @@ class Supervisor:
             process.kill()
 
     @contextmanager
-    def _not_outlived_by(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
-        if not self._is_apart:
-            yield
-            return
-        command = [sys.executable, "-I", "-S", watchdog.__file__]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as guard:
-            assert guard.stdin is not None
-            guard.stdin.write(f"+{process.pid}\n".encode())
-            yield
-            with suppress(BrokenPipeError):
-                guard.stdin.write(f"-{process.pid}\n".encode())
+    def _started(self, command: Sequence[str], environment: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+        """dbt outlives neither the block nor this process."""
+        with ExitStack() as stack:
+            job = stack.enter_context(stack.enter_context(closing(Watchdog())).watching()) if self._is_apart else None
+            try:
+                process = subprocess.Popen(
+                    command, env=environment, start_new_session=self._is_apart, preexec_fn=job.announce if job else None
+                )
+            except OSError as error:
+                advice = "Install it, and put its folder on PATH."
+                raise InputError(f"Cannot start dbt: {error.strerror}. {advice}") from None
+            try:
+                yield process
+            finally:
+                if process.returncode is None:
+                    self._kill(process)
 
 
 def _signal_group(leader: subprocess.Popen[bytes], number: int) -> None:

@@ -67,6 +67,8 @@ class Sender:
                     "message.timeout.ms": int(self._timeout * 1000),
                     "linger.ms": self._linger_ms,
                     "retry.backoff.ms": 20,
+                    # A new partition may refuse the first batch and take the second, which then passes for both.
+                    "max.in.flight.requests.per.connection": 1,
                 }
                 self._producer, self._checked = self._connection.producer(defaults), set()
             producer, checked = self._producer, self._checked

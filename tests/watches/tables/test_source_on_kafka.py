@@ -8,8 +8,8 @@ from tests.support.deployment import wait_for
 from tests.support.runs import wait_until_it_says
 from tests.support.terminal import Terminal
 from tests.support.watched_tables import Delta, Iceberg, described_file
-from tests.watches.test_on_kafka import definitions, keys_once, wait_for_note, watching
-from tests.watches.test_s3 import KEY, SECRET, s3  # noqa: F401
+from tests.watches.test_stores_s3 import KEY, SECRET, s3  # noqa: F401
+from tests.watches.test_watcher import definitions, keys_once, wait_for_note, watching
 
 
 def local_lakes(folder):

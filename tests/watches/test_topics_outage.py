@@ -7,7 +7,7 @@ import pytest
 from streamer import times
 from streamer.watches import topic_clock
 from tests.kafka.test_transactions import frozen
-from tests.watches.test_topic_times import Clicks
+from tests.watches.test_topics_times import Clicks
 
 pytestmark = pytest.mark.thorough
 

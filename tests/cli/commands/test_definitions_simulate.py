@@ -6,7 +6,7 @@ import pytest
 from streamer.testing import simulate
 from tests.support.terminal import streamer
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 SHOP, DAY = EXAMPLES / "shop.yaml", EXAMPLES / "shop_day.jsonl"
 
 

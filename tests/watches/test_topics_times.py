@@ -15,7 +15,7 @@ from streamer.watches.memory import WatchMemory
 from tests.integrations.tools import completions, published
 from tests.support.deployment import wait_for
 from tests.support.terminal import Terminal
-from tests.watches.test_on_kafka import marked, new_topic, wait_for_note, watching
+from tests.watches.test_watcher import marked, new_topic, wait_for_note, watching
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,6 @@ from typing import Any
 from streamer import times
 from streamer.engine.catalogue import shard_of
 from streamer.kafka.reading import Reader
-from streamer.kafka.topics import DEFAULT_SHARDS
 from streamer.messages.formats import EVENT, RUN
 
 from .rig import PATIENCE_SECONDS, Rig, worker_rig
@@ -35,27 +34,28 @@ def bursts(servers: str, events: int) -> Iterator[tuple[str, float]]:
 
 def _bystander(on_same_shard: bool) -> str:
     names = (f"bystander_{number}" for number in count())
-    return next(n for n in names if (shard_of(n, DEFAULT_SHARDS) == shard_of("big", DEFAULT_SHARDS)) == on_same_shard)
+    return next(each for each in names if (shard_of(each, 2) == shard_of("big", 2)) == on_same_shard)
 
 
-_SAME, _OTHER = _bystander(True), _bystander(False)
-BYSTANDERS: dict[str, Any] = {_SAME: {"when": "ping"}, _OTHER: {"when": "ping"}}
+BYSTANDERS: dict[str, Any] = {_bystander(True): {"when": "ping"}, _bystander(False): {"when": "ping"}}
+"""If there are two shards, each has one."""
 
 
 def _burst(
     servers: str, name: str, big: dict[str, Any], waiting: Sequence[bytes], causes: Sequence[bytes], runs: int
 ) -> Iterator[tuple[str, float]]:
-    with worker_rig(servers, {"assets": ["facts", "table", "ping"], "triggers": {"big": big, **BYSTANDERS}}) as rig:
-        rig.drain(waiting, outputs=0)
-        yield from beside_bystanders(
-            rig, name, partial(rig.deployment.produce, rig.deployment.names.events, *causes), runs
-        )
+    definitions = {"assets": ["facts", "table", "ping"], "triggers": {"big": big, **BYSTANDERS}}
+    for label, options in ((name, {}), (f"{name}_sharded", {"shards": 2})):
+        with worker_rig(servers, definitions, **options) as rig:
+            rig.drain(waiting, outputs=0)
+            cause = partial(rig.deployment.produce, rig.deployment.names.events, *causes)
+            yield from beside_bystanders(rig, label, cause, runs)
 
 
 def beside_bystanders(rig: Rig, name: str, cause: Callable[[], None], runs: int) -> Iterator[tuple[str, float]]:
     """From the cause until the trigger `big` has made its runs."""
     deployment, rng = rig.deployment, random.Random(9)
-    slowest, fired, pings, answers = dict.fromkeys(BYSTANDERS, 0.0), 0, 0, 0
+    slowest, fired, pings, answers = 0.0, 0, 0, 0
     with Reader(deployment.connection, wait_ms=10) as reader:
         reader.add(reader.offsets.ends(reader.offsets.partitions(rig.output)))
         started = ended = next_ping = time.monotonic()
@@ -71,7 +71,6 @@ def beside_bystanders(rig: Rig, name: str, cause: Callable[[], None], runs: int)
                     continue
                 run, answers = RUN.decode(message.value()), answers + 1
                 waited = (times.now() - run["events"][0]["time"]) / times.SECOND
-                slowest[run["trigger"]] = max(slowest[run["trigger"]], waited)
+                slowest = max(slowest, waited)
     yield f"{name}_seconds", ended - started
-    yield f"{name}_same_shard", slowest[_SAME]
-    yield f"{name}_other_shard", slowest[_OTHER]
+    yield f"{name}_slowest", slowest

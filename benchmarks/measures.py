@@ -66,7 +66,7 @@ def latency(servers: str, events: int) -> Figures:
     for name, rig_of, loads in (
         ("floor", floor, (_BUSY, _IDLE)),
         ("streamer", worker, (_BUSY, _IDLE)),
-        ("shards_1", partial(worker, shards=1), (_BUSY,)),
+        ("shards_2", partial(worker, shards=2), (_BUSY,)),
         ("shards_12", partial(worker, shards=12), (_BUSY,)),
     ):
         with rig_of() as rig:

@@ -44,7 +44,7 @@ def latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
             ours, floor = (getattr(f, f"{name}_{load}_{rank}") for name in ("streamer", "floor"))
             most = 4 if (load, rank) == ("busy", "median") else 3
             yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=most)
-    for shards in (1, 12):
+    for shards in (2, 12):
         what = f"Publish to run, at 1,000 events/s, median, with `--shards {shards}`"
         yield _ratio(what, getattr(f, f"shards_{shards}_busy_median"), f.floor_busy_median, "ms", "floor")
     if airflow:
@@ -70,10 +70,10 @@ def bursts(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]
         ("release", f"One `latest` event releasing {f.released:,.0f} partitions"),
         ("fan_out", f"{f.fanned:,.0f} events for a fan-out to 1,000 keys"),
     ):
-        seconds, other, same = (getattr(f, f"{name}_{each}") for each in ("seconds", "other_shard", "same_shard"))
+        seconds, same, sharded = (getattr(f, f"{name}_{each}") for each in ("seconds", "slowest", "sharded_slowest"))
         yield _plain(what, seconds, " s")
-        yield _plain("Meanwhile, the slowest run on another shard", 1_000 * other, " ms", most=500)
-        yield _plain("Meanwhile, the slowest run on the same shard", 1_000 * same, " ms")
+        yield _plain("Meanwhile, the slowest run of a trigger on the same shard", 1_000 * same, " ms", most=500)
+        yield _plain("With `--shards 2`, the slowest on either", 1_000 * sharded, " ms", most=500)
 
 
 def large_state(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
@@ -98,8 +98,7 @@ def ledger(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]
     yield _plain(
         f"A new trigger takes {f.history:,.0f} keys of history from {records}", f.recall_seconds, " s", most=30
     )
-    yield _plain("Meanwhile, the slowest run on another shard", 1_000 * f.recall_other_shard, " ms", most=500)
-    yield _plain("Meanwhile, the slowest run on the same shard", 1_000 * f.recall_same_shard, " ms", most=500)
+    yield _plain("Meanwhile, the slowest run of a trigger on the same shard", 1_000 * f.recall_slowest, " ms", most=500)
     for figure, what, unit in (
         ("restored_mib", "Memory after a restart", "MiB"),
         ("restore_seconds", "A restart", "s"),

@@ -35,7 +35,7 @@ apply:
   existingConfigMap: ""
   # Remove the triggers that these definitions' projects no longer define.
   prune: false
-  # Null means 2 for a new deployment. Only `streamer reshard` changes it afterwards.
+  # Null means 1 for a new deployment. Only `streamer reshard` changes it afterwards.
   shards: null
   # Null means 3, or as many as there are brokers.
   replicationFactor: null

@@ -44,7 +44,7 @@ Shards = Annotated[
         min=1,
         max=MOST_SHARDS,
         metavar="N",
-        help="Shards of a new deployment (default: 2).",
+        help="Shards of a new deployment (default: 1).",
     ),
 ]
 Replication = Annotated[

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from streamer import times
 from streamer.engine.trigger import TriggerState
 
 SET_ASIDE = "the engine kept failing on it, so its events are dead-lettered until `triggers resume`"
 
 _FAILURES, _WITHIN = 3, times.HOUR
+
+
+class Fault(Exception):
+    """A step raised, so the shard's memory cannot be trusted. Restore it, and feed it again with the step skipped."""
+
+    def __init__(self, step: Hashable, cause: Exception) -> None:
+        super().__init__(f"{type(cause).__name__}: {cause}")
+        self.step = step
 
 
 def note_failure(trigger: TriggerState, reason: str, is_stuck: bool) -> None:

@@ -15,6 +15,7 @@ from streamer.messages.records import (
     Instruction,
     NoticeRecord,
     Receipt,
+    RoutedInput,
     RunRecord,
     RunStatusRecord,
 )
@@ -58,6 +59,9 @@ class Journal:
     blocks: dict[tuple[str, str], SettledBlock | None] = field(default_factory=dict)
     ids: dict[tuple[str, int, str], bytes | None] = field(default_factory=dict)
     shelved: dict[tuple[str, str, str], Shelved | None] = field(default_factory=dict)
+    lags: dict[str, int | None] = field(default_factory=dict)
+    """The clock of each trigger that lags, and None for one that has caught up."""
+    deferred: dict[tuple[str, int], RoutedInput | None] = field(default_factory=dict)
     weight: int = 0
     """Roughly how much work this is. One weight stands for no more than about `BYTES_A_WEIGHT` to write."""
 

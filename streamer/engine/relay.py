@@ -8,10 +8,13 @@ from collections.abc import Collection, Sequence
 from streamer.engine.capacity import Capacity
 from streamer.engine.catalogue import Catalogue
 from streamer.engine.dispatch import Dispatch
+from streamer.engine.outbox import Outbox
 from streamer.engine.pools import Place, Pools
 from streamer.engine.upstream_waits import Watching
 from streamer.messages.leases import Offer
 from streamer.messages.records import CommandRecord
+
+_NAMED_IN_A_PROBE = 200  # More would make every probe a large message.
 
 
 class Relay:
@@ -65,11 +68,7 @@ class Relay:
                 self.note_started(sender)
             self._grant(self._catalogue.pools if self._capacity.shares else [pool])  # A runner may serve several.
         elif action == "probe":
-            # One trigger answers for its whole shard.
-            watched = [id_of(each) for each in self.watching.watched.get(name, ())] or [sender]
-            asked = {self._dispatch.outbox_of(each): each for each in watched}
-            for each in asked.values():
-                send(each, {"id": id, "action": action, "target": sender, "total": len(asked)})
+            self._probe(id, sender, [id_of(each) for each in self.watching.watched.get(name, ())] or [sender])
         elif action == "echo":
             send(note["target"] or sender, {"id": id, "action": action, "total": note["total"]})
         else:
@@ -77,6 +76,15 @@ class Relay:
             for waiter, held in self.watching.held_by(name, key):
                 listed = held if action == "busy" else ()
                 send(id_of(waiter), {"id": f"{name}/{key}", "action": action, "partition_keys": listed})
+
+    def _probe(self, id: str, sender: str, watched: Sequence[str]) -> None:
+        """A shard gives one answer, once these triggers have reached the probe. If none is named, all must have."""
+        by_shard: dict[Outbox, list[str]] = {}
+        for each in watched:
+            by_shard.setdefault(self._dispatch.outbox_of(each), []).append(each)
+        for ids in by_shard.values():
+            probe = {"id": id, "action": "probe", "target": sender, "total": len(by_shard)}
+            self._dispatch.send(ids[-1], {**probe, "operands": ids if len(ids) <= _NAMED_IN_A_PROBE else []})
 
     def note_started(self, trigger: str) -> None:
         """One of its runs has started, or now never will."""

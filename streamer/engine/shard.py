@@ -1,45 +1,22 @@
-"""A shard: the triggers that hash to it, driven by its signals."""
+"""A shard: the triggers that hash to it, and the order in which its signals and their timers make them take steps."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator, Mapping
-from hashlib import blake2b
+from collections.abc import Hashable, Mapping
 from itertools import islice
 from typing import cast
 
-from streamer.definitions.building import build_plan
-from streamer.definitions.plan import Plan
-from streamer.engine.alarms import index_trigger, ring_partition, ring_trigger
-from streamer.engine.completeness import follow_completeness
-from streamer.engine.defining import assemble, redefine
-from streamer.engine.faults import SET_ASIDE, note_failure
-from streamer.engine.inputs.ticks import start_ticking
-from streamer.engine.journal import BYTES_A_WEIGHT, Failure, Journal
-from streamer.engine.links import converse, free_tickets, rebuild_links
-from streamer.engine.operand_changes import operand_changes
-from streamer.engine.outputs import OutputListener
-from streamer.engine.recalling import start_recall, take_recalled
-from streamer.engine.sla import follow_sla
-from streamer.engine.state import Partition
-from streamer.engine.steering import obey
-from streamer.engine.timers import PARTITION_PHASES, Timer, Timers
-from streamer.engine.trigger import Context, Listener, TriggerState
+from streamer.engine.inputs.ticks import OUTAGE
+from streamer.engine.journal import Journal
+from streamer.engine.steps import Steps
+from streamer.engine.timers import Timers
+from streamer.engine.turns import ALLOWANCE, Lag, Turns
 from streamer.errors import StreamerError
-from streamer.messages.control import ACTIONS, NO_TRIGGER, new_note
-from streamer.messages.records import AnyEvent, Fact, Instruction, RoutedDefinition, Signals
+from streamer.messages.records import AnyEvent, Fact, Instruction, RoutedInput, Signals
 from streamer.messages.stored import ShardCheckpoint
 
-_MADE = "\0"
-"""Sets what a trigger makes apart from its operands. No name has this character."""
-
-
-class Fault(Exception):
-    """A step raised, so the shard's memory cannot be trusted. Restore it, and feed it again with the step skipped."""
-
-    def __init__(self, step: Hashable, cause: Exception) -> None:
-        super().__init__(f"{type(cause).__name__}: {cause}")
-        self.step = step
+NO_TURNS = sys.maxsize
 
 
 class SignalsLost(StreamerError):
@@ -49,36 +26,62 @@ class SignalsLost(StreamerError):
 class Shard:
     def __init__(self, skipped: Mapping[Hashable, str] = {}) -> None:
         """`skipped` has the steps of earlier faults, each with its reason."""
-        self.context = Context(Timers(self._is_current))
-        self.triggers: dict[str, TriggerState] = {}
+        self.steps = Steps(skipped)
+        self.context, self.triggers = self.steps.context, self.steps.triggers
+        self.turns = Turns(self.context)
         self.inputs = 0
         self.delivered = 0
         """How many listeners have had the next input. One event may be more work than a transaction has time for."""
-        self._skipped = skipped
-        self._listeners: dict[str, dict[tuple[str, str], tuple[TriggerState, Listener]]] = {}
-        self._unsorted: set[str] = set()
+        self._share = NO_TURNS
+        self._spent_out: dict[str, None] = {}
 
-    def feed(self, signals: Signals, budget: int = sys.maxsize) -> bool:
-        """Process signals until the journal weighs `budget`. If this returns False, feed the same ones again."""
+    def feed(self, signals: Signals, budget: int = sys.maxsize, share: int = NO_TURNS) -> bool:
+        """Process signals until the journal weighs `budget`. If this returns False, feed the same ones again.
+
+        A trigger whose work weighs more than its `share` lags from then on, and goes on only in `give_turn`.
+        """
         if signals["sequence"] > self.inputs:
             raise SignalsLost(f"{signals['sequence'] - self.inputs:,} routed inputs are gone")
-        context, timers = self.context, self.context.timers
+        context, turns = self.context, self.turns
+        timers, lagging = context.timers, turns.lagging
+        # Which ticks an outage skips depends on the signals that pass them, so late ones are for all triggers at once.
+        self._share = NO_TURNS if signals["routed_at"] - context.now > OUTAGE else share
+        while lagging and not self.delivered and (self._share == NO_TURNS or turns.is_full):
+            if context.journal.weight >= budget:
+                return False
+            self.give_turn(budget)
         context.routed_at = signals["routed_at"]
+        turns.note_time(signals["clock"])
         for item in signals["inputs"][self.inputs - signals["sequence"] :]:
             at = item["arrived_at"]
             if timers.any_due(at) and not self.delivered and not self._advance(at, budget):
                 return False
             if context.journal.weight >= budget:
                 return False
-            context.now = max(at, context.now)
-            if "action" in item:
-                self._instruct(item)
-            elif item.get("recall"):
-                self._recall(cast(Fact, item))
+            if at > context.now:
+                context.now = at
+            if "action" in item or item.get("recall"):
+                self._hand_over(cast(Instruction | Fact, item))
             elif not self._deliver(item, budget):
                 return False
             self.inputs += 1
         return self._advance(signals["clock"], budget)
+
+    def give_turn(self, budget: int) -> None:
+        """The next trigger that lags goes on, until it has caught up or the journal weighs `budget`."""
+        context, turns = self.context, self.turns
+        # It could catch up in mid-event and get that twice, or pass a timer of its own that the shard still has.
+        if not turns.lagging or self.delivered or not self._advance(until := context.now, budget):
+            return
+        lag = next(iter(turns.lagging.values()))
+        with turns.at_own_time(lag):
+            has_caught_up = self._catch_up(lag, until, budget)
+        turns.end_turn(lag, has_caught_up)
+
+    @property
+    def slowest_clock(self) -> int:
+        """Another thread may ask."""
+        return min([self.context.now, *(each.clock for each in list(self.turns.lagging.values()))])
 
     def take_journal(self) -> Journal:
         """The caller stores it, or else throws this shard away."""
@@ -98,197 +101,98 @@ class Shard:
             "sequence": sequence,
         }
 
-    def adopt(self, trigger: TriggerState) -> None:
-        assemble(trigger)
-        self.triggers[trigger.id] = trigger
-        for name, asset in _heard_by(trigger):
-            listener = trigger.inputs.get(name) or OutputListener(name.removeprefix(_MADE))
-            self._listeners.setdefault(asset, {})[trigger.id, name] = (trigger, listener)
-            self._unsorted.add(asset)
-
-    def _disown(self, trigger: TriggerState) -> None:
-        del self.triggers[trigger.id]
-        for name, asset in _heard_by(trigger):
-            del self._listeners[asset][trigger.id, name]
-            if not self._listeners[asset]:
-                del self._listeners[asset]
-        self.context.journal.definitions.add(trigger.id)
+    def leave_behind(self, id: str, clock: int) -> Lag:
+        lag = Lag(id, clock, Timers(self.steps.is_current))
+        self.turns.leave_behind(lag, self.steps.assets_of(id))
+        return lag
 
     def _deliver(self, event: AnyEvent | Fact, budget: int) -> bool:
-        asset = event["asset"]
-        if asset not in self._listeners:
-            return True
-        if asset in self._unsorted:  # A restored shard must visit them in the same order.
-            self._unsorted.remove(asset)
-            self._listeners[asset] = dict(sorted(self._listeners[asset].items(), key=lambda listener: listener[0]))
-        listeners, journal, done = self._listeners[asset].values(), self.context.journal, self.delivered
-        for trigger, input in islice(listeners, done, None) if done else listeners:
-            if journal.weight >= budget:
-                self.delivered = done
-                return False
-            done += 1
-            if trigger.faults.set_aside and "kind" not in event and not isinstance(input, OutputListener):
-                journal.failures.append(Failure(trigger.name, event, f"The trigger is set aside: {SET_ASIDE}."))
-                journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
-                continue
-            if trigger.sweep and trigger.faults.set_aside:  # Its partitions may not fit its plan.
-                continue
-            if self._skipped and self._skip((self.inputs, trigger.id), trigger.id, event):
-                continue
-            try:
-                if "kind" in event:
-                    input.take_fact(trigger, cast(Fact, event))
-                else:
-                    input.accept(trigger, event)
-                if trigger.is_linked:
-                    converse(trigger)
-                index_trigger(trigger)
-            except Exception as error:
-                raise Fault((self.inputs, trigger.id), error) from error
-        self.delivered = 0
+        """The triggers that lag are the same from an event's first listener to its last."""
+        turns, asset = self.turns, event["asset"]
+        if by_name := self.steps.listeners_of(asset):
+            journal, lagging, spent, tell = self.context.journal, turns.lagging, turns.spent, self.steps.tell
+            listeners, done = by_name.values(), self.delivered
+            for trigger, listener in islice(listeners, done, None) if done else listeners:
+                if (before := journal.weight) >= budget:
+                    self.delivered = done
+                    return False
+                done += 1
+                if trigger.id not in lagging:
+                    tell(trigger, listener, event, self.inputs)
+                    if (extra := journal.weight - before - ALLOWANCE) > 0 or trigger.id in spent:
+                        self._charge(trigger.id, extra)
+            self.delivered = 0
+        if asset in turns.by_asset:
+            for lag in turns.by_asset[asset].values():
+                turns.defer(lag, self.inputs, event)
+        if self._spent_out:
+            self._leave_spent_behind()
         return True
 
-    def _recall(self, fact: Fact) -> None:
-        name = fact["trigger"]
-        self.context.journal.weight += 1
-        if name in self.triggers and not self.triggers[name].sweep and not self._skip((self.inputs, name), name, fact):
-            try:
-                take_recalled(trigger := self.triggers[name], fact)
-                if trigger.is_linked:
-                    converse(trigger)
-                index_trigger(trigger)
-            except Exception as error:
-                raise Fault((self.inputs, name), error) from error
-
-    def _instruct(self, instruction: Instruction) -> None:
-        name, action, journal = instruction["trigger"], instruction["action"], self.context.journal
-        journal.weight += 1
-        if self._skip((self.inputs, name), name, instruction):
+    def _hand_over(self, item: Instruction | Fact) -> None:
+        """An input for one trigger."""
+        turns, id, before = self.turns, item["trigger"], self.context.journal.weight
+        is_probe = "action" in item and item["action"] == "probe"
+        if lag := turns.awaited_by(cast(Instruction, item)) if is_probe else turns.lagging.get(id):
+            turns.defer(lag, self.inputs, item)
             return
-        try:
-            if definition := instruction["definition"]:
-                self._define(name, definition, instruction)
-            elif name in self.triggers and action != "probe":
-                obey(self.triggers[name], instruction)
-            else:
-                self._answer_for(name, instruction)
-                return
-            if self.triggers[name].is_linked:
-                converse(self.triggers[name])
-            index_trigger(self.triggers[name])
-        except Exception as error:
-            raise Fault((self.inputs, name), error) from error
+        self._take(id, item, self.inputs)
+        if not is_probe and id in self.triggers:
+            self._charge(id, self.context.journal.weight - before - ALLOWANCE)
+            self._leave_spent_behind()
 
-    def _answer_for(self, name: str, instruction: Instruction) -> None:
-        """What needs no trigger, or finds none."""
-        id, action, journal = instruction["id"], instruction["action"], self.context.journal
-        if action == "probe":  # All that this shard had to say before it is on its way.
-            journal.notes.append(
-                new_note("echo", name, id=id, target=instruction["target"], total=instruction["total"])
-            )
-        elif action == "grant":
-            journal.notes.append(new_note("free", name, id=id))
-        elif action == "answer":
-            journal.receipts.append({"id": id, "done": True, "message": instruction["reason"] or "", "run_id": None})
-        elif action == "retract" and name == NO_TRIGGER:
-            is_known, asset = instruction["total"] > 0, instruction["asset"]
-            message = f"Retracted from {asset}, which no trigger reads." if is_known else f"{asset} has no such key."
-            journal.receipts.append({"id": id, "done": is_known, "message": message, "run_id": None})
-        elif action in ACTIONS:
-            journal.receipts.append(
-                {"id": id, "done": False, "message": f"No trigger is called {name}.", "run_id": None}
-            )
-
-    def _define(self, name: str, definition: RoutedDefinition, instruction: Instruction) -> None:
-        revision_id = instruction["id"]
-        plan = build_plan(definition["name"] or name, definition["project"], definition["document"])
-        if trigger := self.triggers.get(name):
-            self._disown(trigger)
-            changes = redefine(trigger, plan, definition, revision_id)
+    def _take(self, id: str, item: RoutedInput, number: int) -> None:
+        if "action" in item:
+            self.steps.instruct(item, number)
+        elif item.get("recall"):
+            self.steps.recall(cast(Fact, item), number)
         else:
-            incarnation = blake2b(f"{revision_id}/{name}".encode(), digest_size=5).hexdigest()
-            trigger = new_trigger(self.context, name, plan, definition, incarnation)
-            changes = operand_changes(None, plan, {})
-            start_ticking(trigger)
-            follow_sla(trigger)
-        self.adopt(trigger)
-        rebuild_links(trigger)
-        follow_completeness(trigger, changes)
-        operands = sorted(trigger.sources)
-        start_recall(trigger, changes, [operands[place] for place in instruction["in_ledger"]])
-        self.context.journal.definitions.add(name)
-        trigger.changed()
+            self.steps.tell_trigger(id, item, number)
 
     def _advance(self, until: int, budget: int) -> bool:
-        context = self.context
-        until = max(until, context.now)
+        context, lagging = self.context, self.turns.lagging
+        journal, until = context.journal, max(until, context.now)
         while context.timers.any_due(until):
-            if context.journal.weight >= budget:
+            if (before := journal.weight) >= budget:
                 return False
-            context.journal.weight += 1
+            journal.weight += 1
             if timer := context.timers.pop():
-                context.now = max(timer[0], context.now)
-                self._ring(timer)
+                context.now, id = max(timer[0], context.now), timer[2]
+                if id in lagging:
+                    lagging[id].timers.add(timer)
+                else:
+                    self.steps.ring(timer)
+                    self._charge(id, journal.weight - before)
+                    self._leave_spent_behind()
         context.now = until
         return True
 
-    def _ring(self, timer: Timer) -> None:
-        _, phase, name, _ = timer
-        trigger, owner = self.triggers[name], self._owner(timer)
-        assert owner is not None
-        owner.timer = None
-        if trigger.faults.set_aside or (self._skipped and self._skip(timer, name, None, is_stuck=owner is trigger)):
-            return
-        try:
-            was_due = (
-                ring_partition(trigger, owner, phase) if isinstance(owner, Partition) else ring_trigger(trigger, phase)
-            )
-            if was_due and trigger.is_linked:
-                converse(trigger)
-            if trigger.removed:
-                self._disown(trigger)
-            else:
-                index_trigger(trigger)
-        except Exception as error:
-            raise Fault(timer, error) from error
+    def _charge(self, id: str, weight: int) -> None:
+        if self._share != NO_TURNS and self.turns.charge(id, weight) > self._share:
+            self._spent_out[id] = None
 
-    def _skip(
-        self, step: Hashable, name: str, item: AnyEvent | Instruction | Fact | None, is_stuck: bool = False
-    ) -> bool:
-        if (reason := self._skipped.get(step)) is None:
-            return False
-        self.context.journal.failures.append(
-            Failure(
-                self.triggers[name].name if name in self.triggers else name,
-                None if item is None or "kind" in item else item,
-                reason,
-            )
-        )
-        if name in self.triggers:
-            note_failure(self.triggers[name], reason, is_stuck)
-            if self.triggers[name].faults.set_aside:
-                free_tickets(self.triggers[name])
-        return True
+    def _leave_spent_behind(self) -> None:
+        for id in self._spent_out:
+            self.leave_behind(id, self.context.now)
+        self._spent_out.clear()
 
-    def _owner(self, timer: Timer) -> TriggerState | Partition | None:
-        trigger = self.triggers.get(timer[2])
-        return trigger.find(timer[3]) if trigger and timer[1] in PARTITION_PHASES else trigger
-
-    def _is_current(self, timer: Timer) -> bool:
-        owner = self._owner(timer)
-        return owner is not None and owner.timer is timer
-
-
-def new_trigger(
-    context: Context, name: str, plan: Plan, definition: RoutedDefinition, incarnation: str
-) -> TriggerState:
-    trigger = TriggerState(context, name, plan.name, plan, definition["sources"], incarnation, definition["renames"])
-    trigger.watched_for, trigger.lineage = definition["watched_for"], definition["lineage"]
-    trigger.makes = definition["makes"]
-    return trigger
-
-
-def _heard_by(trigger: TriggerState) -> Iterator[tuple[str, str]]:
-    """The name of each of its listeners, and that of the asset."""
-    yield from trigger.sources.items()
-    yield from ((_MADE + name, asset) for name, asset in trigger.makes.items())
+    def _catch_up(self, lag: Lag, until: int, budget: int) -> bool:
+        """The context has the trigger's own clock and timers."""
+        context, turns = self.context, self.turns
+        while True:
+            at = max(lag.inputs[0][1]["arrived_at"] if lag.inputs else until, context.now)
+            is_timer = lag.timers.any_due(at)
+            if not (is_timer or lag.inputs):
+                return True
+            if context.journal.weight >= budget:
+                return False
+            context.journal.weight += 1
+            if not is_timer:
+                context.now, (number, item) = at, turns.next_input(lag)
+                if "action" in item and item["action"] == "probe" and (other := turns.awaited_by(item, lag.id)):
+                    turns.defer(other, number, item)
+                else:
+                    self._take(lag.id, item, number)
+            elif timer := lag.timers.pop():
+                context.now = max(timer[0], context.now)
+                self.steps.ring(timer)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import TypeVar
 
@@ -23,11 +24,13 @@ from streamer.engine.partition_records import (
     encode_queued,
     partition_from,
 )
-from streamer.engine.shard import Shard, new_trigger
+from streamer.engine.shard import Shard
 from streamer.engine.state import Partition
+from streamer.engine.steps import new_trigger
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
-from streamer.messages import keys
+from streamer.messages import keys, signals
+from streamer.messages.formats import SIGNALS
 
 Change = tuple[str, bytes | None, bool]
 """A key, its value (None deletes it), and whether it belongs to a partition rather than to its whole trigger."""
@@ -88,6 +91,11 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
         yield *keys.ACTIVE.entry(active, name, run_id), False
     for (word, name, id), record in journal.shelved.items():
         yield f"{word}/{name}/{id}", keys.encode(word, record), False
+    for name, clock in journal.lags.items():
+        yield *keys.LAG.entry(None if clock is None else {"clock": clock}, name), False
+    for (name, number), item in journal.deferred.items():
+        packed = item and signals.pack(number, [signals.encode_input(item)], item["arrived_at"], 0)
+        yield *keys.DEFERRED.entry({"signals": packed} if packed else None, name, str(number)), True
     for receipt in journal.receipts:
         yield *keys.RECEIPT.entry(receipt), False
     yield *keys.SHARD.entry(shard.checkpoint(offset)), False
@@ -129,7 +137,16 @@ def restore(
         plan = build_plan(definition["name"] or name, definition["project"], definition["document"])
         trigger = new_trigger(shard.context, name, plan, definition, definition["incarnation"])
         trigger.first_names, trigger.former_names = definition["first_names"], definition["former_names"]
-        shard.adopt(trigger)
+        shard.steps.adopt(trigger)
+    turns = shard.turns
+    for (_, name), lag in records(keys.LAG, 1):
+        shard.leave_behind(name, lag["clock"])
+    for (_, name, number), deferred in sorted(records(keys.DEFERRED, 2), key=lambda each: int(each[0][2])):
+        turns.defer(turns.lagging[name], int(number), SIGNALS.decode(deferred["signals"])["inputs"][0])
+
+    def at_own_time(name: str) -> AbstractContextManager[None]:
+        return turns.at_own_time(turns.lagging[name]) if name in turns.lagging else nullcontext()
+
     for (_, name), status in records(keys.STATUS, 1):
         trigger = shard.triggers[name]
         for field, path in _STATUS_FIELDS.items():
@@ -137,7 +154,8 @@ def restore(
             setattr(getattr(trigger, part) if part else trigger, attribute, status.get(field))
         trigger.ignored.reasons = {each["reason"]: each for each in status["ignored"]}
         trigger.ignored.streaks = {each["asset"]: each for each in status["streaks"]}
-        recheck_next_tick(trigger)
+        with at_own_time(name):
+            recheck_next_tick(trigger)
     rechecked = set(shard.context.journal.triggers)
     for (_, name, run_id), active in sorted(records(keys.ACTIVE, 2), key=lambda each: each[1]["number"]):
         shard.triggers[name].runs.active[run_id] = active
@@ -162,7 +180,8 @@ def restore(
         partition = trigger.waiting.get(key) or trigger.idle[key]
         restore_arrival(trigger, partition, arrival_from(int(sequence), arrival, partition.touched_at, texts))
     for trigger in shard.triggers.values():
-        _rebuild_indexes(trigger, queued)
+        with at_own_time(trigger.id):
+            _rebuild_indexes(trigger, queued)
     # Rebuilding has changed no record, but a period may have ended at this very instant.
     shard.context.journal = Journal(
         triggers=rechecked | {each.id for each in shard.triggers.values() if each.has_offsets}

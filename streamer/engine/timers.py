@@ -57,6 +57,14 @@ class Timers:
         heapq.heappush(self._heap, wanted)
         return wanted
 
+    def add(self, timer: Timer) -> None:
+        """One that another index has given up."""
+        heapq.heappush(self._heap, timer)
+
+    def merge(self, other: Timers) -> None:
+        for timer in other._heap:
+            heapq.heappush(self._heap, timer)
+
     def any_due(self, until: int) -> bool:
         return bool(self._heap) and self._heap[0][0] <= until
 

@@ -19,7 +19,7 @@ from streamer.kafka.topic_settings import DISPENSABLE, WHY_REQUIRED, overridden
 from streamer.messages.logs import LOG_PARTITIONS
 from streamer.wording import counted
 
-DEFAULT_SHARDS = 2  # Each one adds requests to every commit, and so latency. With one, any burst would hold all up.
+DEFAULT_SHARDS = 1  # Each one adds requests to every commit, and so latency. More pay only with more workers.
 DEFAULT_KEEP_RUNS = 400 * times.DAY
 WATCH_PARTITIONS = 5
 _REQUEST_SECONDS = 30

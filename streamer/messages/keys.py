@@ -64,6 +64,7 @@ EMITTED = _word("emitted", "emitted", stored.Emitted)
 RECEIPT = _word("receipt", "receipt", Receipt)
 DEFINITION = _word("definition", "trigger_definition", stored.TriggerDefinition)  # /TRIGGER
 STATUS = _word("status", "trigger_status", stored.TriggerStatus)  # /TRIGGER
+LAG = _word("lag", "trigger_lag", stored.TriggerLag)  # /TRIGGER
 ACTIVE = _word("active", "active_run", stored.ActiveRunRecord)  # /TRIGGER/RUN_ID
 PARKED = _word("parked", "parked_run", stored.ParkedRun)  # /TRIGGER/RUN_ID
 LATEST = _word("latest", "latest_event", stored.LatestEvent)  # /TRIGGER/OPERAND
@@ -81,6 +82,7 @@ READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION
 ARRIVAL = _word("arrival", "arrival", Row)  # /TRIGGER/SEQUENCE/PARTITION
 SEEN_IDS = _word("ids", "seen_ids", stored.SeenIdsRecord)  # /TRIGGER/NUMBER/PARTITION
 SETTLED = _word("settled", "settled_block", stored.SettledBlock)  # /TRIGGER/LOWEST_KEY; always in the partitions topic
+DEFERRED = _word("deferred", "deferred_input", stored.DeferredInput)  # /TRIGGER/NUMBER; likewise
 
 # The history topic
 RECORDS = _word("records", "history_pack", stored.HistoryPack)  # /TOPIC/TOPIC_ID/PARTITION/END/OLDEST_TIME[/rewind]

@@ -189,9 +189,12 @@ class Fact(TypedDict):
     recall: str
 
 
+RoutedInput = RoutedEvent | Instruction | MatchedEvent | Fact
+
+
 class Signals(TypedDict):
     sequence: int
-    inputs: list[RoutedEvent | Instruction | MatchedEvent | Fact]
+    inputs: list[RoutedInput]
     clock: int
     routed_at: int
 

@@ -9,7 +9,7 @@ from streamer.messages import keys
 from streamer.messages.encoder import array, compile_encoder, joined_array, long
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.formats import SIGNALS
-from streamer.messages.records import Fact
+from streamer.messages.records import Fact, RoutedInput
 
 _SCHEMA: Any = SIGNALS.schema
 _EVENT, _INSTRUCTION, _MATCHED, _FACT = _SCHEMA["fields"][1]["type"]["items"]
@@ -30,6 +30,14 @@ def new_fact(kind: str, asset: str, own_asset: str, key: str | None, at: int, **
     defaults = {"id": "", "time": at, "source": None, "extra": NO_EXTRA, "arrived_at": at, "trigger": "", "recall": ""}
     fact = {"kind": kind, "asset": asset, "own_asset": own_asset, "partition_key": key or None, "at": at}
     return cast(Fact, {**defaults, **fact, **others})
+
+
+def encode_input(item: RoutedInput) -> bytes:
+    if "action" in item:
+        return encode_instruction(item)
+    if "kind" in item:
+        return encode_fact(item)
+    return MATCHED_BRANCH + encode_matched(item) if "own_asset" in item else EVENT_BRANCH + encode_event(item)
 
 
 def pack(sequence: int, inputs: Collection[bytes], clock: int, routed_at: int) -> bytes:

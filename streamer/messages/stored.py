@@ -109,6 +109,14 @@ class ShardCheckpoint(TypedDict):
     delivered: int
 
 
+class TriggerLag(TypedDict):
+    clock: int
+
+
+class DeferredInput(TypedDict):
+    signals: bytes
+
+
 class Emitted(TypedDict):
     offset: int
     runs: int

@@ -47,6 +47,7 @@ class View(Closing):
         self.stored = StoredTriggers(self.catalogue)
         self.activity: dict[str, bytes] = {}
         self._checkpoints: dict[int, bytes] = {}
+        self._lags: dict[str, bytes] = {}
         self._slots: dict[str, bytes] = {}
         self._ledger: bytes | None = None
         self._ledger_assets: dict[str, bytes] = {}
@@ -159,7 +160,14 @@ class View(Closing):
         shards = range(self.shards) if trigger is None else [self.shard_of(trigger)]
         if not all(shard in self._checkpoints for shard in shards):
             return None
-        return min(keys.SHARD.decode(self._checkpoints[shard])["clock"] for shard in shards)
+        ids = self._lags.keys() if trigger is None else self._lags.keys() & {self.catalogue.id_of(trigger)}
+        return min([*map(self._clock_of_shard, shards), *map(self._clock_of_lagging, ids)])
+
+    def _clock_of_shard(self, shard: int) -> int:
+        return keys.SHARD.decode(self._checkpoints[shard])["clock"] if shard in self._checkpoints else 0
+
+    def _clock_of_lagging(self, id: str) -> int:
+        return keys.LAG.decode(self._lags[id])["clock"]
 
     def routed_until(self) -> int | None:
         return None if self._route is None else keys.ROUTE.decode(self._route)["clock"]
@@ -178,10 +186,17 @@ class View(Closing):
         return record if record and record["through"] is not None else None
 
     def holdup(self) -> str | None:
-        """A warning while a producer's open transaction hides input."""
-        transaction = self._open_transaction and keys.OPEN_TRANSACTION.decode(self._open_transaction)
-        # A worker that has stopped leaves the record behind.
-        return describe(transaction) if transaction and times.now() - transaction["seen_at"] <= STALE_AFTER else None
+        """A warning while a producer's open transaction hides input, or a busy trigger is far behind its shard."""
+        now, transaction = times.now(), self._open_transaction and keys.OPEN_TRANSACTION.decode(self._open_transaction)
+        # A worker that has stopped leaves these records behind.
+        if transaction and now - transaction["seen_at"] <= STALE_AFTER:
+            return describe(transaction)
+        for id in sorted(self._lags, key=self._clock_of_lagging):
+            behind = now - self._clock_of_lagging(id)
+            if now - self._clock_of_shard(shard_of(id, self.shards)) <= STALE_AFTER < behind:
+                name = self.catalogue.name_of(id)
+                return f"The trigger {name} is working through a burst, and is {_in_seconds(behind)} behind."
+        return None
 
     def warning(self, as_of: int | None) -> str | None:
         """Why the state of that time may not be the whole truth."""
@@ -227,7 +242,8 @@ class View(Closing):
             }
             records = {definition: keys.DEFINITION.codec.encode(fresh)}
         if checkpoint := self._checkpoints.get(self.shard_of(name)):
-            records[keys.SHARD] = checkpoint
+            clock = self.as_of(name) or 0
+            records[keys.SHARD] = keys.SHARD.codec.encode({**keys.SHARD.decode(checkpoint), "clock": clock})
         partitions = {}
         for key in filter(stored.readiness.__contains__, partition_keys):
             partitions[f"{keys.READINESS}/{id}/{key}"] = stored.readiness[key]
@@ -259,6 +275,9 @@ class View(Closing):
             self._open_transaction = value
         elif kind == keys.SHARD:
             put(self._checkpoints, message.partition() or 0, value)
+        elif kind == keys.LAG:
+            if self._is_at_home(id, message):
+                put(self._lags, id, value)
         elif kind == keys.RESHARD:
             self._marks[message.topic(), message.partition()] = value
         elif kind == keys.LEDGER:
@@ -267,7 +286,7 @@ class View(Closing):
             put(self._ledger_assets, rest, value)
         elif kind == keys.COMPLETENESS:
             put(self._completeness, rest, value)
-        elif kind not in (keys.RECEIPT, keys.EMITTED, keys.SEEN_IDS, keys.RECALL):
+        elif kind not in (keys.RECEIPT, keys.EMITTED, keys.SEEN_IDS, keys.RECALL, keys.DEFERRED):
             keys.format_of(key)  # raises if a newer release wrote it
             if self._is_at_home(id, message):
                 put(self.stored.by_id[id].own, key, value)
@@ -287,4 +306,8 @@ def staleness(as_of: int | None) -> str | None:
     behind = times.now() - as_of
     if behind <= STALE_AFTER:
         return clock_ahead(as_of)
-    return f"This is the state of {times.format_duration(behind - behind % times.SECOND)} ago. Is a worker running?"
+    return f"This is the state of {_in_seconds(behind)} ago. Is a worker running?"
+
+
+def _in_seconds(duration: int) -> str:
+    return times.format_duration(duration - duration % times.SECOND)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Message, TopicPartition
 
-from streamer.engine.shard import Fault
+from streamer.engine.faults import Fault
 from streamer.errors import KafkaTrouble
 from streamer.kafka.connection import Connection
 from streamer.kafka.read_ahead import ReadAhead
@@ -35,7 +35,7 @@ from streamer.worker.tolerance import Tolerance
 # In a backlog, a large batch writes each trigger's records once for many events. Time bounds what weight misjudges.
 _BATCH_WEIGHT = 150_000
 _BATCH_SECONDS = 3
-_LOPSIDED_SECONDS = 0.15  # A commit holds every shard up, so one shard's burst is written in small ones.
+_LOPSIDED_SECONDS = 0.15  # A commit holds all up, so a burst beside quiet triggers goes in small ones.
 _TURN_WEIGHT = 1_000
 _WAIT_SECONDS = 0.1
 _SIGNALS_A_READ = 100
@@ -100,7 +100,7 @@ class Evaluating:
     def checkpoints(self) -> dict[int, ShardCheckpoint]:
         """Between steps: of the shards whose state is stored as far as they have read."""
         stored = (each for each in self._shards.values() if each.saved_offset == each.offset and not each.is_behind)
-        return {each.number: each.engine.checkpoint(each.offset) for each in stored}
+        return {each.number: each.engine.checkpoint(each.offset) for each in stored if not each.is_lagging}
 
     def _open(self) -> None:
         if not self._is_open:
@@ -114,7 +114,7 @@ class Evaluating:
         self._transactor.rest()
         if not self._shards:
             self.membership.poll(_WAIT_SECONDS)
-        elif any(self._ahead.queues.values()):
+        elif self._busy_shards():
             self._ahead.fill(0, _SIGNALS_A_READ)
         elif not self._ahead.fill(_WAIT_SECONDS, _SIGNALS_A_READ):
             self._quiet_at = time.monotonic()
@@ -202,10 +202,13 @@ class Evaluating:
         is_busy = time.monotonic() - self._quiet_at > write_behind.STEADY_SECONDS
         self._save(self._shards.values(), is_busy=is_busy, patience=_REBALANCE_SECONDS)
 
+    def _busy_shards(self) -> list[tuple[int, deque[Message]]]:
+        queues = self._ahead.queues.items()
+        return [(number, queue) for (_, number), queue in queues if queue or self._shards[number].is_lagging]
+
     def _take_turns(self) -> bool:
-        """Each shard that has signals works for a moment. Returns whether any has more."""
-        queues = self._ahead.queues
-        for (_, number), queue in [each for each in queues.items() if each[1]]:
+        """Each shard that has work does it for a moment. Returns whether any has more."""
+        for number, queue in self._busy_shards():
             try:
                 self._shards[number].work(queue, min(_TURN_WEIGHT, _BATCH_WEIGHT), self._tolerance)
             except Fault as fault:
@@ -215,15 +218,15 @@ class Evaluating:
             else:
                 with self._dropping_on_failure([self._shards[number]]):
                     self._shards[number].gather(self._custom_topics.is_writable)
-        return any(queues.values())
+        return bool(self._busy_shards())
 
     def _is_batch_full(self, seconds: float) -> bool:
         if seconds >= _BATCH_SECONDS or sum(each.weight for each in self._shards.values()) >= _BATCH_WEIGHT:
             return True
-        # A shard with little to do should not wait for another's burst to fill the batch.
+        # A trigger with little to do should not wait for another's burst to fill the batch.
         done = [self._shards[number] for (_, number), queue in self._ahead.queues.items() if not queue]
-        is_lopsided = any(each.has_done_little for each in done)
-        return (is_lopsided and seconds >= _LOPSIDED_SECONDS) or any(each.has_little_to_say for each in done)
+        is_lopsided = any(each.expects_little for each in done)
+        return (is_lopsided and seconds >= _LOPSIDED_SECONDS) or any(each.is_awaited for each in done)
 
     def _save(self, shards: Iterable[OwnedShard], *, is_busy: bool, patience: float) -> None:
         changed = [shard for shard in shards if shard.needs_saving(is_busy)]

@@ -89,7 +89,7 @@ def shard_gauges(shards: Sequence[OwnedShard]) -> Iterator[GaugeMetricFamily]:
     parked = GaugeMetricFamily("streamer_parked_runs", "Runs whose topic cannot be written.", labels=["topic"])
     by_topic: Counter[str] = Counter()
     for shard in shards:
-        if clock := shard.engine.context.now:
+        if clock := shard.engine.slowest_clock:
             lag.add_metric([str(shard.number)], _age(clock))
         by_topic.update({topic: len(runs) for topic, runs in shard.parked.topics.copy().items()})
     for topic, count in by_topic.items():

@@ -11,7 +11,7 @@ from confluent_kafka import Message
 
 from streamer.engine import storage
 from streamer.engine.journal import BYTES_A_WEIGHT, Journal
-from streamer.engine.shard import SignalsLost
+from streamer.engine.shard import NO_TURNS, SignalsLost
 from streamer.kafka.connection import Connection
 from streamer.kafka.dead_letters import dead_letter
 from streamer.messages import keys
@@ -25,6 +25,7 @@ from streamer.worker.tolerance import Tolerance
 
 _IDLE_CHECKPOINT_SECONDS = 5
 _LITTLE_WEIGHT = 100
+_SHARE_WEIGHT = 2_000  # That is about 30 ms of work. A trigger that does more in a second of signals lags.
 _log = logging.getLogger("streamer.evaluate")
 
 
@@ -51,6 +52,8 @@ class OwnedShard:
         self._signals: Signals | None = None
         self._checkpoint_at = 0.0
         self._saved_weight = 0
+        self._has_overtaken = False
+        """The batch in hand has an output or an answer that came about while another trigger lagged."""
         self._emitted = write_behind.NOTHING
         """Since the last checkpoint, with the batch in hand."""
 
@@ -60,16 +63,33 @@ class OwnedShard:
         return self.engine.context.journal.weight - self._saved_weight
 
     @property
-    def has_done_little(self) -> bool:
+    def is_lagging(self) -> bool:
+        """Whether any trigger has work left from signals that were read."""
+        return bool(self.engine.turns.lagging)
+
+    @property
+    def expects_little(self) -> bool:
+        """With no signals left: whether it has triggers that have little to do, and so are quick to answer."""
+        if self.is_lagging:
+            return len(self.engine.turns.lagging) < len(self.engine.triggers)
         return self.weight < _LITTLE_WEIGHT
 
     @property
-    def has_little_to_say(self) -> bool:
-        return (bool(self.batch.records) or _has_answers(self.engine.context.journal)) and self.has_done_little
+    def is_awaited(self) -> bool:
+        """With no signals left: whether those triggers have something to say."""
+        if self.is_lagging:
+            return self._has_overtaken
+        return (bool(self.batch.records) or _has_answers(self.engine.context.journal)) and self.expects_little
 
     def work(self, queue: deque[Message], weight: int, tolerance: Tolerance) -> None:
-        """Until the queue is empty, or the journal weighs so much more. The caller then calls `gather`."""
-        budget = self.engine.context.journal.weight + weight
+        """So much on the signals, and as much for a trigger that lags. The caller then calls `gather`."""
+        journal = self.engine.context.journal
+        was_lagging, said = self.is_lagging, _count_said(journal)
+        self._feed(queue, journal.weight + weight, tolerance)
+        self._has_overtaken |= was_lagging and _count_said(journal) > said
+        self.engine.give_turn(journal.weight + weight)
+
+    def _feed(self, queue: deque[Message], budget: int, tolerance: Tolerance) -> None:
         while queue:
             if self._signals is None:
                 if self._to_replay and (queue[0].offset() or 0) >= self._to_replay["offset"]:
@@ -77,8 +97,10 @@ class OwnedShard:
                 self._signals = self._read(queue[0])
                 self.offset = queue[0].offset() or 0
                 self.engine.context.journal.weight += len(queue[0]) // BYTES_A_WEIGHT
+            # No trigger lagged in what is replayed, since that brings a checkpoint.
+            share = NO_TURNS if self._to_replay else _SHARE_WEIGHT
             try:
-                if self._signals is not None and not self.engine.feed(self._signals, budget):
+                if self._signals is not None and not self.engine.feed(self._signals, budget, share):
                     return
             except SignalsLost as loss:
                 tolerance.meet_deletion(f"{self._input} ({loss})")
@@ -144,7 +166,8 @@ class OwnedShard:
     def _state_can_wait(self) -> bool:
         is_recent = time.monotonic() - self._checkpoint_at < write_behind.BEHIND_SECONDS
         # An offset cannot say where in its signals a batch ended.
-        return is_recent and self._signals is None and write_behind.can_wait(self.engine.context.journal)
+        is_at_offset = self._signals is None and not self.is_lagging
+        return is_recent and is_at_offset and write_behind.can_wait(self.engine.context.journal)
 
     def take_batch(self, is_busy: bool) -> Batch:
         """The caller commits it, or else throws this shard away."""
@@ -163,6 +186,7 @@ class OwnedShard:
             ]
             self._emitted, self._checkpoint_at = write_behind.NOTHING, time.monotonic()
         self.saved_offset, self._saved_weight = self.offset, self.engine.context.journal.weight
+        self._has_overtaken = False
         return batch
 
 
@@ -171,6 +195,11 @@ def _has_answers(journal: Journal) -> bool:
     return bool(journal.receipts or journal.notes or journal.statuses)
 
 
+def _count_said(journal: Journal) -> int:
+    return len(journal.outputs) + len(journal.receipts) + len(journal.notes) + len(journal.statuses)
+
+
 def _has_changes(journal: Journal) -> bool:
     of_triggers = journal.triggers or journal.definitions or journal.active or journal.shelved or journal.failures
-    return bool(of_triggers or journal.partitions or journal.arrivals or journal.blocks or journal.ids)
+    of_partitions = journal.partitions or journal.arrivals or journal.blocks or journal.ids
+    return bool(of_triggers or of_partitions or journal.lags or journal.deferred)

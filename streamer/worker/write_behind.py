@@ -26,7 +26,8 @@ NOTHING: Emitted = {"offset": 0, "runs": 0, "checksum": 0}
 def can_wait(journal: Journal) -> bool:
     """Only runs and notices are ever replayed. Whoever gets a receipt, a note or a status may read the state next."""
     is_plain = not (journal.receipts or journal.notes or journal.statuses or journal.failures or journal.definitions)
-    return is_plain and journal.weight < _BEHIND_WEIGHT
+    # A replay takes no turns, so it would give the runs of a trigger that has lagged in another order.
+    return is_plain and not journal.lags and journal.weight < _BEHIND_WEIGHT
 
 
 def tally(before: Emitted, journal: Journal, offset: int) -> Emitted:

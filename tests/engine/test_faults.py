@@ -4,7 +4,7 @@ import pytest
 
 from streamer import times
 from streamer.definitions.loading import load_definitions
-from streamer.engine import shard, storage
+from streamer.engine import faults, steps, storage
 from streamer.engine.driver import Driver
 from streamer.engine.explain import explain_trigger
 from streamer.engine.inputs.events import EventInput
@@ -50,7 +50,7 @@ class Recovering(Driver):
         self.shard, _ = storage.restore({key: value for key, value in self.stored.items() if value}, self.skipped)
         try:
             return self.shard.feed(signals)
-        except shard.Fault as fault:
+        except faults.Fault as fault:
             assert fault.step not in self.skipped
             self.skipped[fault.step] = str(fault)
             return False
@@ -119,7 +119,7 @@ def test_a_failing_tick_sets_it_aside_at_once(monkeypatch):
     driver = Recovering(schedule="0 * * * *")
     assert driver.until(1) == []
     with monkeypatch.context() as patch:
-        patch.setattr(shard, "ring_trigger", lambda trigger, phase: 1 / 0)
+        patch.setattr(steps, "ring_trigger", lambda trigger, phase: 1 / 0)
         assert (driver.until(61), driver.until(200), len(driver.skipped)) == (["set_aside"], [], 1)
 
     driver.resume(201)

@@ -5,9 +5,10 @@ import pytest
 from streamer import InputError, limits, times
 from streamer.definitions.loading import load_definitions
 from streamer.engine import storage
+from streamer.engine.faults import Fault
 from streamer.engine.inputs import events
 from streamer.engine.revisions import records_of
-from streamer.engine.shard import Fault, Shard, SignalsLost
+from streamer.engine.shard import Shard, SignalsLost
 from streamer.messages import keys
 from streamer.messages.event import record_from_fields
 from streamer.messages.formats import RUN, SIGNALS

@@ -19,8 +19,11 @@ from streamer.kafka.history.packs import checkpoint, packed
 from streamer.kafka.history.positions import Position, Source
 from streamer.kafka.history.sources import Excerpt
 from streamer.messages import keys, leases
+from streamer.messages.control import NO_ARGUMENTS
 from streamer.messages.formats import COMMAND, EVENT, MARKER, NOTICE, RUN, RUN_STATUS, SIGNALS
 from streamer.messages.outputs import run_key
+from streamer.messages.signals import encode_instruction
+from streamer.messages.signals import pack as pack_signals
 from streamer.worker.write_behind import NOTHING, tally
 from tests.formats import story
 
@@ -123,6 +126,10 @@ def _topics():
     state[f"{keys.SEEN_IDS}/each/0/"] = keys.encode(keys.SEEN_IDS, {"digests": bytes(range(16))})
     arrival = next(value for key, value in state.items() if key.startswith(f"{keys.ARRIVAL}/paused/"))
     state[f"{keys.MOVED}/paused/0123456789abcdef"] = keys.encode(keys.MOVED, {"order": 1, "arrival": arrival})
+    state[f"{keys.LAG}/window"] = keys.encode(keys.LAG, {"clock": story.STOP})
+    probe = {**NO_ARGUMENTS, "id": "", "action": "probe", "trigger": "window", "arrived_at": story.STOP}
+    deferred = pack_signals(0, [encode_instruction({**probe, "definition": None})], story.STOP, 0)
+    state[f"{keys.DEFERRED}/window/0"] = keys.encode(keys.DEFERRED, {"signals": deferred})
     positions = [{"topic": "streamer.definitions", "partition": 0, "offset": len(definitions)}]
     assets = dict(sorted(each for each in router.take_changes() if each[1]))
     assets[keys.ROUTE] = keys.encode(keys.ROUTE, {"clock": router.clock, "sent": router.sent, "positions": positions})

@@ -50,5 +50,5 @@ def test_only_one_package_changes_a_partition():
 
     # A timer is only an index, and the shard takes it from whatever it rings for.
     assert {each for each in found if not each[0].startswith("engine/partition/")} == {
-        ("engine/shard.py", "owner.timer")
+        ("engine/steps.py", "owner.timer")
     }

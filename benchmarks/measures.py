@@ -103,6 +103,7 @@ def shapes(servers: str, events: int) -> Figures:
 
 def dependencies(servers: str, events: int) -> Figures:
     for name, workload in (
+        ("plain", workloads.joins(events)),
         ("window", workloads.windows(events // 20)),
         ("few_patterns", workloads.files(events // 2, workloads.TRIGGERS)),
         ("many_patterns", workloads.files(events // 2, 1_000)),

@@ -42,8 +42,7 @@ def latency(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row
     for load, words in (("idle", "idle"), ("busy", "at 1,000 events/s")):
         for rank in ("median", "p99"):
             ours, floor = (getattr(f, f"{name}_{load}_{rank}") for name in ("streamer", "floor"))
-            most = 4 if (load, rank) == ("busy", "median") else 3
-            yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=most)
+            yield _ratio(f"Publish to run, {words}, {rank}", ours, floor, "ms", "floor", most=3)
     for shards in (2, 12):
         what = f"Publish to run, at 1,000 events/s, median, with `--shards {shards}`"
         yield _ratio(what, getattr(f, f"shards_{shards}_busy_median"), f.floor_busy_median, "ms", "floor")
@@ -61,7 +60,8 @@ def shapes(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]
 
 
 def dependencies(f: SimpleNamespace, airflow: SimpleNamespace | None) -> Iterator[Row]:
-    yield _plain("A 30-day window, where an event counts for 30 partitions", f.window_per_second, " events/s")
+    window = "A 30-day window, where an event counts for 30 partitions"
+    yield _ratio(window, f.window_per_second, f.plain_per_second, "events/s", "the workload", least=0.1)
     yield _ratio("CPU an event, 1,000 `match` patterns", f.many_patterns_cpu, f.few_patterns_cpu, "µs", "50", most=1.3)
 
 

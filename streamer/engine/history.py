@@ -35,6 +35,8 @@ def note_run(trigger: TriggerState, key: str, history: PastRuns) -> None:
         unfinished = unfinished[: -_ENTRY.size]
     if history.status in FAILURES:
         trigger.runs.failing -= 1
+    elif history.status == STARTED:
+        trigger.runs.started -= 1
     if history.status and history.status != PENDING:
         history.earlier = EarlierRun(history.run, history.fired_at, history.status, history.message)
     if history.outputs:
@@ -83,12 +85,14 @@ def _run_before(history: PastRuns, unfinished: Mapping[int, int]) -> EarlierRun 
 
 def set_status(trigger: TriggerState, history: PastRuns, status: str, message: str = "") -> None:
     trigger.runs.failing += (status in FAILURES) - (history.status in FAILURES)
+    trigger.runs.started += (status == STARTED) - (history.status == STARTED)
     history.status, history.message = status, message
 
 
 def follow_again(trigger: TriggerState, key: str, history: PastRuns) -> None:
     """Its latest run was silent for so long that the partition settled, and is heard of after all."""
     history.status, history.fired_at = STARTED, trigger.context.now
+    trigger.runs.started += 1
     history.unfinished += _ENTRY.pack(history.run, 0)
     trigger.runs.unfinished[history.run] = (*trigger.runs.unfinished.get(history.run, ()), key)
 
@@ -115,6 +119,7 @@ def mark_late(trigger: TriggerState, history: PastRuns, late: bool) -> None:
 def forget_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
     lift_doubts(trigger, key, history)
     trigger.runs.failing -= history.status in FAILURES
+    trigger.runs.started -= history.status == STARTED
     trigger.runs.late -= history.late
     for number, _ in _ENTRY.iter_unpack(history.unfinished):
         _let_go(trigger, key, number)
@@ -122,6 +127,7 @@ def forget_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
 
 def restore_history(trigger: TriggerState, key: str, history: PastRuns) -> None:
     trigger.runs.failing += history.status in FAILURES
+    trigger.runs.started += history.status == STARTED
     trigger.runs.late += history.late
     for number, fired_at in _ENTRY.iter_unpack(history.unfinished):
         trigger.runs.unfinished[number] = (*trigger.runs.unfinished.get(number, ()), key)

@@ -58,6 +58,7 @@ _encode_status = keys.STATUS.codec.object_encoder(
     **_STATUS_FIELDS,
     ignored=lambda trigger: (each := trigger.ignored.reasons) and [each[reason] for reason in sorted(each)],
     streaks=lambda trigger: (each := trigger.ignored.streaks) and [each[name] for name in sorted(each)],
+    started="runs.started",
     failing="runs.failing",
     late="runs.late",
     waiting=lambda trigger: len(trigger.waiting) - len(trigger.ahead),

@@ -40,6 +40,8 @@ class RunState:
     """The partitions of each run that their histories follow, by its number."""
     pending: dict[int, int] = field(default_factory=dict)
     """When each of those fired that no runner has taken, oldest first."""
+    started: int = 0
+    """How many partitions' latest runs have started, and not ended."""
     failing: int = 0
     late: int = 0
 

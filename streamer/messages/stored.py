@@ -273,6 +273,7 @@ class TriggerStatus(TypedDict):
     is_forgetting: bool
     retractions: bytes | None
     has_runners: bool
+    started: int
 
 
 class ActiveRunRecord(TypedDict):

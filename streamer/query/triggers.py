@@ -86,11 +86,9 @@ class FailingPartition(TypedDict):
     message: str | None
 
 
-def trigger_health(
-    name: str, stored: TriggerStatus | None, workload: Workload, has_started: bool = False
-) -> TriggerHealth:
-    """A consumer may report that a run `has_started` without taking a lease. A lost runner's report says nothing."""
-    is_at_work = name in workload.running or (has_started and name not in workload.lost)
+def trigger_health(name: str, stored: TriggerStatus | None, workload: Workload) -> TriggerHealth:
+    """A consumer may report that a run has started without taking a lease. A lost runner's report says nothing."""
+    is_at_work = name in workload.running or bool(stored and stored["started"] and name not in workload.lost)
     return TriggerHealth(stored, is_at_work, workload.is_full(name), name in workload.lost)
 
 

@@ -12,7 +12,7 @@ from streamer.engine.explanation import Readiness
 from streamer.engine.state import UNPARTITIONED
 from streamer.errors import InputError
 from streamer.messages.records import Row
-from streamer.messages.statuses import FAILURES, STARTED
+from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
 from streamer.query.health import HEALTHS, STATES, Health, TriggerHealth
@@ -137,5 +137,4 @@ class TriggerIndex:
         self._rows[name] = {**triggers.trigger_summary(self._view, name, health), "health": health.health}
 
     def _health(self, name: str) -> TriggerHealth:
-        has_started = bool(self._partitions[name].having(STARTED))
-        return triggers.trigger_health(name, self._statuses[name], self._workload, has_started)
+        return triggers.trigger_health(name, self._statuses[name], self._workload)

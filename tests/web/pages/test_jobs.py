@@ -22,7 +22,7 @@ from tests.web.works import Works
 KEYED = {"partition_by": "identity"}
 DAILY_TICKS = {"kind": "cron_partition", "cron": "0 6 * * *", "key_format": "%Y-%m-%d"}
 TRIGGERS = {
-    **{name: {"when": name, **KEYED} for name in ("talk", "hog", "starved", "stubborn", "orphan", "shown")},
+    **{name: {"when": name, **KEYED} for name in ("talk", "hog", "starved", "stubborn", "orphan", "shown", "plain")},
     **{name: {"when": name, **KEYED, "pool": "db"} for name in ("holder", "crowd")},
     **{name: {"manual": True} for name in ("slowing", "steady", "mended")},
     "ticking": {"when": "schedule & ticking", "schedule": DAILY_TICKS},
@@ -127,6 +127,15 @@ def test_a_run_behind_a_busy_runner_is_queued_and_names_the_job_in_its_way(works
         assert (health_of(works, "hog"), health_of(works, "starved")) == (["running"], ["queued"])
         assert statuses_of(works, "hog") == {"running"}
         assert f"/runs/{hog.run_id}" in works.shows("/runners?q=starved", "1 of 1 slot in use, for hog, starved").links
+
+
+def test_a_job_that_is_reported_without_a_lease_is_running_until_it_ends(works):
+    works.publish("plain", "a")
+    [run] = works.runs("plain", 1)
+    for reported, status in (("started", "running"), ("succeeded", "idle")):
+        works.report(run, reported)
+        wait_for(lambda expected=status: health_of(works, "plain") == [expected], f"it to be {status}")
+        assert statuses_of(works, "plain") == {status}
 
 
 def test_a_run_waits_for_the_job_of_a_cancelled_one_that_is_still_alive(works):

@@ -74,7 +74,7 @@ def _check_provider(settings: OidcSettings) -> None:
     except WrongIssuer as error:
         raise InputError(str(error)) from None
     except SignInFailed as error:
-        log.warning("%s Nobody can sign in until it answers.", error)
+        log.error("Nobody can sign in just now, though sessions and tokens work. %s", error)
     log.info("People sign in at %s, which must allow the redirect URI %s", settings.issuer, settings.redirect_uri)
     for grant in settings.grants:
         log.info("%s", grant)

@@ -36,7 +36,7 @@ class SignInFailed(StreamerError):
 
 
 class WrongIssuer(SignInFailed):
-    """What answers at the issuer's address is not that issuer."""
+    """The provider says that it has another name. No outage looks like that."""
 
 
 class Flow(NamedTuple):
@@ -107,8 +107,10 @@ async def _discover(issuer: str) -> dict[str, Any]:
     except ValueError:
         metadata = None
     if not (isinstance(metadata, dict) and all(isinstance(metadata.get(key), str) for key in ("issuer", *_ENDPOINTS))):
-        raise WrongIssuer(
-            f"{address} is not a provider's configuration (status {response.status_code}). Check --oidc-issuer."
+        # A gateway answers 404 for a mistyped path, but also while the provider behind it restarts.
+        raise SignInFailed(
+            f"{address} is not a provider's configuration (status {response.status_code}). "
+            "Unless the provider is down, check --oidc-issuer."
         )
     if metadata["issuer"].rstrip("/") != issuer.rstrip("/"):
         raise WrongIssuer(f"The provider at {issuer} calls itself {metadata['issuer']!r:.200}. Check --oidc-issuer.")

@@ -17,9 +17,10 @@ from streamer.web.access import Access
 from streamer.web.api import activity, jobs, ledger, publishing, reading, repairing
 from streamer.web.api.models import Problem
 from streamer.web.data.mirror import Mirror
+from streamer.web.deadline import PageDeadline
 from streamer.web.guard import Guard
 from streamer.web.lineage.runs import RunMemory
-from streamer.web.pages import acting, asset, backfills, details, lists, upstream
+from streamer.web.pages import acting, asset, backfills, clearing, details, lists, upstream
 from streamer.web.pages import activity as activity_page
 from streamer.web.pages import jobs as job_pages
 from streamer.web.parameters import Data
@@ -60,6 +61,7 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
         lists.router,
         details.router,
         asset.router,
+        clearing.router,
         backfills.router,
         job_pages.router,
         activity_page.router,
@@ -78,6 +80,7 @@ def build_app(mirror: Mirror, publisher: Publisher, lineage: RunMemory, access: 
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (StreamerError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refusal)
+    app.add_middleware(PageDeadline)
     app.add_middleware(Guard, access=access)
 
     @cache  # It is slow to make, and few ask for it.

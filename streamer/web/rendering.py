@@ -15,6 +15,7 @@ from streamer import times
 from streamer.messages.records import NOTICE_KINDS
 from streamer.redact import without_secrets
 from streamer.web.masking import Verbatim, for_readers
+from streamer.web.offers import Offers
 from streamer.wording import counted
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -41,7 +42,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         is_signed_in=request.state.is_signed_in,
         is_operator=request.state.is_operator,
         person=person,
-        can_act=person.is_operator if person else request.state.access.can_be_steered,
+        offers=Offers(request),
         is_posted=request.method == "POST",
         query=for_readers(query),
         here=here,

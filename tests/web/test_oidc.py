@@ -153,6 +153,16 @@ def test_a_wrong_issuer_ends_the_command(firm, provider):
     assert f"calls itself '{provider.issuer}'" in " ".join(firm.cli("serve", *options, code=2, env=env).stderr.split())
 
 
+@pytest.mark.parametrize(("is_down", "cause"), [(False, "(status 404). Unless the"), (True, "the status 502")])
+def test_a_provider_that_may_only_be_restarting_does_not_end_it(firm, provider, monkeypatch, is_down, cause):
+    monkeypatch.setattr(provider, "is_down", is_down)
+    server = oidc_server(firm, f"{provider.issuer}/gone", URL, *ROLES, token=TOKEN)
+    assert cause in server.process.log.read_text()
+    assert cause in server.client().get("/sign-in/start").text
+    assert server.api("/status")["prefix"] == firm.prefix
+    server.process.kill()
+
+
 def test_tokens_serve_only_programs_and_their_names_are_not_verified(console, member):
     assert console.client().post("/sign-in", data={"token": OPERATOR_TOKEN}).status_code == 401
     assert member("ada", "org:admins").post("/api/v1/events", json={"asset": "raw"}).status_code == 401
@@ -206,6 +216,16 @@ def test_an_operator_of_one_project_changes_no_other(console, member, firm):
         assert seller.get(f"/do/{action}", params=values).status_code == 403
         assert seller.post(f"/do/{action}", data=confirmation(admin, action, **values)).status_code == 403
     assert console.api("/activity")["items"][0] == before
+
+    wait_for(lambda: console.api("/failing")["total"])
+    for path in (
+        *("/triggers/close", f"/runs/{theirs}", "/backfills", "/failing", "/dead-letters/0"),
+        *("/asset?name=books", "/asset?name=rates", "/asset/clear?name=books"),
+    ):
+        assert ("/do/" in admin.get(path).text, "/do/" in seller.get(path).text) == (True, False), path
+    for path in ("/triggers/price", "/asset?name=orders&partition_key=k", "/asset/clear?name=rates"):
+        offered = [link for link in Page(seller.get(path).text).links if link.startswith("/do/")]
+        assert {seller.get(link).status_code for link in offered} == {200}, path
 
     assert seller.post("/api/v1/asset/retract", json={"asset": "orders", "partition_key": "k"}).status_code == 200
     latest(console, action="retract", asset="orders", by="sam", items=["k"], count=1)

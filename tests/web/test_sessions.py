@@ -29,6 +29,10 @@ def test_the_api_page_gives_each_fields_type_and_each_routes_token(server):
     ]:
         [text] = (Page(each).text for each in sections if f"<code>/api/v1{route}</code>" in each)
         assert all(each in text for each in expected), text
+    routes = [Page(each).text for each in sections if "<code>/api/v1/" in each]
+    assert len(routes) == sum(map(len, server.api("/openapi.json")["paths"].values()))
+    for text in routes:
+        assert ("Needs The" if "POST /api" in text else "Needs Either") in text, text
 
 
 @pytest.mark.thorough

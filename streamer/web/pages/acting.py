@@ -9,7 +9,8 @@ from fastapi.responses import RedirectResponse
 
 from streamer.control.answers import Repair
 from streamer.control.confirming import Confirmation
-from streamer.errors import InputError
+from streamer.errors import Forbidden, InputError, KafkaTrouble
+from streamer.kafka.errors import AccessDenied, MissingTopic
 from streamer.web.bodies import read_form
 from streamer.web.operators import require_operator, steering_for
 from streamer.web.pages.actions import ACTIONS, Submission
@@ -37,7 +38,9 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
     values = {field.name: value for field in action.fields if (value := given.get(field.name))}
     require_operator(request, address(f"/do/{name}", **values))
     values = {field: typed for field, value in values.items() if (typed := _as_meant(data, values, field, value))}
-    answer, mistake = None, None
+    answer, mistake, status = None, None, 200
+    if _is_cut_off(data):  # Finding that out again would take a quarter of a minute.
+        raise HTTPException(503, "Kafka cannot be reached, and an action needs it. Nothing was changed.")
     # The form's id is sent again with it, so a second click or a reload repeats nothing.
     request_id = (not is_dry and given.get("request_id")) or uuid.uuid4().hex
     confirmation = Confirmation(given.get("previewed", ""), action.follows_events and "accepts_events" in given)
@@ -47,15 +50,15 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
             client = steering_for(request, given.get("by", "").strip() or "the web UI", _WAIT_SECONDS)
             answer = action.perform(Submission(client.through(confirmation), values, options))
             answer["warnings"] = list(map(action.in_its_words, answer["warnings"]))
-        except InputError as error:
-            mistake = action.in_its_words(str(error))
+        except (InputError, Forbidden) as error:  # The form stays, since a narrower choice may be allowed.
+            mistake, status = action.in_its_words(str(error)), 403 if isinstance(error, Forbidden) else 400
     is_preview = answer is None or confirmation.token is not None
     if answer and not is_preview and (backfill := _started_backfill(answer)):
         return RedirectResponse(f"/backfills/{backfill}", 303)
     return render(
         request,
         "action.html",
-        400 if mistake else 200 if is_dry or (answer and answer["ok"] and not is_preview) else 409,
+        status if mistake or is_dry or (answer and answer["ok"] and not is_preview) else 409,
         name=name,
         action=action,
         values=values,
@@ -67,6 +70,14 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
         request_id=request_id,
         by=given.get("by", "") if not is_dry else "",
         reason=given.get("reason", ""),
+    )
+
+
+def _is_cut_off(data: Data) -> bool:
+    """After an outage the state takes long to read again, but one reader that works shows that Kafka is back."""
+    troubles = (each.trouble for each in (data.state, data.runs, data.problems))
+    return all(
+        isinstance(each, KafkaTrouble) and not isinstance(each, MissingTopic | AccessDenied) for each in troubles
     )
 
 

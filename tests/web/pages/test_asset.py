@@ -1,5 +1,6 @@
 """An asset's page shows the ledger, and marks an event only with what a trigger decided."""
 
+import re
 from contextlib import closing
 from urllib.parse import urlencode
 
@@ -15,7 +16,7 @@ DAYS = [f"2026-04-0{day}" for day in range(1, 8)]
 DAILY = {"partition_by": "start_of_day"}
 DEFINITIONS = {
     "assets": {
-        **dict.fromkeys(["orders", "clean", "sums", "sieved", "fixed", "shops", "late"]),
+        **dict.fromkeys(["orders", "clean", "sums", "sieved", "fixed", "shops", "late", "shown"]),
         "files": {"match": "s3://lake/in/*"},
     },
     "triggers": {
@@ -23,6 +24,7 @@ DEFINITIONS = {
         "summed": {"when": "sums", "inputs": {"sums": {"changed": "checksum"}}},
         "sieve": {"when": "sieved", "inputs": {"sieved": {"where": {"ok": True}}}},
         "fixing": {"when": "fixed", **DAILY},
+        "showing": {"when": "shown", **DAILY},
         "filed": {"when": "files"},
     },
 }
@@ -86,8 +88,23 @@ def test_the_calendar_follows_the_ledger_through_each_action(works, act):
 
     act("mark", asset="orders", partition_key=DAYS[0])
     act("retract", asset="orders", partition_key=DAYS[0], downstream="on")
+    for asset, relation in (("clean", "Makes it"), ("orders", "Reads it")):
+        place = urlencode({"name": asset, "partition_key": DAYS[1]})
+        assert f"/asset/clear?{place}" in works.server.page(f"/asset?{place}").links
+        choice = works.shows(f"/asset/clear?{place}", f"{relation} load {DAYS[1]} failed")
+        assert f"/do/clear?trigger=load&partition_key={DAYS[1]}" in choice.links
     act("clear", trigger="load", partition_key=DAYS[1])
     wait_for(lambda: calendar(works, "clean")[:2] == ["retracted", "nothing came"])
+
+
+def test_only_a_wide_screen_with_a_pointer_is_told_to_shift_click(works):
+    works.publish("shown", DAYS[6])
+    path = f"/triggers/showing?partition_key={DAYS[6]}"
+    page = works.shows(path, "Backfill from this one")
+    assert f"/do/backfill?trigger=showing&from_partition={DAYS[6]}&to_partition={DAYS[6]}" in page.links
+    assert re.findall(r'class="([^"]*)">[^<]*Shift-click', works.server.http.get(path).text) == ["muted with-keyboard"]
+    style = works.server.http.get("/static/pictures.css").text
+    assert re.search(r"@media \(hover: none\), \(max-width.*\.with-keyboard { display: none", style)
 
 
 def test_keys_with_no_time_are_listed_and_one_that_ends_in_a_space_is_kept(works, act):

@@ -14,11 +14,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamer.errors import KafkaTrouble
+from streamer.kafka import delivery
 from streamer.kafka.acls import write_advice
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import CLIENT_ERRORS, code_of, is_coordinator_lost, is_topic_denied, reason
 
-BY_KEY = -1
+BY_KEY = delivery.BY_KEY
 
 Outgoing = tuple[str, bytes | None, bytes | str | None, int, *tuple[Any, ...]]
 """Topic, value, key and partition; then perhaps headers, and then perhaps a timestamp in milliseconds."""
@@ -27,6 +28,7 @@ Outgoing = tuple[str, bytes | None, bytes | str | None, int, *tuple[Any, ...]]
 # They take about 4 ms, and gathering the next batch covers the rest.
 _MARKER_SECONDS = 0.002
 _CALL_SECONDS = 15
+_TRIES = 3
 _HUNG_SECONDS = _CALL_SECONDS + 1
 _DEFAULTS = {
     # It is short, since a dead writer's open transaction stalls every reader until it ends.
@@ -73,6 +75,7 @@ class Transactor:
         self._defaults = _DEFAULTS | ({"transaction.timeout.ms": timeout_ms} if timeout_ms else {})
         self._producer: Producer | None = None
         self._committed_at = 0.0
+        self._partition_counts: dict[str, int] = {}
         self._link = CoordinatorLink()
         self._may_end_late = False
 
@@ -94,7 +97,7 @@ class Transactor:
         """Fetch the topics' metadata now, and raise if one cannot be used."""
         assert self._producer is not None
         for topic in topics:
-            self._connection.partitions(self._producer, topic)
+            self._partition_counts[topic] = len(self._connection.partitions(self._producer, topic))
 
     def rest(self) -> None:
         """Wait until a commit could start. Do so before gathering a batch, and what comes meanwhile is part of it."""
@@ -103,23 +106,22 @@ class Transactor:
 
     def commit(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
         """With `offsets` and `group` metadata, the commit succeeds only while that group generation lasts."""
-        if self._may_end_late:
-            # Without KIP-890, a commit request that is still on its way would end this transaction half written.
-            # Only a new producer's epoch makes Kafka refuse it, and the caller knows whether it may take the id again.
-            self.close()
-            message = f"{self._id} lost its connection in its last commit, so it needs a new producer."
-            raise TransactionFailed(message, aborted=True)
-        self.rest()
-        try:
-            self._write(records)
-            self._finish(offsets, group)
-            self._committed_at = time.monotonic()
-        except (*CLIENT_ERRORS, BufferError) as error:
-            # Only a list can be gone through again.
-            raise self._failure(error, {each[0] for each in records} if isinstance(records, list) else ()) from None
-        except Exception as error:  # The caller's own, which must not leave the transaction open.
-            self._failure(error)
-            raise
+        records = list(records)
+        for _ in range(_TRIES):  # A broker that has passed records over knows the producer from then on.
+            self._refuse_after_lost_link()
+            self.rest()
+            try:
+                is_whole = self._write(records, offsets, group)
+                self._end(commits=is_whole)
+            except (*CLIENT_ERRORS, BufferError, KafkaTrouble) as error:
+                raise self._failure(error, {each[0] for each in records}) from None
+            except Exception as error:  # The caller's own, which must not leave the transaction open.
+                self._failure(error)
+                raise
+            if is_whole:
+                return
+        self.close()
+        raise TransactionFailed(f"Kafka did not confirm all records of a transaction of {self._id}.", aborted=True)
 
     def close(self) -> None:
         """Lets go of the producer, which frees it at once. Its own `close` would wait for a silent broker."""
@@ -129,28 +131,47 @@ class Transactor:
                 producer.purge(blocking=False)
                 producer.poll(0)
 
-    def _write(self, records: Iterable[Outgoing]) -> None:
-        producer = self._producer
+    def _refuse_after_lost_link(self) -> None:
+        if self._may_end_late:
+            # Without KIP-890, a commit request that is still on its way would end this transaction half written.
+            # Only a new producer's epoch makes Kafka refuse it, and the caller knows whether it may take the id again.
+            self.close()
+            message = f"{self._id} lost its connection in its last commit, so it needs a new producer."
+            raise TransactionFailed(message, aborted=True)
+
+    def _write(self, records: Iterable[Outgoing], offsets: Sequence[TopicPartition], group: object) -> bool:
+        """Returns False if a record may be missing although Kafka would commit."""
+        producer, firsts = self._producer, delivery.FirstRecords(self._partition_counts)
         assert producer is not None
         producer.begin_transaction()
-        produce = producer.produce
+        produce, begun, report_for = producer.produce, firsts.begun, firsts.report_for
         for record in records:
-            if len(record) == 4:
-                produce(*record)
+            report = None if (record[0], record[3]) in begun else report_for(record[0], record[2], record[3])
+            if len(record) > 4:
+                timestamp = record[5] if len(record) > 5 else 0
+                produce(*record[:4], on_delivery=report, headers=record[4], timestamp=timestamp)
+            elif report:
+                produce(*record, on_delivery=report)
             else:
-                produce(*record[:4], headers=record[4], timestamp=record[5] if len(record) > 5 else 0)
-
-    def _finish(self, offsets: Sequence[TopicPartition], group: object) -> None:
-        producer = self._producer
-        assert producer is not None
+                produce(*record)
         if offsets:
             _unless_hung(partial(_retrying, partial(producer.send_offsets_to_transaction, list(offsets), group)))
+        producer.flush(_CALL_SECONDS)
+        if firsts.unreported:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"Kafka did not answer in {_CALL_SECONDS} s"))
+        for topic in firsts.grown:
+            self.prepare(topic)
+        return not (firsts.is_any_passed_over or firsts.grown)
+
+    def _end(self, commits: bool) -> None:
+        producer = self._producer
+        assert producer is not None
         producer.poll(0)  # The log is handed over only in a poll.
         self._link.has_broken = False
-        _retrying(producer.commit_transaction)
-        with suppress(*CLIENT_ERRORS):  # It is committed, whatever has befallen the producer since.
+        _retrying(producer.commit_transaction if commits else producer.abort_transaction)
+        with suppress(*CLIENT_ERRORS):  # It has ended, whatever has befallen the producer since.
             producer.poll(0)
-        self._may_end_late = self._link.has_broken
+        self._may_end_late, self._committed_at = self._link.has_broken, time.monotonic()
 
     def _failure(self, error: Exception, topics: Collection[str] = ()) -> TransactionFailed:
         assert self._producer is not None

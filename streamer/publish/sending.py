@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Sequence
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import Producer
 
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import CLIENT_ERRORS, kafka_trouble, reason
+from streamer.kafka.delivery import BY_KEY, deliver
+from streamer.kafka.errors import kafka_trouble
 from streamer.messages.formats import Fields, Format
 
 DEFAULT_TIMEOUT = 10.0
-_POLL_SECONDS = 0.005  # It is short, since another thread's poll may take this thread's reports.
 _SLICE = 5_000
 
 
@@ -39,13 +38,16 @@ class Sender:
         wire = self._connection.wire  # Mistaken settings show before anything is contacted.
         if records:
             self._producer_for(topic)  # A missing topic must not get a schema registered.
-            self.write(topic, [(wire.encode(topic, format, record), key) for record in records])
+            values = [(wire.encode(topic, format, record), key) for record in records]
+            self.write(topic, values[:1])  # Once Kafka has this one, it can pass over none of the others.
+            self.write(topic, values[1:])
 
-    def write(self, topic: str, values: Sequence[tuple[bytes, str]], partition: int = -1) -> None:
-        """Each value has its key, which by default chooses the partition."""
+    def write(self, topic: str, values: Sequence[tuple[bytes, str]], partition: int = BY_KEY) -> None:
+        """Each value has its key, which by default chooses the partition. Their order is not promised."""
         for start in range(0, len(values), _SLICE):
             producer = self._producer_for(topic)
-            if (failure := self._deliver(producer, topic, values[start : start + _SLICE], partition)) is not None:
+            records = [(value, key, partition) for value, key in values[start : start + _SLICE]]
+            if (failure := deliver(producer, topic, records, self._timeout)) is not None:
                 self._discard(producer)
                 raise kafka_trouble(
                     f"Kafka at {self._connection.bootstrap_servers} did not confirm the write to {topic}",
@@ -67,8 +69,6 @@ class Sender:
                     "message.timeout.ms": int(self._timeout * 1000),
                     "linger.ms": self._linger_ms,
                     "retry.backoff.ms": 20,
-                    # A new partition may refuse the first batch and take the second, which then passes for both.
-                    "max.in.flight.requests.per.connection": 1,
                 }
                 self._producer, self._checked = self._connection.producer(defaults), set()
             producer, checked = self._producer, self._checked
@@ -82,44 +82,3 @@ class Sender:
         with self._lock:
             if self._producer is producer and self._process == os.getpid():
                 self._producer = None
-
-    def _deliver(
-        self, producer: Producer, topic: str, values: Sequence[tuple[bytes, str]], partition: int
-    ) -> KafkaError | None:
-        """Returns why it failed, if it did."""
-        reports: list[KafkaError | None] = []
-
-        def note(error: KafkaError | None, message: Message) -> None:
-            reports.append(error)
-
-        sent, heard, heard_at = 0, 0, time.monotonic()
-        try:
-            while heard < len(values):
-                try:
-                    while sent < len(values):
-                        producer.produce(topic, *values[sent], partition, on_delivery=note)
-                        sent += 1
-                except BufferError:
-                    pass  # The queue is full, and polling makes room.
-                producer.poll(_POLL_SECONDS)
-                if news := reports[heard:]:
-                    if error := next((each for each in news if each is not None), None):
-                        return _cause(producer, error)
-                    heard, heard_at = heard + len(news), time.monotonic()
-                elif time.monotonic() - heard_at > self._timeout:
-                    return KafkaError(KafkaError._TIMED_OUT, f"no answer in {self._timeout:g} s")
-        except KafkaException as refusal:
-            return _cause(producer, refusal.args[0])
-        except CLIENT_ERRORS as fatal:
-            return KafkaError(KafkaError._FATAL, reason(fatal))
-        return None
-
-
-def _cause(producer: Producer, error: KafkaError) -> KafkaError:
-    """After a fatal error librdkafka says only that there was one. The next poll raises what it was."""
-    if error.code() == KafkaError._FATAL:
-        try:
-            producer.poll(_POLL_SECONDS)
-        except CLIENT_ERRORS as fatal:
-            return KafkaError(KafkaError._FATAL, reason(fatal))
-    return error

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import Producer
 
 from streamer import limits
-from streamer.errors import KafkaTrouble, StreamerError
+from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import CLIENT_ERRORS, MissingAcl, MissingTopic, kafka_trouble
+from streamer.kafka.delivery import deliver
+from streamer.kafka.errors import MissingAcl, MissingTopic, kafka_trouble
 from streamer.messages.logs import log_partition
 from streamer.runner.jobs import Attempt, Cancelled, JobFailed
 from streamer.runner.log_chunks import LogChunker
@@ -156,21 +157,14 @@ class LiveLogs:
             settings = {"message.timeout.ms": _DELIVERY_SECONDS * 1000, "compression.type": "lz4", "linger.ms": 1}
             self._producer = self._connection.producer(settings)
             self._partitions = len(self._connection.partitions(self._producer, self._topic))
-        producer, errors = self._producer, list[KafkaError | BaseException | None]()
-        try:
-            for stream in streams:
-                if not stream.ended and stream.is_stale():
-                    self._drop(stream)
-                    continue
-                partition = log_partition(stream.run_id, self._partitions)
-                for key, value in stream.unconfirmed:
-                    producer.produce(self._topic, value, key, partition, on_delivery=lambda e, _: errors.append(e))
-            if producer.flush(_DELIVERY_SECONDS):
-                producer.purge()
-                raise KafkaTrouble(f"Kafka did not confirm a write to {self._topic} in {_DELIVERY_SECONDS} s.")
-        except (*CLIENT_ERRORS, BufferError) as error:
-            errors.append(error)
-        if failure := next((error for error in errors if error is not None), None):
+        records = []
+        for stream in streams:
+            if not stream.ended and stream.is_stale():
+                self._drop(stream)
+                continue
+            partition = log_partition(stream.run_id, self._partitions)
+            records += [(value, key, partition) for key, value in stream.unconfirmed]
+        if (failure := deliver(self._producer, self._topic, records, _DELIVERY_SECONDS)) is not None:
             raise kafka_trouble(f"Cannot write to {self._topic}", failure)
         for stream in streams:
             stream.unconfirmed = []

@@ -169,7 +169,7 @@ def _missing(
 
 def plan_cancel_backfill(request: ChangeRequest, id: str) -> ChangePlan:
     progress, fired = _find(request.connection, id)
-    name, steps, warnings = progress["trigger"], [], _warnings(progress, fired)
+    name, steps, warnings = progress["trigger"], [], _warnings(fired)
     stop, is_firing = request.command("cancel_backfill", name, id, target=id), progress["state"] in ("queued", "firing")
     if is_firing:
         left = progress["total"] - progress["fired"]
@@ -198,8 +198,8 @@ class _BackfillCancellation(ChangePlan):
         # The stop is refused only if the backfill has fired its last run meanwhile, which is no failure.
         outcomes = [each for each in answers if self.is_firing and each["status"] != "refused"]
         # Runs go on being fired and started until the stop arrives, so they are looked up once more after it.
-        progress, fired = _find(self.request.connection, self.id)
-        self.warnings = _warnings(progress, fired)
+        _, fired = _find(self.request.connection, self.id)
+        self.warnings = _warnings(fired)
         if pending := _pending(fired):
             answers = plan_cancel(self.request, pending).carry_out()["outcomes"]
             how_many = counted(sum(each["status"] == "done" for each in answers), "pending run")
@@ -211,12 +211,7 @@ def _pending(fired: Sequence[RunSummary]) -> list[str]:
     return [run["run_id"] for run in fired if run["status"] == PENDING]
 
 
-def _warnings(progress: BackfillProgress, fired: Sequence[RunSummary]) -> list[str]:
-    if progress["state"] == "queued":
-        return [
-            "No worker has taken the backfill yet. A worker takes commands in order, so it first fires as much of it "
-            "as the trigger's holds allow. Cancel it again then, for those runs."
-        ]
+def _warnings(fired: Sequence[RunSummary]) -> list[str]:
     return [f"{run['run_id']} has started, and goes on." for run in fired if run["status"] == STARTED]
 
 

@@ -84,15 +84,10 @@ def plan_cancel_rerun(request: ChangeRequest, run_ids: Sequence[str]) -> ChangeP
     names, steps = {each.run["trigger"] for each in found.values()}, []
     with View(request.connection) as view:
         earlier = earlier_commands(request.connection, view, names)
-    queued = {name: view.trigger_state(name).shelf(keys.RERUN) for name in earlier}
     coming = {name: rehearse(view.trigger_state(name), earlier[name]).shelf(keys.RERUN) for name in earlier}
     for id, each in found.items():
         name, details = each.run["trigger"], {"partition_key": each.run["partition_key"], "rerun_of": id}
         rerun = coming.get(name, {}).get(id)
-        if rerun and not rerun["acknowledged"] and id not in queued[name]:
-            why = f"Nothing holds the rerun of {id} back, so it fires as soon as a worker takes it. Cancel that run."
-            steps.append(Step(outcome("cancel_rerun", name, "refused", why, **details)))
-            continue
         by = f", which {rerun['by']} asked for" if rerun and rerun["by"] else ""
         command = request.command("cancel_rerun", name, id, target=id)
         steps.append(step_of(command, f"Would cancel the queued rerun of {id}{by}.", **details))

@@ -44,6 +44,30 @@ def obey(trigger: TriggerState, instruction: Instruction) -> None:
     ACTIONS[instruction["action"]](trigger, instruction)
 
 
+def _withdraw(trigger: TriggerState, early: Instruction) -> None:
+    """A cancellation that the router has read ahead to. It comes again in its own place, where it finds nothing.
+
+    `operands` has the id of a request that follows at once. With no `target`, it cancels all of the trigger's requests.
+    """
+    id, target, why = early["id"], early["target"], Asker.of(early).said("it was cancelled")
+    if with_command(trigger.commands or b"", id) is None:
+        return
+    for request in early["operands"]:
+        if commands := with_command(trigger.commands or b"", request):  # It is then taken for a repeat.
+            trigger.commands = commands
+            trigger.changed()
+            trigger.acknowledge(request, f"Nothing was fired: {why} before a worker took it.", done=False)
+            if target:
+                what = "backfill" if target == request else f"rerun of {target}"
+                trigger.acknowledge(id, f"Cancelled the {what} before it fired anything.")
+    if target is None:
+        cancel_requests(trigger, why)
+    elif target in trigger.shelf(keys.RERUN):
+        cancel_rerun(trigger, early)
+    elif any(each["id"] == target for each in trigger.backfills):
+        cancel_backfill(trigger, early)
+
+
 def _pause(trigger: TriggerState, command: Instruction) -> None:
     if trigger.paused_at is not None:
         trigger.acknowledge(command["id"], f"{trigger.name} was paused already.")
@@ -104,6 +128,7 @@ ACTIONS: dict[str, Callable[[TriggerState, Instruction], None]] = {
     "done": mark_done,
     # The router's own
     "remove": _remove,
+    "withdraw": _withdraw,
     "finish": take_report,
     "start": take_report,
     "grant": links.take_grant,

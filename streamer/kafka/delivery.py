@@ -2,7 +2,8 @@
 
 A broker that knows nothing of a producer takes any batch as its first (KAFKA-15591). So a partition that is just being
 made or moved may refuse one batch and take the next. librdkafka then reports both as delivered, the first without
-offsets, and commits a transaction that lacks it. No setting prevents this, not even one request in flight.
+offsets, and commits a transaction that lacks it. One request in flight would avoid that, but a transaction would then
+wait for each of its partitions in turn.
 
 Only the first records that a producer sends to a partition can be passed over like that.
 """

@@ -34,6 +34,7 @@ from streamer.messages.event import positional_id
 from streamer.messages.headers import headers_of
 from streamer.retries import Backoff
 from streamer.worker.backlog import BacklogReading, stretches_before
+from streamer.worker.cancellations import Cancellations
 from streamer.worker.errors import FATAL, CannotContinue, is_outage
 from streamer.worker.inputs import Inputs
 from streamer.worker.ledger_reading import LedgerReading
@@ -133,6 +134,7 @@ class Routing:
         router = self._router
         beaten, next_look, slice_seconds = 0, 0.0, _SLICE_SECONDS
         followed: list[str] = []
+        cancellations = Cancellations(self._connection, router, inputs)
         while not self.stopping.is_set():
             if time.monotonic() >= next_look or followed != router.catalogue.event_topics:
                 followed, next_look = router.catalogue.event_topics, time.monotonic() + _LOOK_SECONDS
@@ -152,7 +154,7 @@ class Routing:
             if has_input or has_output or is_beat:
                 if router.catalogue.pools:
                     router.take_offers(runners.current())
-                self._round(inputs, transactor, is_beat)
+                self._round(inputs, cancellations, transactor, is_beat)
             # Or the long rounds of a busy router would leave history next to no time.
             slice_seconds = max(_SLICE_SECONDS, (time.monotonic() - started) * _SLICE_SHARE)
 
@@ -201,15 +203,17 @@ class Routing:
             )
         self._shards_confirmed = True
 
-    def _round(self, inputs: Inputs, transactor: Transactor, is_beat: bool) -> None:
+    def _round(self, inputs: Inputs, cancellations: Cancellations, transactor: Transactor, is_beat: bool) -> None:
         router, names = self._router, self._names
         read_input = self._connection.wire.read_input
         dead: list[Outgoing] = []
         events = 0
+        cancellations.look_ahead()
         for at, (topic, number), message in inputs.next_round():
             try:
                 if topic == names.control:
-                    router.control(self._connection.wire.read_control(message.value(), message), at)
+                    cancellations.precede(record := self._connection.wire.read_control(message.value(), message))
+                    router.control(record, at)
                     if router.facts.count >= _ROUND_FACTS:
                         break
                 elif topic == names.definitions:

@@ -114,9 +114,8 @@ def stored(deployment, topic):
     return [each.value() for each in wait_for(lambda: deployment.messages(topic))]
 
 
-@pytest.mark.parametrize("in_flight", [1, 5])
-def test_librdkafka_reports_a_batch_that_was_passed_over_as_delivered(deployment, connection, topic, in_flight):
-    producer, reports = connection.producer({"max.in.flight.requests.per.connection": in_flight}), []
+def test_librdkafka_reports_a_batch_that_was_passed_over_as_delivered(deployment, connection, topic):
+    producer, reports = connection.producer(), []
     connection.partitions(producer, topic)
     for value in VALUES:
         producer.produce(topic, value, on_delivery=lambda *report: reports.append(report))

@@ -52,14 +52,6 @@ OFFSETS = Form(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Span(Period):
-    """All the periods that one partition waits for, as one."""
-
-    own: frozenset[int] = frozenset()
-    """The members that are not of earlier periods than the partition's."""
-
-
 @dataclass(frozen=True, eq=False)
 class ShiftedMapper:
     """It answers as a rollup's mapper does, so that the engine counts its periods as members."""
@@ -86,7 +78,8 @@ class ShiftedMapper:
                 found[place] = found.get(place, ()) + members
         return tuple(Target(moved, self.period_for(moved), members) for (_, moved), members in sorted(found.items()))
 
-    def period_for(self, mapped_key: str) -> Span | None:
+    def period_for(self, mapped_key: str) -> Period | None:
+        """All the periods that the partition waits for, as one."""
         return _span(self, mapped_key)
 
     def keys_awaited(self, mapped_key: str) -> list[str]:
@@ -131,19 +124,19 @@ def _member(start: int, member: int) -> int:
 
 
 @lru_cache(maxsize=4_096)
-def _span(offsets: ShiftedMapper, key: str) -> Span | None:
+def _span(offsets: ShiftedMapper, key: str) -> Period | None:
     anchor = offsets.timeline.start_of(key)
     if anchor is None:
         return None
     starts = offsets._walk(anchor, 1)
     if not offsets.mapper.is_rollup:
         describe = partial(offsets._describe_periods, starts)
-        return Span(anchor, frozenset(starts), len(starts), describe, (), frozenset(s for s in starts if s >= anchor))
+        return Period(anchor, frozenset(starts), len(starts), describe, (), frozenset(s for s in starts if s >= anchor))
     periods = {start: offsets.mapper.period_for(offsets.timeline.moved(key, start)) for start in starts}
     rollups = {start: period for start, period in periods.items() if period and period.members}
     members = {start: frozenset(_member(start, each) for each in period.members) for start, period in rollups.items()}
     nothing = frozenset[int]()
-    return Span(
+    return Period(
         anchor,
         nothing.union(*members.values()),
         sum(period.needed for period in rollups.values()),

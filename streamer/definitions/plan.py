@@ -247,8 +247,8 @@ class Plan:
         return self.deadline is not None and self.deadline.then == "fire"
 
     def is_before_first(self, key: str) -> bool:
-        start = self.timeline.start_of(key) if self.timeline and self.first_start is not None else None
-        return start is not None and self.first_start is not None and start < self.first_start
+        first, timeline = self.first_start, self.timeline
+        return first is not None and timeline is not None and timeline.is_before(key, first)
 
     def time_of(self, key: str) -> int | None:
         """In seconds. Without a timeline, as under `identity`, a key is a time if it is written as one."""

@@ -45,6 +45,9 @@ class Timeline:
         parts = self.split(key)
         return self.periods.start_of(parts[1]) if parts else None
 
+    def is_before(self, key: str, second: int) -> bool:
+        return (start := self.start_of(key)) is not None and start < second
+
     def end_of(self, key: str) -> int | None:
         start = self.start_of(key)
         return None if start is None else self.periods.end_of(start)

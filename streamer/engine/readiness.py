@@ -6,7 +6,6 @@ import heapq
 from collections.abc import Container
 
 from streamer import limits
-from streamer.definitions.offsets import Span
 from streamer.engine.lateness import deadline_due, sla_due_for
 from streamer.engine.state import NO_MEMBERS, UNPARTITIONED, Arrival, Partition
 from streamer.engine.timers import Due, Phase
@@ -168,7 +167,7 @@ def _settling(trigger: TriggerState, partition: Partition) -> list[Due]:
 def own_members(partition: Partition, operand: str) -> frozenset[int]:
     """Under `offsets`, the waiting members that are not of an earlier period than the partition's."""
     for (name, _), progress in (partition.rollups or {}).items():
-        if name == operand and isinstance(progress.period, Span):
+        if name == operand and progress.period:
             return frozenset(each for each in progress.period.own if each in progress.waiting)
     return frozenset()
 

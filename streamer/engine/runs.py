@@ -129,6 +129,8 @@ def _fitting(trigger: TriggerState, draft: Draft) -> Sequence[Arrival]:
     plan, events = trigger.plan, draft.events
     params = draft.repeats["params"] if draft.repeats else plan.params
     room = limits.RUN_BYTES - _size(params, *plan.outlets, *draft.missing, *draft.keys)
+    if len(events) <= limits.RUN_EVENTS and _most_bytes(events) <= room:
+        return events
     listed = 0
     for event in reversed(events[-limits.RUN_EVENTS :]):
         size = _FRAMING_BYTES + _size(
@@ -139,6 +141,19 @@ def _fitting(trigger: TriggerState, draft: Draft) -> Sequence[Arrival]:
         room -= size
         listed += 1
     return events[len(events) - listed :]
+
+
+def _most_bytes(events: Sequence[Arrival]) -> int:
+    """No less than they take, and far quicker to work out."""
+    characters = [
+        len(each.asset or each.operand)
+        + len(each.id)
+        + len(each.partition_key or "")
+        + len(each.source or "")
+        + len(each.extra)
+        for each in events
+    ]
+    return 4 * sum(characters) + 2 * _FRAMING_BYTES * len(events)
 
 
 def _size(*texts: str | None) -> int:

@@ -26,6 +26,8 @@ class Period:
     """Some of the members in words, in order, with neighbours joined into ranges."""
     parts: tuple[tuple[frozenset[int], int], ...] = ()
     """Groups of the members, and how many are needed of each."""
+    own: frozenset[int] = frozenset()
+    """Under `offsets`, the members that are not of earlier periods than the partition's."""
 
 
 class Target(NamedTuple):

@@ -17,7 +17,7 @@ from streamer.definitions.time_keys import is_within
 from streamer.definitions.where import MISSING, find_field
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
-from streamer.engine.mapping import WHOLE, key_in_extra, targets_for
+from streamer.engine.mapping import WHOLE, key_in_extra, map_key, targets_for
 from streamer.engine.partition.knowledge import add_doubt, learn, lift_doubt, note_once, skip_empty, take_back, unskip
 from streamer.engine.partition.memory import recount, set_version
 from streamer.engine.partition.transitions import arrive, drop_arrivals, settle, take, touch
@@ -50,6 +50,19 @@ def _is_named_by(target: Target, key: str | None) -> bool:
     return key is None or target.key == key
 
 
+def _follow_with_past(trigger: TriggerState, partition: Partition, arrival: Arrival, is_new: bool) -> None:
+    """Settle a partition that may have run, been skipped or been forgotten, or whose period may be complete."""
+    if partition.history:
+        unskip(trigger, partition)
+        if partition.history.retracted and not trigger.plan.max_events:
+            _drop_restated(trigger, partition, arrival)
+    settle(trigger, partition, at_once=True)
+    if trigger.complete_inputs and partition.state == "waiting":
+        skip_empty(trigger, partition)
+    if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":
+        warn_if_reopened(trigger, partition, is_new)
+
+
 def _drop_restated(trigger: TriggerState, partition: Partition, new: Arrival) -> None:
     """An event that a cancelled run gave back is not listed a second time beside a later one that says the same."""
     said = attrgetter("asset", "partition_key", "source", "extra")
@@ -73,7 +86,7 @@ class EventInput:
     def __init__(self, operand: Operand, trigger: TriggerState) -> None:
         self.name, self.operand, self.is_plain = operand.name, operand, type(self) is EventInput
         self._first_name = trigger.first_names.get(self.name, self.name)  # So that a rename forgets no id.
-        self._is_usual = not (operand.changed or trigger.plan.max_events or trigger.plan.first_partition)
+        self._is_usual = not (operand.changed or trigger.plan.max_events)
 
     @staticmethod
     def fits(operand: Operand) -> bool:
@@ -84,13 +97,13 @@ class EventInput:
         if operand.where is not None and (failure := operand.where.failure(parsed(event["extra"]))):
             self._ignore(trigger, event, "filtered", failure)
         elif operand.mapper is None:
-            self._count(trigger, event, WHOLE[0])
+            self._count(trigger, event, WHOLE)
         elif operand.key_from is not None:
             self._accept_by_field(trigger, event, operand.key_from)
         elif (key := event["partition_key"]) is not None:
             self._accept_by_key(trigger, event, key)
         elif targets := self.targets_of(trigger, None):
-            self._count(trigger, event, targets[0])
+            self._count(trigger, event, targets)
         else:
             self._ignore(trigger, event, "no_key", "it has no partition key, and this trigger is partitioned")
 
@@ -111,32 +124,21 @@ class EventInput:
         self._accept_by_key(trigger, keyed, key)
 
     def _accept_by_key(self, trigger: TriggerState, event: AnyEvent, key: str) -> None:
-        mapper, shifted = self.operand.mapper, self.operand.shifted
-        assert mapper is not None
         try:
-            targets = (shifted or mapper).map(key)
+            targets = map_key(trigger.plan, self.operand, key)
         except KeyRefused as refusal:
             self._reject(trigger, event, key, str(refusal))
             return
-        if not self._is_usual:
-            targets = tuple(target for target in targets if not trigger.plan.is_before_first(target.key))
-        if not targets and mapper.map(key):
+        if len(targets) == 1:
+            self._count(trigger, event, targets)
+        elif targets:  # The event gets one verdict, and only if it counts in none of them.
+            ignored, verdicts = trigger.ignored, trigger.ignored.verdicts
+            has_counted = self._count(trigger, event, targets)
+            ignored.verdicts = verdicts if has_counted else with_last_of(verdicts, ignored.verdicts or b"")
+        elif self.operand.mapper and self.operand.mapper.map(key):
             self._ignore(trigger, event, "before_first", "it is for a period before first_partition")
-        elif not targets:
-            self._ignore(trigger, event, "outside_window", "its key is not a member of the rollup's window")
-        elif len(targets) == 1:
-            self._count(trigger, event, targets[0])
         else:
-            self._count_in_each(trigger, event, targets)
-
-    def _count_in_each(self, trigger: TriggerState, event: AnyEvent, targets: Sequence[Target]) -> None:
-        """The event gets one verdict, and only if it counts in none of them."""
-        ignored, outcomes = trigger.ignored, trigger.context.journal.outcomes
-        verdicts, counted_before = ignored.verdicts, outcomes[trigger.name, "counted"]
-        for target in targets:
-            self._count(trigger, event, target)
-        has_counted = outcomes[trigger.name, "counted"] > counted_before
-        ignored.verdicts = verdicts if has_counted else with_last_of(verdicts, ignored.verdicts or b"")
+            self._ignore(trigger, event, "outside_window", "its key is not a member of the rollup's window")
 
     def targets_of(self, trigger: TriggerState, key: str | None) -> Sequence[Target]:
         return targets_for(trigger.plan, self.name, key)
@@ -266,51 +268,53 @@ class EventInput:
         value = MISSING if field is None else find_field(parsed(event["extra"]), field)
         return None if value is MISSING else number_of(own_asset, event["partition_key"], field, value)
 
-    def _count(self, trigger: TriggerState, event: AnyEvent, target: Target) -> None:
-        context, id, key = trigger.context, event["id"], event["partition_key"]
-        context.journal.weight += 1 + len(event["extra"]) // BYTES_A_WEIGHT
-        # This is the hot path, so it makes no calls for what is rare.
-        partition = (
-            trigger.find(target.key) or (trigger.settled.blocks and wake(trigger, target.key)) or Partition(target.key)
-        )
-        own_asset = own_asset_of(event) if "own_asset" in event else ""
-        if partition.versions and (salt := self._retracted_at(partition, own_asset, key)):
-            id = f"{id}\0{salt}"
-        digest = self.digest(id, own_asset, key)
-        if digest in partition.ids or (
-            (partition.earlier_ids and digest in partition.earlier_ids)
-            or (partition.seen and self.digest(id, own_asset, None) in partition.seen)
-        ):
-            self._ignore(trigger, event, "duplicate", "an event with this id was counted already")
-        elif (partition.revision or partition.history) and is_closed(trigger, partition):
-            touch(trigger, partition)  # Or steady repeats would outlast `retention`, and fire it again.
-            self._ignore(trigger, event, "already_fired", f"{target.key} has fired, and on_repeat is ignore")
-        elif refusal := no_room(trigger, target.key):
-            self._reject(trigger, event, target.key, refusal)
-        elif self._is_usual or self._admits(trigger, event, own_asset, partition, target):
-            now, is_new = context.now, not (partition.waiting or partition.revision)
-            # Equal values share one object: a shard may hold millions.
-            time, extra = now if event["time"] == now else event["time"], event["extra"]
-            body = (event["id"], time, key and _shared(key), event["source"], NO_EXTRA if extra == NO_EXTRA else extra)
-            arrival = (MatchedArrival if own_asset else Arrival)(context.next_number(), self.name, now, *body, now)
-            if type(arrival) is MatchedArrival:
-                arrival.asset = own_asset
-            arrive(trigger, partition, arrival, target, digest)
-            if partition.history:
-                unskip(trigger, partition)
-                if partition.history.retracted and not trigger.plan.max_events:
-                    _drop_restated(trigger, partition, arrival)
-            self._note_counted(trigger)
-            settle(trigger, partition, at_once=True)
-            if trigger.complete_inputs and partition.state == "waiting":
-                skip_empty(trigger, partition)
-            if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":
-                warn_if_reopened(trigger, partition, is_new)
-
-    def _note_counted(self, trigger: TriggerState) -> None:
-        trigger.context.journal.outcomes[trigger.name, "counted"] += 1
-        if trigger.ignored.streaks:
-            trigger.ignored.streaks.pop(self.name, None)
+    def _count(self, trigger: TriggerState, event: AnyEvent, targets: Sequence[Target]) -> int:
+        """Returns how many partitions it counted in. This is the hot path, so it makes no calls for what is rare."""
+        context, name, key, extra = trigger.context, self.name, event["partition_key"], event["extra"]
+        now, own_asset = context.now, own_asset_of(event) if "own_asset" in event else ""
+        context.journal.weight += len(targets) * (1 + len(extra) // BYTES_A_WEIGHT)
+        # Equal values share one object: a shard may hold millions.
+        id, time, source = event["id"], now if event["time"] == now else event["time"], event["source"]
+        key, extra = key and _shared(key), NO_EXTRA if extra == NO_EXTRA else extra
+        usual_digest, count = self.digest(id, own_asset, key), 0
+        for target in targets:
+            partition = (
+                trigger.waiting.get(target.key)
+                or trigger.idle.get(target.key)
+                or (trigger.settled.blocks and wake(trigger, target.key))
+                or Partition(target.key)
+            )
+            known_as, digest = id, usual_digest
+            if partition.versions and (salt := self._retracted_at(partition, own_asset, key)):
+                known_as = f"{id}\0{salt}"
+                digest = self.digest(known_as, own_asset, key)
+            if digest in partition.ids or (
+                (partition.earlier_ids and digest in partition.earlier_ids)
+                or (partition.seen and self.digest(known_as, own_asset, None) in partition.seen)
+            ):
+                self._ignore(trigger, event, "duplicate", "an event with this id was counted already")
+            elif (partition.revision or partition.history) and is_closed(trigger, partition):
+                touch(trigger, partition)  # Or steady repeats would outlast `retention`, and fire it again.
+                self._ignore(trigger, event, "already_fired", f"{target.key} has fired, and on_repeat is ignore")
+            elif not partition.waiting and (refusal := no_room(trigger, target.key)):
+                self._reject(trigger, event, target.key, refusal)
+            elif self._is_usual or self._admits(trigger, event, own_asset, partition, target):
+                context.sequence += 1
+                kind = MatchedArrival if own_asset else Arrival
+                arrival = kind(context.sequence, name, now, id, time, key, source, extra, now)
+                if own_asset:
+                    arrival.asset = own_asset
+                is_new, count = not (partition.waiting or partition.revision), count + 1
+                if trigger.ignored.streaks:
+                    trigger.ignored.streaks.pop(name, None)
+                may_move = arrive(trigger, partition, arrival, target, digest)
+                if partition.history or trigger.complete_inputs or trigger.forgotten is not None:
+                    _follow_with_past(trigger, partition, arrival, is_new)
+                elif may_move:
+                    settle(trigger, partition, at_once=True)
+        if count:
+            context.journal.outcomes[trigger.name, "counted"] += count
+        return count
 
     def _admits(
         self, trigger: TriggerState, event: AnyEvent, own_asset: str, partition: Partition, target: Target

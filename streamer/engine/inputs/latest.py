@@ -55,7 +55,8 @@ class LatestInput(EventInput):
         else:
             body: MatchedEvent = {**event, "arrived_at": trigger.context.now, "own_asset": own_asset}
             order, seen = trigger.context.next_number(), (before["seen"] + digest)[-_SEEN_BYTES:]
-            self._note_counted(trigger)
+            trigger.context.journal.outcomes[trigger.name, "counted"] += 1
+            trigger.ignored.streaks.pop(self.name, None)
             self._keep(
                 trigger, {**before, "order": order, "event": body, "seen": seen, "version": version, "doubts": ()}
             )

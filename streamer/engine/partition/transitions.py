@@ -58,32 +58,42 @@ TRANSITIONS: dict[str, dict[State, State]] = {
 _BY_ARRIVAL = attrgetter("at", "sequence")  # News that is moved or given back has a later number than its time.
 
 
-def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target: Target, digest: bytes = b"") -> None:
-    """An event has the `digest` of its id. The caller then calls `settle`."""
+def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target: Target, digest: bytes = b"") -> bool:
+    """An event has the `digest` of its id. The caller then calls `settle`.
+
+    That can be left out if this returns False: the partition waits as it did, for a period that is still short.
+    """
+    context, operand, (_, period, members) = trigger.context, arrival.operand, target
+    arrivals, may_move = partition.waiting.get(operand), True
     if not partition.waiting:
         trigger.idle.pop(partition.key, None)
         trigger.waiting[partition.key] = partition
-    partition.state = TRANSITIONS["arrive"][partition.state]
-    partition.touched_at = trigger.context.now
+        partition.state = TRANSITIONS["arrive"][partition.state]
+    partition.touched_at = context.now
     if digest:
         partition.ids += digest
         if arrival.at > partition.last_event_at:
             partition.last_event_at = arrival.at
         if len(partition.ids) >= CHUNK_BYTES:
             shelve_ids(trigger, partition)
+    if period is not None:
+        arrival.anchor, arrival.members = period.anchor, members
+        progress = progress_of(partition, operand, period)
+        progress.add(members)
+        # An operand's first arrival starts its timers, and so does the first that is not of an earlier period.
+        if arrivals and partition.state == "waiting" and not partition.doubts:
+            may_move = len(progress.present) >= period.needed or not period.own.isdisjoint(members)
     if partition.known or partition.doubts:
-        supersede(partition, arrival.operand, target.members or NO_MEMBERS)
-    if target.period is not None:
-        arrival.anchor, arrival.members = target.period.anchor, target.members
-        progress_of(partition, arrival.operand, target.period).add(target.members)
-    trigger.context.journal.keep(trigger.id, partition.key, arrival)
+        supersede(partition, operand, members or NO_MEMBERS)
+    context.journal.keep(trigger.id, partition.key, arrival)
     trigger.changed(partition)
-    if arrivals := partition.waiting.get(arrival.operand):
+    if arrivals:
         arrivals.append(arrival)
-        if digest and len(arrivals) > limits.RUN_EVENTS and not trigger.plan.max_events:
-            _shed_body(trigger, partition, arrival.operand)
+        if len(arrivals) > limits.RUN_EVENTS and digest and not trigger.plan.max_events:
+            _shed_body(trigger, partition, operand)
     else:
-        partition.waiting[arrival.operand] = [arrival]  # Appending would make room for four.
+        partition.waiting[operand] = [arrival]  # Appending would make room for four.
+    return may_move
 
 
 def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> None:

@@ -49,8 +49,7 @@ class Timeline:
         return (start := self.start_of(key)) is not None and start < second
 
     def end_of(self, key: str) -> int | None:
-        start = self.start_of(key)
-        return None if start is None else self.periods.end_of(start)
+        return _end_of(self, key)
 
     def moved(self, key: str, start: int) -> str:
         """The key with the same segments in another period."""
@@ -80,6 +79,12 @@ class Timeline:
         choices = (*self.before, (time,), *self.after)
         segments = zip((*before, time, *after), choices, strict=False)
         return self.delimiter.join(segment if declared else ANY_SEGMENT for segment, declared in segments)
+
+
+@lru_cache(maxsize=4_096)
+def _end_of(timeline: Timeline, key: str) -> int | None:
+    start = timeline.start_of(key)
+    return None if start is None else timeline.periods.end_of(start)
 
 
 @lru_cache(maxsize=1_024)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from typing_extensions import TypeIs
 
-from streamer.engine.state import Arrival, Partition
+from streamer.engine.state import Arrival, Partition, SharedArrival
 from streamer.messages.records import (
     AnyEvent,
     CommandRecord,
@@ -52,6 +53,8 @@ class Journal:
     partitions: dict[tuple[str, str], Partition | None] = field(default_factory=dict)
     arrivals: dict[tuple[str, int], tuple[str, Arrival | None]] = field(default_factory=dict)
     """By trigger and number: triggers that a reshard has brought together may have the same numbers."""
+    shared: dict[SharedArrival, str] = field(default_factory=dict)
+    """Each with its trigger."""
     active: dict[tuple[str, str], ActiveRunRecord | None] = field(default_factory=dict)
 
     unstored: set[tuple[str, str]] = field(default_factory=set)
@@ -75,18 +78,45 @@ class Journal:
         taken, self.outcomes = self.outcomes, defaultdict(int)
         return taken
 
+    def note_stored(self) -> None:
+        """From now on, these records have to be deleted when they end."""
+        for _, arrival in self.arrivals.values():
+            if arrival is not None:
+                arrival.stored = True
+        for shared in self.shared:
+            shared.stored = True
+
+    def share(self, trigger: str, key: str, arrival: Arrival, shared: SharedArrival) -> None:
+        """For a new arrival, in place of `keep`."""
+        shared.arrivals[arrival], self.shared[shared] = key, trigger
+        self.weight += 1
+
     def keep(self, trigger: str, key: str, arrival: Arrival) -> None:
+        """It is new or has changed, and gets a record of its own."""
+        if arrival.shared:
+            self.drop(trigger, key, [arrival])
+            arrival.shared = None
         if (place := (trigger, arrival.sequence)) not in self.arrivals:
             self.weight += _WAITING_WEIGHT
         self.arrivals[place] = (key, arrival)
 
-    def drop(self, trigger: str, key: str, arrival: Arrival) -> None:
-        self.weight += 1 + len(arrival.extra) // BYTES_A_WEIGHT  # A run may carry it.
-        if arrival.stored:
-            self.arrivals[trigger, arrival.sequence] = (key, None)
-        else:
-            del self.arrivals[trigger, arrival.sequence]
-            self.weight -= _WAITING_WEIGHT
+    def drop(self, trigger: str, key: str, arrivals: Iterable[Arrival]) -> None:
+        weight = self.weight
+        for arrival in arrivals:
+            weight += 1 + len(arrival.extra) // BYTES_A_WEIGHT  # A run may carry it.
+            if shared := arrival.shared:
+                del shared.arrivals[arrival]
+                weight -= not shared.stored
+                if shared.arrivals or shared.stored:
+                    self.shared[shared] = trigger
+                else:
+                    del self.shared[shared]
+            elif arrival.stored:
+                self.arrivals[trigger, arrival.sequence] = (key, None)
+            else:
+                del self.arrivals[trigger, arrival.sequence]
+                weight -= _WAITING_WEIGHT
+        self.weight = weight
 
 
 def is_notice(output: RunRecord | NoticeRecord) -> TypeIs[NoticeRecord]:

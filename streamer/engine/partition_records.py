@@ -18,10 +18,12 @@ from streamer.engine.state import (
     Outputs,
     Partition,
     PastRuns,
+    SharedArrival,
 )
 from streamer.messages import keys
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.records import Row
+from streamer.messages.stored import SharedArrivalRecord
 
 
 def _rollups(partition: Partition) -> list[Row]:
@@ -67,6 +69,19 @@ encode_partition, encode_queued = _partition_encoder(False), _partition_encoder(
 encode_arrival = keys.ARRIVAL.codec.object_encoder(
     partition_key=lambda arrival: arrival.partition_key or "", source=lambda arrival: arrival.source or ""
 )
+
+
+def encode_shared(shared: SharedArrival) -> bytes | None:
+    """None, which deletes the record, once no partition has it."""
+    if not (arrivals := shared.arrivals):
+        return None
+    record: SharedArrivalRecord = {
+        "arrival": encode_arrival(next(iter(arrivals))),
+        "partition_keys": list(arrivals.values()),
+        "steps": [each.sequence - shared.sequence for each in arrivals],
+        "anchors": [each.anchor for each in arrivals],
+    }
+    return keys.SHARED.codec.encode(record)
 
 
 def partition_from(key: str, record: Row) -> Partition:
@@ -135,3 +150,24 @@ def arrival_from(sequence: int, record: Row, touched_at: int, texts: dict[str, s
     if type(arrival) is MatchedArrival:
         arrival.asset = record["asset"]
     return arrival
+
+
+def shared_from(sequence: int, record: SharedArrivalRecord, texts: dict[str, str]) -> SharedArrival:
+    first = arrival_from(sequence, keys.ARRIVAL.decode(record["arrival"]), 0, texts)
+    shared = SharedArrival(sequence, first.members, stored=True)
+    body = (first.operand, first.at, first.id, first.time, first.partition_key, first.source, first.extra, first.at, 1)
+    for key, step, anchor in zip(record["partition_keys"], record["steps"], record["anchors"], strict=True):
+        arrival = type(first)(sequence + step, *body, anchor, first.members, False, shared)
+        if first.asset:
+            arrival.asset = first.asset
+        shared.arrivals[arrival] = texts.setdefault(key, key)
+    return shared
+
+
+def own_record(value: bytes, key: str) -> bytes:
+    """The record of an arrival in this partition, from that or from one that it shares."""
+    if not keys.SHARED.codec.wrote(value):
+        return value
+    record = keys.SHARED.decode(value)
+    anchor = record["anchors"][record["partition_keys"].index(key)]
+    return keys.ARRIVAL.codec.encode({**keys.ARRIVAL.decode(record["arrival"]), "anchor": anchor})

@@ -86,9 +86,7 @@ class Shard:
     def take_journal(self) -> Journal:
         """The caller stores it, or else throws this shard away."""
         journal, self.context.journal = self.context.journal, Journal()
-        for _, arrival in journal.arrivals.values():
-            if arrival is not None:
-                arrival.stored = True
+        journal.note_stored()
         return journal
 
     def checkpoint(self, offset: int) -> ShardCheckpoint:

@@ -38,6 +38,8 @@ class Arrival:
     anchor: int = 0
     members: tuple[int, ...] = ()
     stored: bool = False
+    """It has a record of its own."""
+    shared: SharedArrival | None = None
     asset = ""
 
 
@@ -45,6 +47,21 @@ class MatchedArrival(Arrival):
     """Under `match`, it has its event's own asset. The others save the room."""
 
     __slots__ = ("asset",)
+
+
+@dataclass(slots=True, eq=False)
+class SharedArrival:
+    """One event's arrivals in several partitions. They differ only in numbers and anchors, so they have one record.
+
+    An arrival leaves when it stops waiting, or when anything else about it changes. Only `journal` changes this.
+    """
+
+    sequence: int
+    """That of the first."""
+    members: tuple[int, ...]
+    arrivals: dict[Arrival, str] = field(default_factory=dict)
+    """Each with its partition's key."""
+    stored: bool = False
 
 
 class Known(NamedTuple):

@@ -15,14 +15,22 @@ from streamer.engine.inputs.ticks import recheck_next_tick
 from streamer.engine.journal import Journal
 from streamer.engine.links import rebuild_links
 from streamer.engine.partition.memory import recount
-from streamer.engine.partition.restoring import restore_arrival, restore_ids, restore_order, restore_readiness
+from streamer.engine.partition.restoring import (
+    restore_arrival,
+    restore_ids,
+    restore_order,
+    restore_readiness,
+    restore_shared,
+)
 from streamer.engine.partition.transitions import index
 from streamer.engine.partition_records import (
     arrival_from,
     encode_arrival,
     encode_partition,
     encode_queued,
+    encode_shared,
     partition_from,
+    shared_from,
 )
 from streamer.engine.shard import Shard
 from streamer.engine.state import Partition
@@ -74,6 +82,8 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
         is_queued = partition and partition.state == "queued" and shard.triggers[name].is_linked
         value = (encode_queued if is_queued else encode_partition)(partition) if partition else None
         yield f"{keys.READINESS}/{name}/{key}", value, bool(key)
+    for shared, name in journal.shared.items():
+        yield f"{keys.SHARED}/{name}/{shared.sequence}", encode_shared(shared), True
     for (name, sequence), (key, arrival) in journal.arrivals.items():
         yield f"{keys.ARRIVAL}/{name}/{sequence}/{key}", encode_arrival(arrival) if arrival else None, bool(key)
     for (name, lowest), block in journal.blocks.items():
@@ -180,6 +190,10 @@ def restore(
         trigger = shard.triggers[name]
         partition = trigger.waiting.get(key) or trigger.idle[key]
         restore_arrival(trigger, partition, arrival_from(int(sequence), arrival, partition.touched_at, texts))
+    restore_shared(
+        (shard.triggers[name], shared_from(int(sequence), record, texts))
+        for (_, name, sequence), record in records(keys.SHARED, 2)
+    )
     for trigger in shard.triggers.values():
         with at_own_time(trigger.id):
             _rebuild_indexes(trigger, queued)

@@ -80,6 +80,7 @@ SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED, 
 # The partitions topic; with an empty PARTITION, the conditions topic. `engine.storage` types them.
 READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION
 ARRIVAL = _word("arrival", "arrival", Row)  # /TRIGGER/SEQUENCE/PARTITION
+SHARED = _word("shared", "shared_arrival", stored.SharedArrivalRecord)  # /TRIGGER/SEQUENCE
 SEEN_IDS = _word("ids", "seen_ids", stored.SeenIdsRecord)  # /TRIGGER/NUMBER/PARTITION
 SETTLED = _word("settled", "settled_block", stored.SettledBlock)  # /TRIGGER/LOWEST_KEY; always in the partitions topic
 DEFERRED = _word("deferred", "deferred_input", stored.DeferredInput)  # /TRIGGER/NUMBER; likewise

@@ -355,6 +355,13 @@ class MovedArrival(Shelved):
     arrival: bytes
 
 
+class SharedArrivalRecord(TypedDict):
+    arrival: bytes
+    partition_keys: list[str]
+    steps: list[int]
+    anchors: list[int]
+
+
 class SeenIdsRecord(TypedDict):
     digests: bytes
 

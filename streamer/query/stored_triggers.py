@@ -73,7 +73,12 @@ class StoredTrigger:
     """Its definition, status, and active and parked runs, by their whole keys. Those have its id."""
     readiness: ReadinessRecords = field(default_factory=ReadinessRecords)
     arrivals: dict[str, dict[int, bytes]] = field(default_factory=dict)
-    """The waiting events, by partition key and sequence. A partition is here exactly while it waits."""
+    """The waiting events, by partition key and sequence. A partition is here exactly while it waits.
+
+    Several partitions may have the same record, from which `own_record` makes that of each.
+    """
+    shared: dict[str, bytes] = field(default_factory=dict)
+    """Those records, by the sequence in their keys."""
     _ready: set[str] | None = None
 
     def count_ready(self) -> int:
@@ -90,13 +95,30 @@ class StoredTrigger:
                 (self._ready.add if _is_ready(value) else self._ready.discard)(place)
         elif word == keys.SETTLED:
             self.readiness.take_block(place, value)
+        elif not (sequence := place.partition("/")[0]).isdecimal():
+            return  # No worker wrote it.
+        elif word == keys.SHARED:
+            before, after = self.shared.get(sequence), _places(sequence, value)
+            put(self.shared, sequence, value)
+            for key, number in _places(sequence, before).items():
+                # One that has left may have a record of its own by now.
+                if key not in after and self.arrivals.get(key, {}).get(number) is before:
+                    self._put_arrival(key, number, None)
+            for key, number in after.items():
+                self._put_arrival(key, number, value)
         else:
-            sequence, _, key = place.partition("/")
-            if not sequence.isdecimal():
-                return  # No worker wrote it.
-            put(self.arrivals.setdefault(key, {}), int(sequence), value)
-            if not self.arrivals[key]:
-                del self.arrivals[key]
+            self._put_arrival(place.partition("/")[2], int(sequence), value)
+
+    def partitions_of(self, word: str, place: str, value: bytes | None) -> list[str]:
+        """The keys of the partitions that a record is about to change, unless it is a block of settled ones."""
+        if word != keys.SHARED:
+            return [place if word == keys.READINESS else place.partition("/")[2]]
+        return [*_places(place, self.shared.get(place)), *_places(place, value)] if place.isdecimal() else []
+
+    def _put_arrival(self, key: str, sequence: int, value: bytes | None) -> None:
+        put(self.arrivals.setdefault(key, {}), sequence, value)
+        if not self.arrivals[key]:
+            del self.arrivals[key]
 
 
 class StoredTriggers(Mapping[str, StoredTrigger]):
@@ -117,6 +139,14 @@ class StoredTriggers(Mapping[str, StoredTrigger]):
 
     def __len__(self) -> int:
         return len(self.by_id)
+
+
+def _places(sequence: str, shared: bytes | None) -> dict[str, int]:
+    """The arrival's own sequence in each partition that shares a record."""
+    if shared is None:
+        return {}
+    record = keys.SHARED.decode(shared)
+    return {key: int(sequence) + step for key, step in zip(record["partition_keys"], record["steps"], strict=True)}
 
 
 def _is_ready(record: bytes | None) -> bool:

@@ -10,6 +10,7 @@ from confluent_kafka import Message
 from streamer import times
 from streamer.engine import storage
 from streamer.engine.catalogue import Catalogue, shard_of
+from streamer.engine.partition_records import own_record
 from streamer.engine.pools import place_in_queue
 from streamer.engine.trigger import TriggerState
 from streamer.kafka.applied import take_definitions, text_key
@@ -26,7 +27,7 @@ from streamer.query.renames import Renames
 from streamer.query.stored_triggers import StoredTriggers, put
 
 _RESHARD_KEY = keys.RESHARD.encode()
-_OF_PARTITIONS = (keys.READINESS, keys.ARRIVAL, keys.SETTLED)
+_OF_PARTITIONS = (keys.READINESS, keys.ARRIVAL, keys.SHARED, keys.SETTLED)
 STALE_AFTER = 20 * times.SECOND
 """A worker saves even an idle shard well within this."""
 
@@ -248,7 +249,7 @@ class View(Closing):
         for key in filter(stored.readiness.__contains__, partition_keys):
             partitions[f"{keys.READINESS}/{id}/{key}"] = stored.readiness[key]
             for sequence, value in stored.arrivals.get(key, {}).items():
-                partitions[f"{keys.ARRIVAL}/{id}/{sequence}/{key}"] = value
+                partitions[f"{keys.ARRIVAL}/{id}/{sequence}/{key}"] = own_record(value, key)
         try:
             return storage.restore(records | partitions)[0].triggers[id]
         except keys.CorruptState:

@@ -40,6 +40,7 @@ STORED = {
     keys.EVENT: records.MatchedEvent,
     keys.MARK: stored.LedgerFact,
     keys.MOVED: stored.MovedArrival,
+    keys.SHARED: stored.SharedArrivalRecord,
     keys.SEEN_IDS: stored.SeenIdsRecord,
     keys.SETTLED: stored.SettledBlock,
     keys.RECORDS: stored.HistoryPack,

@@ -25,7 +25,7 @@ from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed, is_sound, no_room
 from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.retracted_keys import note_retracted, retracted_at
-from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition
+from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition, SharedArrival
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.engine.verdicts import event_digest, with_last_of, with_verdict
 from streamer.errors import InputError
@@ -36,6 +36,8 @@ from streamer.wording import counted, shortened
 
 parsed = lru_cache(maxsize=1)(json.loads)  # One event goes to many triggers in a row.
 _shared = lru_cache(maxsize=4_096)(str)  # Many assets publish the same key.
+# A shared record is written again as its partitions take the event, so it is kept small.
+_MOST_SHARING, _LONGEST_SHARED_EXTRA = 32, 2 * limits.KIB
 
 
 def number_of(*parts: object) -> int:
@@ -277,6 +279,7 @@ class EventInput:
         id, time, source = event["id"], now if event["time"] == now else event["time"], event["source"]
         key, extra = key and _shared(key), NO_EXTRA if extra == NO_EXTRA else extra
         usual_digest, count = self.digest(id, own_asset, key), 0
+        shares, shared = len(targets) > 1 and len(extra) <= _LONGEST_SHARED_EXTRA, None
         for target in targets:
             partition = (
                 trigger.waiting.get(target.key)
@@ -304,13 +307,20 @@ class EventInput:
                 arrival = kind(context.sequence, name, now, id, time, key, source, extra, now)
                 if own_asset:
                     arrival.asset = own_asset
+                if shares:
+                    is_full = shared and arrival.sequence - shared.sequence >= _MOST_SHARING
+                    if shared is None or is_full or shared.members != target.members:
+                        shared = SharedArrival(arrival.sequence, target.members)
+                    arrival.shared = shared
                 is_new, count = not (partition.waiting or partition.revision), count + 1
                 if trigger.ignored.streaks:
                     trigger.ignored.streaks.pop(name, None)
-                may_move = arrive(trigger, partition, arrival, target, digest)
+                is_short = arrive(trigger, partition, arrival, target, digest)
                 if partition.history or trigger.complete_inputs or trigger.forgotten is not None:
                     _follow_with_past(trigger, partition, arrival, is_new)
-                elif may_move:
+                elif is_short:
+                    context.journal.weight -= 1  # That was little work, and the arrival has a weight of its own.
+                else:
                     settle(trigger, partition, at_once=True)
         if count:
             context.journal.outcomes[trigger.name, "counted"] += count

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from operator import attrgetter
 
 from streamer.engine import readiness
 from streamer.engine.partition.transitions import enqueue, index
 from streamer.engine.rollups import Progress
 from streamer.engine.seen_ids import EarlierIds
-from streamer.engine.state import Arrival, Partition
+from streamer.engine.state import Arrival, Partition, SharedArrival
 from streamer.engine.timers import Phase
 from streamer.engine.trigger import TriggerState
 
@@ -25,6 +26,19 @@ def restore_arrival(trigger: TriggerState, partition: Partition, arrival: Arriva
         arrivals.append(arrival)
     else:
         partition.waiting[arrival.operand] = [arrival]
+
+
+def restore_shared(shared: Iterable[tuple[TriggerState, SharedArrival]]) -> None:
+    """After the other arrivals."""
+    triggers = set()
+    for trigger, each in shared:
+        triggers.add(trigger)
+        for arrival, key in each.arrivals.items():
+            restore_arrival(trigger, trigger.waiting.get(key) or trigger.idle[key], arrival)
+    for trigger in triggers:  # These records are rewritten, so their order does not say which has waited longest.
+        for partition in trigger.waiting.values():
+            restore_order(partition)
+        trigger.waiting = {each.key: each for each in sorted(trigger.waiting.values(), key=Partition.opened)}
 
 
 def restore_order(partition: Partition) -> None:

@@ -61,10 +61,10 @@ _BY_ARRIVAL = attrgetter("at", "sequence")  # News that is moved or given back h
 def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target: Target, digest: bytes = b"") -> bool:
     """An event has the `digest` of its id. The caller then calls `settle`.
 
-    That can be left out if this returns False: the partition waits as it did, for a period that is still short.
+    Returns True if that can be left out: the partition waits as it did, for a period that is still short.
     """
     context, operand, (_, period, members) = trigger.context, arrival.operand, target
-    arrivals, may_move = partition.waiting.get(operand), True
+    arrivals, is_short = partition.waiting.get(operand), False
     if not partition.waiting:
         trigger.idle.pop(partition.key, None)
         trigger.waiting[partition.key] = partition
@@ -82,10 +82,13 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
         progress.add(members)
         # An operand's first arrival starts its timers, and so does the first that is not of an earlier period.
         if arrivals and partition.state == "waiting" and not partition.doubts:
-            may_move = len(progress.present) >= period.needed or not period.own.isdisjoint(members)
+            is_short = len(progress.present) < period.needed and period.own.isdisjoint(members)
     if partition.known or partition.doubts:
         supersede(partition, operand, members or NO_MEMBERS)
-    context.journal.keep(trigger.id, partition.key, arrival)
+    if arrival.shared:
+        context.journal.share(trigger.id, partition.key, arrival, arrival.shared)
+    else:
+        context.journal.keep(trigger.id, partition.key, arrival)
     trigger.changed(partition)
     if arrivals:
         arrivals.append(arrival)
@@ -93,7 +96,7 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
             _shed_body(trigger, partition, operand)
     else:
         partition.waiting[operand] = [arrival]  # Appending would make room for four.
-    return may_move
+    return is_short
 
 
 def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> None:
@@ -110,7 +113,7 @@ def _shed_body(trigger: TriggerState, partition: Partition, operand: str) -> Non
     if progress is not None:
         progress.remove(unlisted.members)
     oldest.count, oldest.last_at = oldest.count + unlisted.count, unlisted.last_at
-    journal.drop(trigger.id, partition.key, unlisted)
+    journal.drop(trigger.id, partition.key, [unlisted])
     journal.keep(trigger.id, partition.key, oldest)
 
 
@@ -134,9 +137,7 @@ def take(trigger: TriggerState, partition: Partition, operand: str, count: int |
 
 
 def _taken(trigger: TriggerState, partition: Partition, taken: list[Arrival]) -> list[Arrival]:
-    journal = trigger.context.journal
-    for arrival in taken:
-        journal.drop(trigger.id, partition.key, arrival)
+    trigger.context.journal.drop(trigger.id, partition.key, taken)
     if not partition.waiting:
         partition.waiting.clear()  # An emptied dict keeps its table.
         trigger.idle[partition.key] = trigger.waiting.pop(partition.key)

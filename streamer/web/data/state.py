@@ -18,6 +18,7 @@ from streamer.messages import keys
 from streamer.messages.records import Row
 from streamer.query import triggers
 from streamer.query.runners import Runners
+from streamer.query.stored_triggers import StoredTrigger
 from streamer.query.upstream import Upstream, explain_upstream
 from streamer.query.view import View
 from streamer.query.watch_reports import WatchReports
@@ -66,8 +67,9 @@ class State:
         for message in messages:
             kind, _, rest = (text_key(message) or "").partition("/")
             id, _, place = rest.partition("/")
-            if kind in (keys.READINESS, keys.ARRIVAL):
-                changed[id][place if kind == keys.READINESS else place.partition("/")[2]] = None
+            if kind in (keys.READINESS, keys.ARRIVAL, keys.SHARED):
+                stored = self._view.stored.by_id.get(id) or StoredTrigger()
+                changed[id].update(dict.fromkeys(stored.partitions_of(kind, place, message.value())))
             elif kind == keys.STATUS:
                 changed.setdefault(id, {})
         with self._lock:

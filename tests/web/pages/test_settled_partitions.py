@@ -54,7 +54,7 @@ class Past:
         names, stored = self.deployment.names, self.driver.stored
         for key in sorted({*stored, *self._written}):
             if stored.get(key) != self._written.get(key):
-                is_of_partition = key.startswith(("readiness/", "arrival/", "settled/", "ids/"))
+                is_of_partition = key.startswith(("readiness/", "arrival/", "shared/", "settled/", "ids/"))
                 self.deployment.produce(
                     names.partitions if is_of_partition else names.conditions, stored.get(key), key=key
                 )

@@ -83,11 +83,13 @@ class OwnedShard:
 
     def work(self, queue: deque[Message], weight: int, tolerance: Tolerance) -> None:
         """So much on the signals, and as much for a trigger that lags. The caller then calls `gather`."""
-        journal = self.engine.context.journal
-        was_lagging, said = self.is_lagging, _count_said(journal)
+        journal, lagging = self.engine.context.journal, self.engine.turns.lagging
+        before, said = len(lagging), _count_said(journal)
         self._feed(queue, journal.weight + weight, tolerance)
-        self._has_overtaken |= was_lagging and _count_said(journal) > said
-        self.engine.give_turn(journal.weight + weight)
+        self._has_overtaken |= bool(before) and _count_said(journal) > said
+        # One that has only just begun to lag would catch up at once, and hold the shard up with its next input.
+        if len(lagging) <= before:
+            self.engine.give_turn(journal.weight + weight)
 
     def _feed(self, queue: deque[Message], budget: int, tolerance: Tolerance) -> None:
         while queue:

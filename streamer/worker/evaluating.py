@@ -51,7 +51,13 @@ class _CalledOff(Exception):
 
 class Evaluating:
     def __init__(
-        self, connection: Connection, name: str, metrics: Metrics, tolerance: Tolerance, keep_going: Callable[[], bool]
+        self,
+        connection: Connection,
+        name: str,
+        metrics: Metrics,
+        tolerance: Tolerance,
+        keep_going: Callable[[], bool],
+        on_given_up: Callable[[Collection[int]], None] = lambda shards: None,
     ) -> None:
         """`keep_going` is asked often during a restore."""
         self._connection = connection
@@ -60,6 +66,7 @@ class Evaluating:
         self._metrics = metrics
         self._tolerance = tolerance
         self._keep_going = keep_going
+        self._on_given_up = on_given_up
         self._shards: dict[int, OwnedShard] = {}
         self._restoring: set[int] = set()
         self._remaining = 0
@@ -135,6 +142,7 @@ class Evaluating:
             self._metrics.pulse("evaluate")  # A spare worker has nothing to commit.
 
     def _give_up(self, shards: Collection[int]) -> None:
+        self._on_given_up(shards)
         self._drop(shards)
         self._watched.difference_update(shards)
         for shard in shards:

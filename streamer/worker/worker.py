@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Collection
 from contextlib import closing
 from functools import partial
 
@@ -64,7 +65,7 @@ class Worker:
             "Worker %s joins %s on %s.", self._name, self._connection.names.prefix, self._connection.bootstrap_servers
         )
         self._metrics.pulse("evaluate")
-        evaluating = Evaluating(self._connection, self._name, self._metrics, self._tolerance, keep_going)
+        evaluating = Evaluating(self._connection, self._name, self._metrics, self._tolerance, keep_going, self._give_up)
         with closing(evaluating):
             try:
                 while keep_going():
@@ -87,6 +88,11 @@ class Worker:
             self._metrics.ready = False
             self._backoff.wait(self._stop)
             evaluating.membership.poll()
+
+    def _give_up(self, shards: Collection[int]) -> None:
+        """A step can outlast a rebalance, and until it ended this router and the next would fence each other."""
+        if self._routing and _ROUTING_SHARD in shards:
+            self._routing.stopping.set()
 
     def _tend_routing(self, shards: int, wanted: bool) -> None:
         routing, has_ended = self._routing, self._supervisor.is_idle

@@ -19,6 +19,8 @@ STORED = {
     keys.RESHARD: stored.ReshardRecord,
     keys.SHARD: stored.ShardCheckpoint,
     keys.EMITTED: stored.Emitted,
+    keys.LAG: stored.TriggerLag,
+    keys.DEFERRED: stored.DeferredInput,
     keys.RECEIPT: records.Receipt,
     keys.DEFINITION: stored.TriggerDefinition,
     keys.STATUS: stored.TriggerStatus,

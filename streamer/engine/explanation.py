@@ -4,7 +4,7 @@ from typing import final
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
-from streamer.messages.records import Row
+from streamer.messages.records import JsonObject
 from streamer.times import Time
 
 
@@ -215,7 +215,7 @@ class TriggerReport(TriggerFacts, Troubles):
     notes: list[str]
     as_of: Time | None
     lag_seconds: float | None
-    definition: Row
+    definition: JsonObject
 
 
 @final

@@ -53,10 +53,6 @@ def event_from_record(
     return Event(**fields)
 
 
-def event_dict(record: RoutedEvent) -> Row:
-    return event_from_record(record, times.to_datetime).to_dict()  # pendulum is slow
-
-
 def record_from_fields(fields: Mapping[str, Any], *, ignore_unknown: bool = False) -> EventRecord:
     """A checked Avro record from an event as people write it: in JSON, or as arguments."""
     if not ignore_unknown:

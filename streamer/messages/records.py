@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, final, get_args
 
 Row = dict[str, Any]
-"""JSON on its way to a person or a program."""
+"""A record's fields by name, on their way to or from a codec."""
+
+JsonObject = dict[str, Any]
+"""JSON whose fields the user chooses, such as an event's `extra`."""
 
 NoticeKind = Literal[
     "overdue",

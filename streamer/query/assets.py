@@ -17,9 +17,9 @@ from streamer.engine.lineage import Lineage
 from streamer.errors import NotFound
 from streamer.kafka.connection import Connection
 from streamer.messages import keys
-from streamer.messages.event import event_dict
-from streamer.messages.records import Row
+from streamer.messages.records import JsonObject
 from streamer.messages.stored import AssetActivity
+from streamer.query.message_answers import Event, event_answer
 from streamer.query.retained import retained_events
 from streamer.query.view import View
 from streamer.times import Time, iso, iso_or_none
@@ -34,7 +34,7 @@ class AssetSummary(TypedDict):
     uri: str | None
     group: str | None
     description: str | None
-    extra: Row
+    extra: JsonObject
     declared: bool
     aliases: list[str]
     projects: list[str]
@@ -56,7 +56,7 @@ class AssetDetails(ListedAsset):
     match: str | None
     formerly: list[str]
     near_misses: list[NearMiss]
-    events: list[Row]
+    events: list[Event]
 
 
 class Assets:
@@ -150,7 +150,7 @@ class Assets:
             "consumers": self._consumers.get(name, []),
         }
 
-    def events(self, connection: Connection, name: str, since: int | None, limit: int | None) -> list[Row]:
+    def events(self, connection: Connection, name: str, since: int | None, limit: int | None) -> list[Event]:
         """Oldest first. It reads the event topics only if the workers remember too few."""
         rows = self.recent_events(name)
         if since is not None or (limit and limit > len(rows)):
@@ -159,16 +159,18 @@ class Assets:
                 for event in retained_events(connection, self._catalogue.event_topics, since)
                 if self._catalogue.listed_as(event["asset"]) == name
             )
-            found = list(map(event_dict, deque(retained, maxlen=limit)))
+            found = list(map(event_answer, deque(retained, maxlen=limit)))
             # The latest few are remembered even after the topic has let them go.
             if since is not None or len(found) > len(rows):
                 rows = found
         return rows[-limit:] if limit else rows
 
-    def recent_events(self, name: str) -> list[Row]:
+    def recent_events(self, name: str) -> list[Event]:
         """The latest few, oldest first."""
         events = [event for activity in self._activity(name) for event in activity["recent"]]
-        return [event_dict(event | {"asset": name}) for event in sorted(events, key=lambda event: event["arrived_at"])]
+        return [
+            event_answer(event | {"asset": name}) for event in sorted(events, key=lambda event: event["arrived_at"])
+        ]
 
     def near_misses(self, operands: Collection[str]) -> list[NearMiss]:
         """The latest undeclared assets that had events, and look like one of these."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterable, Mapping
-from typing import TypedDict
 
 from confluent_kafka import Message
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer import times
 from streamer.kafka.connection import Connection
@@ -14,6 +14,7 @@ from streamer.kafka.dead_letters import facts_of
 from streamer.kafka.reading import appended_at
 from streamer.query.retained import retained_messages
 from streamer.redact import masked, masked_bytes
+from streamer.times import Time
 
 REPLAYED = "replayed"
 _PREVIEW_LENGTH = 200
@@ -23,7 +24,7 @@ class LetterFacts(TypedDict):
     """`topic`, `partition` and `offset` say where the message was."""
 
     id: int
-    at: str
+    at: Time
     reason: str | None
     topic: str | None
     partition: int | None

@@ -4,8 +4,9 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
-from streamer.messages.records import Row
+from streamer.messages.records import JsonObject
 from streamer.messages.statuses import RunStatus
+from streamer.query.message_answers import Event
 from streamer.times import Time
 
 
@@ -51,17 +52,7 @@ class Attempt(TypedDict):
     output: str | None
 
 
-class RunEvent(TypedDict):
-    asset: str
-    id: str
-    time: Time
-    partition_key: str | None
-    source: str | None
-    extra: Row
-    arrived_at: Time
-
-
-class RunInput(RunEvent):
+class RunInput(Event):
     """An event, with the first run that listed it."""
 
     run_id: str
@@ -74,10 +65,10 @@ class RunDetails(RunSummary):
 
     data_interval_start: Time | None
     data_interval_end: Time | None
-    events: list[RunEvent]
+    events: list[Event]
     inputs: list[RunInput]
     missing: list[str]
-    params: Row
+    params: JsonObject
     outlets: list[str]
     attempts: list[Attempt]
     reruns: list[RunSummary]

@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from operator import itemgetter
-from typing import cast
 
 from streamer import times
 from streamer.errors import InputError, NotFound
-from streamer.messages.event import event_dict
 from streamer.messages.fields import parse_json
 from streamer.messages.groups import share_of
 from streamer.messages.outputs import keys_of
 from streamer.messages.records import RunRecord, RunStatusRecord
 from streamer.messages.statuses import CANCELLED, FAILED, INTERRUPTED, STARTED, SUCCEEDED, outcome_of_attempt
 from streamer.query.index.tables import LISTED
-from streamer.query.run_answers import Attempt, RunDetails, RunEvent, RunInput, RunSummary
+from streamer.query.message_answers import event_answer
+from streamer.query.run_answers import Attempt, RunDetails, RunInput, RunSummary
 from streamer.query.runs import ORDER, FoundRun, RunFilter, RunIndex, no_such_run, run_from
 from streamer.wording import counted
 
@@ -46,7 +45,7 @@ def _details(runs: RunIndex, found: FoundRun, summary: RunSummary) -> RunDetails
         **summary,
         "data_interval_start": times.iso_or_none(run["data_interval_start"]),
         "data_interval_end": times.iso_or_none(run["data_interval_end"]),
-        "events": [cast(RunEvent, event_dict(event)) for event in run["events"]],
+        "events": [event_answer(event) for event in run["events"]],
         "inputs": inputs,
         "missing": list(run["missing"]),
         "params": parse_json(run["params"], "params"),
@@ -130,8 +129,7 @@ def _inputs(runs: RunIndex, run: RunRecord) -> tuple[list[RunInput], list[str]]:
     for each in (*earlier, first, run):
         for event in each["events"]:
             if (identity := (event["asset"], event["id"], event["partition_key"], event["arrived_at"])) not in inputs:
-                origin = {"run_id": each["run_id"], "revision": each["revision"]}
-                inputs[identity] = cast(RunInput, event_dict(event) | origin)
+                inputs[identity] = {**event_answer(event), "run_id": each["run_id"], "revision": each["revision"]}
     return list(inputs.values()), list(_gaps(first, earlier))
 
 

@@ -4,15 +4,14 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer import times
-from streamer.messages.records import Row
 from streamer.messages.statuses import RunStatus
 from streamer.query.run_answers import Attempt, RunTiming, Slowdown, Usual
 from streamer.query.run_stats import read_period, timings, usual_times
 from streamer.query.runners import RunnerSummary
-from streamer.web.api.models import Page
-from streamer.web.data.paging import PageRange
+from streamer.web.data.paging import PageFacts, PageRange
 from streamer.web.data.slowdowns import Comparison
 from streamer.web.masking import MaskedResponse
 from streamer.web.parameters import Data, Paging, Search
@@ -31,19 +30,21 @@ class Log(BaseModel):
     warnings: list[str]
 
 
-class Timings(BaseModel):
-    runs: list[RunTiming] = Field(description="The latest that have started, oldest first.")
+class Timings(TypedDict):
+    runs: Annotated[list[RunTiming], Field(description="The latest that have started, oldest first.")]
     current: Usual
     previous: Usual
 
 
-class Slower(Page[Slowdown]):
+class Slower(PageFacts):
+    items: list[Slowdown]
     as_of: times.Time
 
 
-class RunnerList(Page[RunnerSummary]):
-    counts: dict[str, int] = Field(description="How many that fit `q` are in each state.")
-    warnings: list[str] = Field(description="Why no runner can be known.")
+class RunnerList(PageFacts):
+    items: list[RunnerSummary]
+    counts: Annotated[dict[str, int], Field(description="How many that fit `q` are in each state.")]
+    warnings: Annotated[list[str], Field(description="Why no runner can be known.")]
 
 
 @router.get("/runs/{run_id}/logs", response_model=Log)
@@ -55,8 +56,10 @@ def get_log(
     return MaskedResponse(vars(data.log_of(run_id, position)))
 
 
-@router.get("/triggers/{name}/timings", response_model=Timings)
-def get_timings(data: Data, name: str, period: Period = "7d", limit: Annotated[int, Query(ge=1, le=1_000)] = 60) -> Row:
+@router.get("/triggers/{name}/timings")
+def get_timings(
+    data: Data, name: str, period: Period = "7d", limit: Annotated[int, Query(ge=1, le=1_000)] = 60
+) -> Timings:
     """How long its latest runs queued and ran, and the medians of the latest period and the one before."""
     with data.state.get().held() as now:
         now.triggers.row(name)
@@ -68,8 +71,8 @@ def get_timings(data: Data, name: str, period: Period = "7d", limit: Annotated[i
     }
 
 
-@router.get("/slower", response_model=Slower)
-def list_slower(data: Data, window: Paging, period: Period = "7d") -> Row:
+@router.get("/slower")
+def list_slower(data: Data, window: Paging, period: Period = "7d") -> Slower:
     """The triggers whose median running time is up by a fifth and by a second, with 3 successes in each period."""
     comparison = compare(data, period, None)
     assert comparison is not None
@@ -81,20 +84,20 @@ def compare(data: Data, period: str, patience: float | None) -> Comparison | Non
     return data.slowdowns.get(read_period(period, "period"), patience)
 
 
-def slower_page(comparison: Comparison, window: PageRange) -> Row:
-    return window.of(comparison.rows) | {"as_of": times.iso(comparison.as_of)}
+def slower_page(comparison: Comparison, window: PageRange) -> Slower:
+    return {**window.of(comparison.rows), "as_of": times.iso(comparison.as_of)}
 
 
-@router.get("/runners", response_model=RunnerList)
+@router.get("/runners")
 def list_runners(
     data: Data, window: Paging, q: Search = "", state: Literal["lost", "working", "stopping"] | None = None
-) -> Row:
+) -> RunnerList:
     """Each runner, with what it offers and the runs that it has. The lost ones come first."""
     runners, wanted = data.state.get().runners, q.strip().casefold()
     found = [each for each in runners.all if any(wanted in text.casefold() for text in _searched(each))]
     counts = {word: sum(each["state"] == word for each in found) for word in ("lost", "working", "stopping")}
     page = window.of([each for each in found if state in (None, each["state"])])
-    return page | {"counts": counts, "warnings": [runners.trouble] if runners.trouble else []}
+    return {**page, "counts": counts, "warnings": [runners.trouble] if runners.trouble else []}
 
 
 def _searched(runner: RunnerSummary) -> list[str]:

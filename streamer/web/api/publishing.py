@@ -1,18 +1,19 @@
 """The API's POST routes. They answer only once the broker has the events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer import limits
 from streamer.errors import InputError
 from streamer.integrations.openlineage.events import TooManyEvents
 from streamer.integrations.openlineage.reports import Report, read_report
-from streamer.messages.records import Row
+from streamer.messages.event import Event
 from streamer.publish.publisher import Publisher
 from streamer.web.access import TOKEN_VARIABLE, Access
-from streamer.web.api.models import Published
 from streamer.web.bodies import parse_body, read_body
 from streamer.web.data.mirror import Mirror
 from streamer.web.lineage.runs import RunMemory
@@ -41,6 +42,17 @@ _RUN_EVENTS = {"type": "array", "items": _RUN_EVENT, "maxItems": MOST_EVENTS}
 router = APIRouter()
 
 
+class PublishedEvent(TypedDict):
+    asset: str
+    id: str
+    partition_key: str | None
+
+
+class Published(TypedDict):
+    events: list[PublishedEvent]
+    notes: Annotated[list[str], Field(description="What was left out and why, and names that look mistyped.")]
+
+
 async def _permitted_body(request: Request) -> bytes:
     """A browser's cookie is not enough, so no page anywhere can publish through a visitor."""
     access: Access = request.state.access
@@ -55,14 +67,14 @@ Body = Annotated[bytes, Depends(_permitted_body)]
 Running = Annotated[bool, Query(description="Also publish at each RUNNING event, for a job that never completes.")]
 
 
-def _taking(schema: Row) -> Row:
+def _taking(schema: Mapping[str, object]) -> dict[str, object]:
     # The body is described by hand, since events are checked by the same code as on every other way in.
     body = {"required": True, "content": {"application/json": {"schema": schema}}}
     return {"requestBody": body, "security": [{"token": []}]}
 
 
-@router.post("/events", response_model=Published, openapi_extra=_taking(_EVENTS))
-def publish_events(request: Request, body: Body) -> Row:
+@router.post("/events", openapi_extra=_taking(_EVENTS))
+def publish_events(request: Request, body: Body) -> Published:
     """Publish an event, or a list of them in order. If one is invalid, none is sent."""
     events = parse_body(body)
     if not isinstance(events, dict | list):
@@ -70,14 +82,14 @@ def publish_events(request: Request, body: Body) -> Row:
     return _publish(request, events if isinstance(events, list) else [events], ())
 
 
-@router.post("/lineage", response_model=Published, openapi_extra=_taking(_RUN_EVENT))
-def publish_lineage(request: Request, body: Body, running: Running = False) -> Row:
+@router.post("/lineage", openapi_extra=_taking(_RUN_EVENT))
+def publish_lineage(request: Request, body: Body, running: Running = False) -> Published:
     """OpenLineage's HTTP transport. A run's outputs are published when it completes, unless it has failed."""
     return _publish_reports(request, [read_report(parse_body(body))], running)
 
 
-@router.post("/lineage/batch", response_model=Published, openapi_extra=_taking(_RUN_EVENTS))
-def publish_lineage_batch(request: Request, body: Body, running: Running = False) -> Row:
+@router.post("/lineage/batch", openapi_extra=_taking(_RUN_EVENTS))
+def publish_lineage_batch(request: Request, body: Body, running: Running = False) -> Published:
     """A list of OpenLineage events, in order. If one is invalid, none is taken."""
     run_events = parse_body(body)
     if not isinstance(run_events, list):
@@ -92,7 +104,7 @@ def publish_lineage_batch(request: Request, body: Body, running: Running = False
     return _publish_reports(request, reports, running)
 
 
-def _publish_reports(request: Request, reports: Sequence[Report | None], include_running: bool) -> Row:
+def _publish_reports(request: Request, reports: Sequence[Report | None], include_running: bool) -> Published:
     memory: RunMemory = request.app.state.lineage
     try:
         found = memory.judge([report for report in reports if report], include_running, MOST_EVENTS)
@@ -106,12 +118,17 @@ def _check_count(events: Sequence[Any]) -> None:
         raise HTTPException(413, f"The request has {len(events):,} events; the limit is {MOST_EVENTS:,}.")
 
 
-def _publish(request: Request, events: Sequence[Any], notes: Sequence[str]) -> Row:
+def _publish(request: Request, events: Sequence[Any], notes: Sequence[str]) -> Published:
     _check_count(events)
     publisher: Publisher = request.app.state.publisher
-    published = [event.to_dict() for event in publisher.publish_many(events)]
+    published = [_published(event) for event in publisher.publish_many(events)]
     notes = [*notes, *_near_misses(request.app.state.mirror, [event["asset"] for event in published])]
     return {"events": published, "notes": [*map(encodable, notes)]}
+
+
+def _published(event: Event) -> PublishedEvent:
+    assert event.id is not None  # The publisher gives one to each event that has none.
+    return {"asset": event.asset, "id": event.id, "partition_key": event.partition_key}
 
 
 def _near_misses(mirror: Mirror, assets: list[str]) -> list[str]:

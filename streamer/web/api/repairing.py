@@ -10,11 +10,10 @@ from streamer import limits
 from streamer.control.answers import Repair
 from streamer.control.steering import Steering
 from streamer.errors import InputError
-from streamer.messages.records import Row
 from streamer.query.backfills import BackfillProgress
 from streamer.query.upstream import Upstream
-from streamer.web.api.models import Page
 from streamer.web.bodies import parse_body, read_body
+from streamer.web.data.paging import Page
 from streamer.web.masking import MaskedResponse
 from streamer.web.operators import require_operator, steering_for
 from streamer.web.parameters import Data, Paging, PartitionKey
@@ -109,7 +108,7 @@ class _Call:
     def __init__(self, body: Annotated[bytes, Depends(_operators_body)], request: Request, response: Response) -> None:
         self._body, self._request, self._response = body, request, response
 
-    def read(self, model: type[_Body], *positional: str) -> tuple[Steering, _Body, Row]:
+    def read(self, model: type[_Body], *positional: str) -> tuple[Steering, _Body, dict[str, Any]]:
         """The client, the body, and the fields of it that the client takes by keyword."""
         fields = parse_body(self._body or b"{}")
         if not isinstance(fields, dict):
@@ -147,8 +146,8 @@ def explain_upstream(data: Data, name: str, partition_key: PartitionKey = None) 
     return data.state.get().upstream(name, partition_key)
 
 
-@router.get("/backfills", response_model=Page[BackfillProgress])
-def list_backfills(data: Data, window: Paging, trigger: str | None = None) -> Row:
+@router.get("/backfills")
+def list_backfills(data: Data, window: Paging, trigger: str | None = None) -> Page[BackfillProgress]:
     """How far each has got, newest first."""
     return window.of(Steering.over(data.connection).backfills(*filter(None, [trigger])))
 

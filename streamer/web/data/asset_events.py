@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer import times
 from streamer.definitions.plan import Operand
 from streamer.engine.ledger.entries import Entry
 from streamer.engine.verdicts import event_digest, reasons_by_digest
-from streamer.messages.event import event_dict
 from streamer.messages.fields import NO_EXTRA
-from streamer.messages.records import RoutedEvent, Row
+from streamer.messages.records import RoutedEvent
 from streamer.messages.stored import IgnoredRecord
+from streamer.query.message_answers import Event, event_answer
 from streamer.web.data.mirror import Mirror
-from streamer.web.data.paging import PageRange
+from streamer.web.data.paging import Page, PageRange
 from streamer.web.data.state import Indexes
 
 _MOST_READERS = 200
@@ -31,6 +34,18 @@ _MEANINGS = {
     "rejected": "a notice says why",
 }
 """A trigger keeps the particulars only of its latest event for each reason."""
+
+
+class Verdict(TypedDict):
+    reason: str
+    detail: str
+    triggers: Annotated[list[str], Field(description="Those that ignored it for this reason.")]
+
+
+class JudgedEvent(Event):
+    ignored: Annotated[
+        list[Verdict], Field(description="A trigger remembers only the latest 100 events that it ignored.")
+    ]
 
 
 class _Reader(NamedTuple):
@@ -54,7 +69,9 @@ class AssetEvents:
         self._events = [*(_record(event) for event in remembered if event["id"] not in ids), *logged]
         self._events.sort(key=lambda event: event["arrived_at"])
 
-    def page(self, search: str, partition_key: str | None, window: PageRange, member: str | None = None) -> Row:
+    def page(
+        self, search: str, partition_key: str | None, window: PageRange, member: str | None = None
+    ) -> Page[JudgedEvent]:
         """Newest first. `member` is one of the assets that a `match` stands for."""
         wanted, later, found = search.strip().casefold(), Counter[object](), []
         for event in reversed(self._events):
@@ -64,17 +81,16 @@ class AssetEvents:
                 identity = (name, event["id"], key, event["arrived_at"], event["extra"])
                 found.append((event, name, later[identity]))
                 later[identity] += 1
-        page = window.of(found)
         with self._state.held() as now:
             readers = _readers(now, self._name)
-        rows = [
-            event_dict(event | {"asset": name}) | {"ignored": _verdicts(event, name, twins, readers)}
-            for event, name, twins in page["items"]
+        rows: list[JudgedEvent] = [
+            {**event_answer(event | {"asset": name}), "ignored": _verdicts(event, name, twins, readers)}
+            for event, name, twins in window.cut(found)
         ]
-        return page | {"items": rows}
+        return window.holding(rows, len(found))
 
 
-def is_retracted(event: Row, entries: Mapping[str, Entry]) -> bool:
+def is_retracted(event: Event, entries: Mapping[str, Entry]) -> bool:
     """Whether the ledger has a retraction of its key from after it came."""
     entry = entries.get(event["partition_key"] or "")
     if entry is None or entry.retraction.at <= times.parse_instant(event["arrived_at"], "time"):
@@ -95,7 +111,7 @@ def _readers(now: Indexes, asset: str) -> list[_Reader]:
     return readers
 
 
-def _verdicts(event: RoutedEvent, name: str, later_twins: int, readers: list[_Reader]) -> list[Row]:
+def _verdicts(event: RoutedEvent, name: str, later_twins: int, readers: list[_Reader]) -> list[Verdict]:
     """Equal events of one millisecond share a digest. If only some were ignored, those are the later ones."""
     triggers = defaultdict[tuple[str, str], list[str]](list)
     for reader in readers:
@@ -110,7 +126,7 @@ def _verdicts(event: RoutedEvent, name: str, later_twins: int, readers: list[_Re
     return [{"reason": reason, "detail": detail, "triggers": names} for (reason, detail), names in triggers.items()]
 
 
-def _record(event: Row) -> RoutedEvent:
+def _record(event: Event) -> RoutedEvent:
     return {
         "asset": event["asset"],
         "id": event["id"],

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Final
 
 from streamer.definitions.assets import normalize_uri
-from streamer.messages.records import Row
-from streamer.query.assets import Assets
+from streamer.query.assets import Assets, ListedAsset
 from streamer.query.view import View
-from streamer.web.data.paging import PageRange
+from streamer.web.data.paging import Page, PageRange
 
 _SEARCHED: Final = ("name", "uri", "group", "description", "match", "formerly")
 _COMPARISONS = 30_000  # A request has less time than a command.
@@ -33,7 +32,7 @@ class AssetIndex(Assets):
         ]
         return sorted(names, key=lambda name: name != exact)
 
-    def page(self, search: str, declared: bool | None, window: PageRange) -> Row:
-        page = window.of(self.matching(search, declared))
-        meant = self.closest(search.strip()) if search.strip() and not page["total"] else None
-        return page | {"items": self.rows(page["items"]), "did_you_mean": meant}
+    def page(self, search: str, declared: bool | None, window: PageRange) -> Page[ListedAsset]:
+        found = self.matching(search, declared)
+        meant = self.closest(search.strip()) if search.strip() and not found else None
+        return window.holding(self.rows(window.cut(found)), len(found), meant)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer.engine.catalogue import Catalogue
-from streamer.messages.records import Row
 from streamer.query.health import HEALTHS, Health
+from streamer.times import Time
 
 MOST_NODES = 60
 _MOST_STEPS = 4
@@ -20,6 +23,39 @@ _MOST_NEIGHBOURS = 12  # Each side has this limit, so that one busy asset does n
 class Vertex(NamedTuple):
     kind: str
     name: str
+
+
+class NodeName(TypedDict):
+    kind: Annotated[str, Field(description="asset or trigger.")]
+    name: str
+
+
+class Node(NodeName):
+    state: str | None
+    health: Annotated[str | None, Field(description="A trigger's worst, or an asset's.")]
+    at: Annotated[Time | None, Field(description="An asset's last update, or a trigger's last run.")]
+    hidden_neighbours: int
+
+
+class Edge(TypedDict):
+    source: Annotated[int, Field(description="A position in `nodes`, as are `target` and the graph's `focus`.")]
+    target: int
+
+
+class Neighbours(TypedDict):
+    """Which of the focus's neighbours are among the nodes. `total` is that of the side that has more."""
+
+    total: int
+    offset: int
+    limit: int
+
+
+class Graph(TypedDict):
+    nodes: list[Node]
+    edges: list[Edge]
+    focus: int | None
+    total: Annotated[int, Field(description="How many nodes the whole graph has.")]
+    neighbours: Neighbours
 
 
 class DependencyGraph:
@@ -48,8 +84,8 @@ class DependencyGraph:
 
     def around(
         self, focus: Vertex | None, health_of: Callable[[str], Health] = lambda trigger: "idle", offset: int = 0
-    ) -> Row:
-        """A node's neighbourhood, or with None the whole. Edges and `focus` are positions in `nodes`.
+    ) -> Graph:
+        """A node's neighbourhood, or with None the whole. The nodes' state, health and time are left empty.
 
         The neighbours in the worst health come first, and `offset` passes over so many on each side of the focus.
         """
@@ -57,10 +93,7 @@ class DependencyGraph:
         widest = 0 if focus is None else max(map(len, self._sides(focus)))
         positions = {node: position for position, node in enumerate(shown)}
         return {
-            "nodes": [
-                node._asdict() | {"hidden_neighbours": sum(each not in positions for each in self._neighbours(node))}
-                for node in shown
-            ],
+            "nodes": [self._node(node, positions) for node in shown],
             "edges": [
                 {"source": positions[node], "target": positions[target]}
                 for node in shown
@@ -71,6 +104,10 @@ class DependencyGraph:
             "total": len(self._nodes),
             "neighbours": {"total": widest, "offset": _start(offset, widest), "limit": _MOST_NEIGHBOURS},
         }
+
+    def _node(self, node: Vertex, shown: Container[Vertex]) -> Node:
+        hidden = sum(each not in shown for each in self._neighbours(node))
+        return Node(kind=node.kind, name=node.name, state=None, health=None, at=None, hidden_neighbours=hidden)
 
     def _sides(self, node: Vertex) -> tuple[list[Vertex], list[Vertex]]:
         return self._before.get(node, []), self._after.get(node, [])

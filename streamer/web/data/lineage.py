@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from streamer.errors import InputError
-from streamer.messages.records import Row
 from streamer.query.assets import AssetSummary
 from streamer.query.health import Health, asset_health
-from streamer.web.data.graph import Vertex
-from streamer.web.data.paging import PageRange, matching
+from streamer.web.data.graph import Graph, NodeName, Vertex
+from streamer.web.data.paging import Page, PageRange, matching
 from streamer.web.data.state import Indexes
 
 
-def lineage(now: Indexes, asset: str | None, trigger: str | None, offset: int = 0) -> Row:
+def lineage(now: Indexes, asset: str | None, trigger: str | None, offset: int = 0) -> Graph:
     if asset and trigger:
         raise InputError("Give an asset or a trigger to centre on, not both.")
     focus = None
@@ -37,7 +36,7 @@ def health_of(now: Indexes, asset: AssetSummary) -> Health | None:
     return asset_health(each for name in asset["producers"] for each in now.triggers.row(name)["health"])
 
 
-def find_nodes(now: Indexes, search: str, window: PageRange) -> Row:
+def find_nodes(now: Indexes, search: str, window: PageRange) -> Page[NodeName]:
     """Exact matches come first, and undeclared assets last."""
     wanted, rows, declared = search.strip(), now.triggers.rows(), now.view.catalogue.assets
     found = [Vertex("asset", name) for name in now.assets.matching(search)]
@@ -45,5 +44,4 @@ def find_nodes(now: Indexes, search: str, window: PageRange) -> Row:
     exact = {wanted.casefold(), now.view.catalogue.listed_as(wanted).casefold()}
     found.sort(key=lambda node: (node.name.casefold() not in exact, node.kind == "asset" and node.name not in declared))
     meant = None if found else now.assets.closest(wanted, (row["name"] for row in rows))
-    page = window.of(found)
-    return page | {"items": [node._asdict() for node in page["items"]], "did_you_mean": meant}
+    return window.holding([NodeName(kind=kind, name=name) for kind, name in window.cut(found)], len(found), meant)

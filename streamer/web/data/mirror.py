@@ -5,17 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
 from streamer import times
 from streamer.kafka.connection import Connection
 from streamer.kafka.errors import MissingAcl, MissingTopic
-from streamer.messages.records import Row
 from streamer.query.ledger import backlog_warning, is_remembered, why_not_remembered
 from streamer.query.run_logs import LogPage
 from streamer.query.runs import RunIndex
 from streamer.query.view import staleness
-from streamer.times import iso_or_none
+from streamer.times import Time, iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower, Unavailable
 from streamer.web.data.ledger import AssetKeys, LedgerKeys
@@ -26,6 +28,15 @@ from streamer.web.data.slowdowns import Slowdowns
 from streamer.web.data.state import State
 
 _CLOSING_SECONDS = 3
+
+
+class Status(TypedDict):
+    prefix: str
+    state: Annotated[str, Field(description="live, stale, loading, not_applied or unreachable.")]
+    message: str | None
+    read_at: Annotated[Time | None, Field(description="When this server last read the state.")]
+    as_of: Annotated[Time | None, Field(description="Inputs up to this time are in what the API answers.")]
+    lag_seconds: float | None
 
 
 @dataclass
@@ -119,7 +130,7 @@ class Mirror:
         is_read = all(each.latest is not None or isinstance(each.trouble, MissingTopic) for each in self._followers)
         return is_read and self._has_tried()
 
-    def status(self) -> Row:
+    def status(self) -> Status:
         as_of = self.state.latest.as_of if self.state.latest else None
         trouble = next((each.trouble for each in self._followers if each.trouble), None)
         message: str | None

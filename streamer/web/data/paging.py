@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from streamer.messages.records import Row
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12
 
+Item = TypeVar("Item")
 _Item = TypeVar("_Item", bound=Mapping[str, Any])
+
+
+class PageFacts(TypedDict):
+    """A page that says more than `Page` extends this, since pydantic forgets the items' type in a subclass of that."""
+
+    total: Annotated[int, Field(description="How many match, over all pages.")]
+    offset: int
+    limit: int
+    did_you_mean: Annotated[str | None, Field(description="Where a search found nothing.")]
+
+
+class Page(PageFacts, Generic[Item]):
+    items: list[Item]
 
 
 class PageRange(NamedTuple):
@@ -18,13 +33,21 @@ class PageRange(NamedTuple):
     def end(self) -> int:
         return self.offset + self.limit
 
-    def of(self, items: Sequence[Any], total: int | None = None) -> Row:
+    def of(self, items: Sequence[Item], total: int | None = None, did_you_mean: str | None = None) -> Page[Item]:
         """`total` is for `items` that stop at the window's end."""
+        return self.holding(self.cut(items), len(items) if total is None else total, did_you_mean)
+
+    def cut(self, items: Sequence[Item]) -> list[Item]:
+        return list(items[self.offset : self.end])
+
+    def holding(self, items: list[Item], total: int, did_you_mean: str | None = None) -> Page[Item]:
+        """The page of items that are already cut."""
         return {
-            "items": list(items[self.offset : self.end]),
-            "total": len(items) if total is None else total,
+            "items": items,
+            "total": total,
             "offset": self.offset,
             "limit": self.limit,
+            "did_you_mean": did_you_mean,
         }
 
 

@@ -11,16 +11,20 @@ from streamer.engine.explain_status import whole_status
 from streamer.engine.partition_records import partition_from
 from streamer.engine.state import UNPARTITIONED
 from streamer.messages import keys
-from streamer.messages.records import Row
 from streamer.messages.statuses import FAILURES
 from streamer.query.health import STATUSES
 from streamer.query.view import View
-from streamer.web.data.paging import PageRange
+from streamer.web.data.paging import Item, Page, PageRange
 from streamer.web.data.settled import SettledIndex
 
 _READINESS = keys.FORMATS[keys.READINESS]
 _HEAP_LIMIT = 20_000  # Beyond this, sorting them all is quicker.
 _TELLING = (*FAILURES, "late")
+
+
+class CountedPage(Page[Item]):
+    counts: dict[str, int]
+    """How many that fit the search have each status."""
 
 
 class PartitionIndex:
@@ -71,7 +75,9 @@ class PartitionIndex:
         known = filterfalse(self._ahead.__contains__, self._stored.readiness)
         return next(waiting, None) or max(known, default=None)
 
-    def page(self, state: str | None, status: str | None, search: str, also: Iterable[str], window: PageRange) -> Row:
+    def page(
+        self, state: str | None, status: str | None, search: str, also: Iterable[str], window: PageRange
+    ) -> CountedPage[str]:
         """Keys, the greatest first: for dates that is the latest. Those in `also` match any search."""
         found: Collection[str] = self._in_state(state)
         if wanted := search.strip().casefold():
@@ -88,7 +94,7 @@ class PartitionIndex:
         # Keys mostly arrive in order, and `nlargest` does least work if it meets the greatest first.
         latest = reversed(list(found))
         greatest = heapq.nlargest(window.end, latest) if window.end < _HEAP_LIMIT else sorted(latest, reverse=True)
-        return window.of(greatest, len(found)) | {"counts": counts}
+        return {**window.of(greatest, len(found)), "counts": counts}
 
     def _keys_with(self, status: str) -> Iterable[str]:
         return chain(self._settled.keys_with(status), self.having(status))

@@ -10,19 +10,23 @@ from streamer.definitions.suggestions import closest
 from streamer.engine.explain import queued_rerun
 from streamer.engine.explanation import QueuedRerun
 from streamer.messages import keys
-from streamer.messages.records import Row
 from streamer.query.backfills import BackfillProgress, backfill_progress
 from streamer.query.index.tables import LISTED
+from streamer.query.run_answers import RunSummary
 from streamer.query.runs import RunFilter
 from streamer.web.data.mirror import Mirror
-from streamer.web.data.paging import PageRange
+from streamer.web.data.paging import Page, PageRange
 
 
-def runs_page(mirror: Mirror, wanted: RunFilter, window: PageRange) -> Row:
+class Run(RunSummary):
+    """`trigger` is the present name. `group` and `message` are those of the report that gave the run its status."""
+
+
+def runs_page(mirror: Mirror, wanted: RunFilter, window: PageRange) -> Page[Run]:
     runs, text = mirror.runs.get().index, wanted.text.strip()
     rows, total = runs.page(wanted, window.limit, window.offset)
     meant = closest(text, runs.trigger_names()) if text and not total else None
-    return {"items": rows, "total": total, "offset": window.offset, "limit": window.limit, "did_you_mean": meant}
+    return window.holding(rows, total, meant)
 
 
 def statuses_of(mirror: Mirror, run_ids: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from streamer.engine.explain import explain_partition
 from streamer.engine.explanation import Explanation, PartitionedExplanation
@@ -15,7 +15,6 @@ from streamer.kafka.applied import text_key
 from streamer.kafka.connection import Connection
 from streamer.kafka.shards import refuse_during_reshard
 from streamer.messages import keys
-from streamer.messages.records import Row
 from streamer.query import triggers
 from streamer.query.runners import Runners
 from streamer.query.stored_triggers import StoredTrigger
@@ -101,15 +100,16 @@ class State:
             upstream["notes"] += self._watches.notes(self._view.catalogue, on_the_way)
             return upstream
 
-    def explain_one(self, name: str, partition_key: str | None) -> Row:
+    def explain_one(self, name: str, partition_key: str | None) -> Explanation:
         """Always with a condition at the top level: of the most telling partition if none is given."""
         with self.held() as now:
             if now.triggers.row(name)["partitioned"]:
                 partition_key = partition_key or now.triggers.partitions_of(name).most_telling() or None
             explanation = self.explain(name, partition_key)
             if "condition" in explanation:
-                return dict(explanation)
-            return {**explain_partition(now.view.trigger_state(name), UNPARTITIONED), **explanation}
+                return explanation
+            blank = explain_partition(now.view.trigger_state(name), UNPARTITIONED)
+            return cast(Explanation, {**blank, **explanation})
 
     def _redefine(self) -> None:
         self._triggers.redefine()

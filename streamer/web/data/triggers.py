@@ -11,7 +11,6 @@ from streamer.engine.explain import explain_partition
 from streamer.engine.explanation import Readiness
 from streamer.engine.state import UNPARTITIONED
 from streamer.errors import InputError
-from streamer.messages.records import Row
 from streamer.messages.statuses import FAILURES
 from streamer.messages.stored import AppliedTrigger, TriggerStatus
 from streamer.query import triggers
@@ -19,12 +18,28 @@ from streamer.query.health import HEALTHS, STATES, Health, TriggerHealth
 from streamer.query.partition_queries import with_partitions
 from streamer.query.runners import Workload
 from streamer.query.view import View
-from streamer.web.data.paging import PageRange, having, matching
-from streamer.web.data.partitions import PartitionIndex
+from streamer.web.data.paging import Page, PageRange, having, matching
+from streamer.web.data.partitions import CountedPage, PartitionIndex
 
 
-class TriggerWithHealth(triggers.TriggerSummary):
+class Trigger(triggers.TriggerSummary):
+    """`health` has all that holds. `status` is the worst news: failed, late, lost, pending or running; else `state`.
+
+    `failing` counts the partitions whose latest run failed or timed out, `sla_missed` those that missed the sla and
+    have had no success since, and `pending` the runs that no runner has taken.
+    """
+
     health: list[Health]
+
+
+class Partition(triggers.PartitionSummary):
+    """`state` is overdue, waiting, held, fired or idle. `status` also tells what became of its latest run."""
+
+
+class TriggerPage(Page[Trigger]):
+    counts: dict[Health, int]
+    all: int
+    """How many there are, whatever their health."""
 
 
 class TriggerIndex:
@@ -32,7 +47,7 @@ class TriggerIndex:
         self._view, self._workload = view, workload
         self.applied: dict[str, AppliedTrigger] = {}
         self._names: dict[str, str] = {}
-        self._rows: dict[str, TriggerWithHealth] = {}
+        self._rows: dict[str, Trigger] = {}
         self._statuses: dict[str, TriggerStatus | None] = {}
         self._partitions: dict[str, PartitionIndex] = {}
 
@@ -62,18 +77,18 @@ class TriggerIndex:
                 health = self._health(name)
                 self._rows[name] = self._rows[name] | {"health": health.health, "status": health.status}
 
-    def row(self, name: str) -> TriggerWithHealth:
+    def row(self, name: str) -> Trigger:
         return self._rows[self._view.catalogue.trigger(name)["name"]]
 
-    def rows(self, order: str = "state") -> list[TriggerWithHealth]:
+    def rows(self, order: str = "state") -> list[Trigger]:
         """The most urgent first, then by name."""
         if order == "state":
             return sorted(self._rows.values(), key=lambda row: STATES.index(row["state"]))
         return sorted(self._rows.values(), key=lambda row: HEALTHS.index(row["health"][0]))
 
     def page(
-        self, rows: Sequence[TriggerWithHealth], search: str, state: str | None, health: str | None, window: PageRange
-    ) -> Row:
+        self, rows: Sequence[Trigger], search: str, state: str | None, health: str | None, window: PageRange
+    ) -> TriggerPage:
         found = matching(rows, search, "name", "when", "project", "description", "tags")
         if asset := self._view.catalogue.resolve(search.strip()):  # It may be a URI, or a name in another project.
             names = {row["name"] for row in found} | {
@@ -83,18 +98,21 @@ class TriggerIndex:
         meant = closest(search.strip(), self._rows) if search.strip() and not found else None
         found = having(found, state=state)
         counts = Counter(each for row in found for each in row["health"])
-        page = window.of([row for row in found if health in row["health"]] if health else found)
-        return page | {"counts": {each: counts[each] for each in HEALTHS}, "all": len(found), "did_you_mean": meant}
+        page = window.of([row for row in found if health in row["health"]] if health else found, did_you_mean=meant)
+        return {**page, "counts": {each: counts[each] for each in HEALTHS}, "all": len(found)}
 
     def partitions_of(self, name: str) -> PartitionIndex:
         return self._partitions[self.row(name)["name"]]
 
-    def partitions(self, name: str, state: str | None, status: str | None, search: str, window: PageRange) -> Row:
+    def partitions(
+        self, name: str, state: str | None, status: str | None, search: str, window: PageRange
+    ) -> CountedPage[Partition]:
         if not self.row(name)["partitioned"]:
             raise InputError(f"{name} is not partitioned.")
         mapped = triggers.keys_mapped_from(self._view.catalogue.plan(name), search.strip()) if search.strip() else ()
         page = self._partitions[name].page(state, status, search, mapped, window)
-        return page | {"items": triggers.partition_summaries(self._view, name, page["items"])}
+        rows = triggers.partition_summaries(self._view, name, page["items"])
+        return {**window.holding(rows, page["total"]), "counts": page["counts"]}
 
     def best_match(self, name: str, search: str) -> str | None:
         """The partition with just this key; else one that an event with it counts for; else the first that is found."""
@@ -109,7 +127,7 @@ class TriggerIndex:
         key = self.partitions_of(name).most_telling(*statuses) or UNPARTITIONED
         return explain_partition(with_partitions(self._view, name, [key]), key)
 
-    def failing(self, search: str, window: PageRange) -> Row:
+    def failing(self, search: str, window: PageRange) -> Page[triggers.FailingPartition]:
         """The partitions whose latest run failed or timed out, the latest first."""
         wanted = search.strip().casefold()
         found = [
@@ -119,9 +137,9 @@ class TriggerIndex:
             for key, fired_at in index.having(status).items()
             if wanted in name.casefold() or wanted in key.casefold()
         ]
-        page = window.of(heapq.nlargest(window.end, found), len(found))
-        rows = (triggers.failing_partition(self._view, name, key) for _, name, key in page["items"])
-        return page | {"items": list(filter(None, rows))}
+        latest = window.cut(heapq.nlargest(window.end, found))
+        rows = (triggers.failing_partition(self._view, name, key) for _, name, key in latest)
+        return window.holding(list(filter(None, rows)), len(found))
 
     def backfilling(self) -> list[str]:
         return [name for name, status in self._statuses.items() if status and status["backfills"]]

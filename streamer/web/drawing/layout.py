@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from streamer.messages.records import Row
+from streamer.web.data.graph import Graph
 
 BOX_WIDTH, BOX_HEIGHT = 196, 48
 _NARROWEST = 144  # A chain of three triggers and their four assets then fits a page that is 1,280 px wide.
@@ -35,7 +35,7 @@ def box_width(labels: Iterable[str]) -> int:
     return max(_NARROWEST, round(_LETTER * max(map(cell_len, labels), default=0)) + _PADDING)
 
 
-def lay_out(graph: Row, width: int = BOX_WIDTH) -> Drawing:
+def lay_out(graph: Graph, width: int = BOX_WIDTH) -> Drawing:
     count, edges = len(graph["nodes"]), [(edge["source"], edge["target"]) for edge in graph["edges"]]
     columns = _columns(count, edges)
     # An edge takes a place in each column that it crosses, so it never runs behind a box.

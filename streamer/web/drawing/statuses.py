@@ -7,7 +7,7 @@ from itertools import islice
 
 from streamer import times
 from streamer.definitions.mappers import ProductMapper
-from streamer.messages.records import Row
+from streamer.query.assets import AssetSummary
 from streamer.web.data.mirror import Mirror
 from streamer.web.drawing.charts import KeyShape
 
@@ -30,13 +30,13 @@ def of_trigger(mirror: Mirror, name: str) -> tuple[dict[str, str], KeyShape]:
     return statuses, shape
 
 
-def shape_of_asset(mirror: Mirror, asset: Row, keys: Collection[str]) -> KeyShape:
+def shape_of_asset(mirror: Mirror, asset: AssetSummary, keys: Collection[str]) -> KeyShape:
     """An asset has no mapper, but a producer's says which time zone and segments its keys have, if they fit it."""
     with mirror.state.get().held() as now:
         catalogue = now.view.catalogue
         plans = [catalogue.plan(name) for name in asset["producers"][:_MOST_PRODUCERS] if name in catalogue.triggers]
-    through = asset["complete_through"] and times.parse_instant(asset["complete_through"], "a time") // times.SECOND
-    shape = KeyShape(complete=through)
+    through = asset["complete_through"]
+    shape = KeyShape(complete=times.parse_instant(through, "a time") // times.SECOND if through else None)
     for plan in plans:
         if isinstance(plan.partition_by, ProductMapper):
             shape = shape._replace(delimiter=plan.partition_by.delimiter)

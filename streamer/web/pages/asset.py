@@ -3,14 +3,14 @@
 import heapq
 from collections import Counter
 from collections.abc import Mapping
+from typing import NotRequired, TypedDict
 
 from fastapi import APIRouter, Request, Response
 
 from streamer import times
 from streamer.engine.ledger.entries import Entry
-from streamer.messages.records import Row
 from streamer.web.api import reading
-from streamer.web.data.asset_events import AssetEvents, is_retracted
+from streamer.web.data.asset_events import AssetEvents, JudgedEvent, is_retracted
 from streamer.web.drawing import statuses
 from streamer.web.drawing.charts import MOST_DRAWN, chart
 from streamer.web.parameters import AssetName, Data, Paging, PartitionKey, Search, Viewing
@@ -20,6 +20,33 @@ _CELLS = 48
 _TROUBLES = ("in_doubt", "retracted")
 
 router = APIRouter()
+
+
+class _ShownEvent(JudgedEvent):
+    retracted: bool
+
+
+class _Cell(TypedDict):
+    partition_key: str
+    standing: str
+
+
+class _Cells(TypedDict):
+    items: list[_Cell]
+    total: int
+
+
+class _Doubt(TypedDict):
+    run_id: str
+
+
+class _Standing(TypedDict):
+    standing: str | None
+    how: str | None
+    doubts: list[_Doubt]
+    at: NotRequired[times.Time]
+    by: NotRequired[str | None]
+    reason: NotRequired[str | None]
 
 
 @router.get("/asset")
@@ -38,8 +65,7 @@ def asset_page(
     keyed = {key: standing for key, standing in keys.standings.items() if key}
     key = partition_key or next((each for each in (q, q.strip()) if each in keyed), None)
     page = AssetEvents(data, name).page(q, key, window, member)
-    for event in page["items"]:
-        event["retracted"] = is_retracted(event, keys.entries)
+    events: list[_ShownEvent] = [{**each, "retracted": is_retracted(each, keys.entries)} for each in page["items"]]
     shape = statuses.shape_of_asset(data, asset, keyed)
     picture = chart(keyed, shape, key, viewpoint) if len(keyed) <= MOST_DRAWN else None
     return render(
@@ -48,7 +74,7 @@ def asset_page(
         asset=asset,
         member=member,
         partition_key=key,
-        page=page,
+        page=window.holding(events, page["total"]),
         chart=picture,
         counts=dict(Counter(keyed.values())),
         cells=_cells(keyed, q, only_troubles=picture is not None),
@@ -64,7 +90,7 @@ def _with_a_page(data: Data, written: str) -> tuple[str, str | None]:
         return (patterns[0], name) if patterns and name not in now.view.catalogue.assets else (written, None)
 
 
-def _cells(keyed: Mapping[str, str], search: str, only_troubles: bool) -> Row:
+def _cells(keyed: Mapping[str, str], search: str, only_troubles: bool) -> _Cells:
     """Those that need a repair come first, and then the greatest keys."""
     wanted = search.strip().casefold()
     found = [
@@ -72,11 +98,11 @@ def _cells(keyed: Mapping[str, str], search: str, only_troubles: bool) -> Row:
         for key, standing in keyed.items()
         if (wanted in key.casefold() if wanted else standing in _TROUBLES or not only_troubles)
     ]
-    shown = [{"partition_key": key, "standing": keyed[key]} for _, key in heapq.nlargest(_CELLS, found)]
+    shown = [_Cell(partition_key=key, standing=keyed[key]) for _, key in heapq.nlargest(_CELLS, found)]
     return {"items": shown, "total": len(found)}
 
 
-def _standing(entry: Entry | None) -> Row:
+def _standing(entry: Entry | None) -> _Standing:
     """With the record that decided it, and the failed runs that put it in doubt."""
     if entry is None or entry.standing is None:
         return {"standing": None, "how": None, "doubts": []}

@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from streamer.messages.records import Row
 from streamer.messages.statuses import PENDING, STARTED
 from streamer.query.queues import Obstacle, loss_of, obstacle_to
 from streamer.query.run_answers import RunDetails
@@ -58,7 +57,9 @@ def log_as_text(data: Data, run_id: str) -> Response:
 
 
 @router.get("/runners")
-def runners_page(request: Request, data: Data, page: Annotated[Row, Depends(jobs.list_runners)]) -> Response:
+def runners_page(
+    request: Request, data: Data, page: Annotated[jobs.RunnerList, Depends(jobs.list_runners)]
+) -> Response:
     statuses = statuses_of(data, (run["run_id"] for runner in page["items"] for run in runner["runs"]))
     return render(request, "runners.html", page=page, statuses=statuses)
 

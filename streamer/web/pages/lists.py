@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from streamer.messages.records import Row
 from streamer.query.health import Health, TriggerState
 from streamer.web.api import reading
 from streamer.web.data.overview import overview
+from streamer.web.data.paging import PageFacts
 from streamer.web.parameters import Data, Paging, Search
 from streamer.web.rendering import render
 
@@ -42,9 +42,9 @@ def reference_page(request: Request) -> Response:
     )
 
 
-def _add_list(path: str, answer: Callable[..., Row]) -> None:
+def _add_list(path: str, answer: Callable[..., PageFacts]) -> None:
     @router.get(path)
-    def list_page(request: Request, page: Annotated[Row, Depends(answer)]) -> Response:
+    def list_page(request: Request, page: Annotated[PageFacts, Depends(answer)]) -> Response:
         return render(request, f"{path[1:].replace('-', '_')}.html", page=page)
 
 

@@ -19,7 +19,7 @@ from streamer.definitions.conditions import SCHEDULE, AtLeast, Condition, Leaf
 from streamer.definitions.json_values import canonical_json
 from streamer.definitions.mappers import MAPPERS, PartitionMapper
 from streamer.definitions.offsets import ShiftedMapper, shifted_mapper
-from streamer.definitions.plan import FOREVER, Operand, Plan
+from streamer.definitions.plan import EVENT_SETTINGS, FOREVER, Operand, Plan
 from streamer.definitions.problems import Invalid, Problems
 from streamer.definitions.project_assets import AnyNames, ProjectAssets
 from streamer.definitions.schedules import SCHEDULES, CronPartitionTimetable, Schedule
@@ -40,17 +40,6 @@ _TIMED_OUT = (
 _BY_TIME = (
     "a mapper such as `start_of_day`, a rollup of one, or a product with one such part; "
     "its `output_format` must name the year, and tell one period from the next"
-)
-_NOT_OF_TICKS = (
-    "where",
-    "offsets",
-    "latest",
-    "key_from",
-    "count",
-    "changed",
-    "first_partition",
-    "use_after_failure",
-    "complete",
 )
 _SHAPE = {"condition", "schedule", "manual", "partition_by", "operands"}
 """The settings without which no rule between settings can be checked."""
@@ -151,7 +140,7 @@ def _partitioning(values: dict[str, Any], problems: Problems) -> dict[str, Any]:
                 raise Invalid("a mapper needs a partitioned trigger; add `partition_by: identity`", "mapper")
             if operand.where and name == SCHEDULE:
                 raise Invalid("where tests an event's extra, and a tick has none; remove it", "where")
-            if name == SCHEDULE and (misplaced := [key for key in _NOT_OF_TICKS if getattr(operand, key)]):
+            if name == SCHEDULE and (misplaced := [key for key in EVENT_SETTINGS if getattr(operand, key)]):
                 raise Invalid(f"{misplaced[0]} is for the events of an asset, not for ticks; remove it", misplaced[0])
             if operand.latest and operand.mapper:
                 raise Invalid("`latest` data counts for every partition, so it takes no mapper; keep one", "mapper")

@@ -84,6 +84,10 @@ class Operand:
         return self.mapper and self.mapper.identity, self.offsets or None, self.latest, self.key_from
 
 
+EVENT_SETTINGS = tuple(key for key in settings_of(Operand).keys if key not in ("mapper", "expire_after"))
+"""The settings of an input that are for an asset's events, and mean nothing for ticks."""
+
+
 def written(value: object) -> dict[str, Any]:
     return settings_of(type(value)).write(partial(getattr, value))
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Container, Iterator
 
 from streamer.definitions.conditions import Condition, Leaf
-from streamer.definitions.plan import written
+from streamer.definitions.plan import EVENT_SETTINGS, written
 from streamer.engine import readiness
 from streamer.engine.completeness import complete_through, completion_of
 from streamer.engine.explanation import Branch, Completeness, Doubt, Members, Operand
@@ -17,16 +17,7 @@ from streamer.messages import stored
 from streamer.times import EARLIEST, LATEST, iso, iso_or_none
 
 _LISTED_DOUBTS = 20
-_SHOWN_OF_OPERAND = (
-    "offsets",
-    "latest",
-    "key_from",
-    "count",
-    "changed",
-    "first_partition",
-    "use_after_failure",
-    "complete",
-)
+_SHOWN_OF_OPERAND = set(EVENT_SETTINGS) - {"where"}  # That one has a field of its own.
 
 
 def condition_of(trigger: TriggerState, partition: Partition) -> Branch | Operand:

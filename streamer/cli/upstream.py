@@ -11,7 +11,8 @@ from rich.tree import Tree
 from streamer.cli.output import STATUS_STYLES, cell, short_time
 from streamer.definitions.mappers.base import some_of
 from streamer.query.queues import Holder
-from streamer.query.upstream import RootCause, Upstream, children_of
+from streamer.query.root_causes import RootCause
+from streamer.query.upstream import Upstream, children_of
 
 _SIBLINGS = 3
 _DEEPEST = 12

@@ -1,7 +1,4 @@
-"""Reading runs into the backlog, with one reader and bounded memory, whatever the number of jobs.
-
-The reader never stops for a trigger that has too many runs: it notes where they were left, and reads on for the others
-and for that trigger's live runs. It goes back when there is room again.
+"""Reading the runs of all of a process's jobs with one reader, and committing how far each group has got.
 
 A group that reports takes from the run history whatever retention has deleted before the group came to it.
 """
@@ -29,6 +26,7 @@ from streamer.query.landmarks import Landmark, take_landmark
 from streamer.query.selection import log, naming_of, trigger_in_key
 from streamer.query.tailing import existing_partitions
 from streamer.retries import Backoff
+from streamer.runner.admission import Admission
 from streamer.runner.backlog import LIVE, RANKS, Backlog, Delivery, order_of
 from streamer.runner.checkpoints import Checkpoints
 from streamer.runner.expired import expired_runs
@@ -36,11 +34,6 @@ from streamer.runner.overflow import Overflow
 from streamer.runner.reports import Reports
 from streamer.runner.subscription import Subscription, Subscriptions
 
-READ_AHEAD_BYTES = 32 * 1024 * 1024  # They are shared out among the triggers that have runs waiting.
-_EARLY_SHARE = 0.25
-_KEYS_SHARE = 1 / 32
-_FEWEST_KEY_BYTES = 32 * 1024
-_SEARCH_SHARE = 0.2  # Searching what was left takes at most this share of the time.
 _DEFINITIONS_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 5
 _PARTITIONS_SECONDS = 10  # It looks for new partitions this often.
@@ -67,14 +60,13 @@ class Intake:
         self._subscriptions = Subscriptions()
         self._checkpoints = Checkpoints(connection)
         self._offsets = Offsets(connection)
-        self._backlog = Backlog()
-        self._overflows: dict[str, Overflow] = {}
+        self._admission = Admission(lock, self._is_finished, self._left_in, on_runs)
         self._positions: dict[Partition, int] = {}
         self._read_before: dict[Partition, int] = {}
         self._layout: object = None
         self._definitions = -1
         self._has_been_ready = False
-        self._next_look = self._next_checkpoint = self._next_count = self._next_search = -math.inf
+        self._next_look = self._next_checkpoint = self._next_count = -math.inf
         self._announced: set[Subscription] = set()
         self._unknown: set[str] = set()
         self._stop = threading.Event()
@@ -109,11 +101,11 @@ class Intake:
 
     def finish(self, run_id: str) -> None:
         """Call it under `lock`."""
-        self._backlog.remove(run_id)
+        self._admission.backlog.remove(run_id)
 
     def put_back(self, delivery: Delivery) -> None:
         """Call it under `lock`."""
-        self._backlog.put_back(delivery)
+        self._admission.backlog.put_back(delivery)
 
     def _follow(self) -> None:
         """Returns when the reading must begin somewhere else."""
@@ -130,11 +122,11 @@ class Intake:
             for batch in reader.batches(ends):
                 self._take_batch(reader, batch)
             with self._lock:
-                self.backlog, self._has_been_ready = self._backlog, True
+                self.backlog, self._has_been_ready = self._admission.backlog, True
             self._on_runs()
             while not self._look_around():
                 self._commit()
-                self._refill()
+                self._admission.refill()
                 self._take_batch(reader, reader.poll(0.1))
 
     def _take_batch(self, reader: Reader, batch: list[Message]) -> None:
@@ -168,64 +160,9 @@ class Intake:
     def _take(self, message: Message) -> None:
         for delivery in self._deliveries(message):
             with self._lock:
-                self._admit(delivery)
+                self._admission.admit(delivery)
         topic, number, offset = origin(message)
         self._positions[topic, number] = offset + 1
-
-    def _admit(self, delivery: Delivery) -> None:
-        trigger, overflow = delivery.trigger, self._overflows.get(delivery.trigger)
-        if not self._is_wanted(delivery):
-            return
-        if not overflow and self._has_room(trigger):
-            self._backlog.add(delivery)
-            return
-        overflow = overflow or self._new_overflow()
-        if delivery.rank != LIVE or not self._admit_early(delivery, overflow):
-            self._overflows.setdefault(trigger, overflow).add(delivery)
-            if delivery.rank == LIVE and self._has_early_room(trigger):
-                overflow.urgent_keys.update(key for key in delivery.keys if key is not None)
-
-    def _admit_early(self, delivery: Delivery, overflow: Overflow) -> bool:
-        delivery.is_early = self._has_early_room(delivery.trigger) and not overflow.may_precede(delivery)
-        if delivery.is_early:
-            self._backlog.add(delivery)
-        return delivery.is_early
-
-    def _refill(self) -> None:
-        """It waits until half of the room is free, since each return throws fetched records away."""
-        for trigger, overflow in list(self._overflows.items()):
-            if self._has_room(trigger, share=0.5):
-                self._fill_from(trigger, overflow)
-            elif overflow.urgent_keys and (began := time.monotonic()) >= self._next_search:
-                self._admit_urgent(trigger, overflow)
-                self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
-
-    def _fill_from(self, trigger: str, overflow: Overflow) -> None:
-        try:
-            for partition in sorted(overflow.starts, key=overflow.times.__getitem__):
-                for delivery in self._left_in(partition, trigger, overflow):
-                    overflow.move_to(delivery)
-                    with self._lock:
-                        if not self._has_room(trigger):
-                            return
-                        if self._is_wanted(delivery):
-                            self._backlog.add(delivery)
-                del overflow.starts[partition]
-            del self._overflows[trigger]
-        finally:
-            self._on_runs()
-
-    def _admit_urgent(self, trigger: str, overflow: Overflow) -> None:
-        """Lets the live runs in together with the earlier runs of their keys, which they cannot pass."""
-        rest = self._new_overflow()
-        for partition in overflow.starts:
-            for delivery in self._left_in(partition, trigger, overflow):
-                is_urgent = not overflow.urgent_keys.isdisjoint(delivery.keys)
-                with self._lock:
-                    if self._is_wanted(delivery) and not (is_urgent and self._admit_early(delivery, rest)):
-                        rest.add(delivery)
-        self._overflows[trigger] = rest
-        self._on_runs()
 
     def _left_in(self, partition: Partition, trigger: str, overflow: Overflow) -> Iterator[Delivery]:
         start, end = overflow.starts[partition], self._positions[partition]
@@ -267,25 +204,8 @@ class Intake:
                 naming,
             )
 
-    def _is_wanted(self, delivery: Delivery) -> bool:
-        run_id = delivery.run_id
-        return run_id not in self._backlog.deliveries and not self._is_finished(delivery.subscription, run_id)
-
     def _is_finished(self, subscription: Subscription, run_id: str) -> bool:
         return self._reports.is_finished(subscription, run_id) if self._reports else run_id in subscription.finished
-
-    def _allowance(self) -> float:
-        return READ_AHEAD_BYTES / max(1, len(self._backlog.sizes))
-
-    def _new_overflow(self) -> Overflow:
-        """Hundreds of triggers may each have one, so they share the memory out too."""
-        return Overflow(max(_FEWEST_KEY_BYTES, int(self._allowance() * _KEYS_SHARE)))
-
-    def _has_room(self, trigger: str, share: float = 1) -> bool:
-        return self._backlog.sizes[trigger] - self._backlog.early_sizes[trigger] < self._allowance() * share
-
-    def _has_early_room(self, trigger: str) -> bool:
-        return self._backlog.early_sizes[trigger] < self._allowance() * _EARLY_SHARE
 
     def _look_around(self, wait: bool = False) -> bool:
         """Starts afresh if the jobs, their topics or their triggers' names have changed, and says whether it has."""
@@ -312,7 +232,8 @@ class Intake:
 
     def _start_afresh(self, partitions: Mapping[Subscription, list[Partition]]) -> None:
         with self._lock:
-            self.backlog, self._backlog, self._overflows = None, Backlog(), {}
+            self.backlog = None
+            self._admission.start_afresh()
         self._layout, self._positions, self._checkpoints.of = None, {}, {}
         self._checkpoints.load(self._offsets, partitions)
         self._subscriptions = Subscriptions(partitions)
@@ -334,8 +255,9 @@ class Intake:
         landmark = self._landmark(is_last)
         firsts: dict[tuple[Subscription, Partition], int] = {}
         with self._lock:
-            places = [(each.subscription, each.partition, each.offset) for each in self._backlog.deliveries.values()]
-        for trigger, overflow in self._overflows.items():
+            waiting = self._admission.backlog.deliveries.values()
+            places = [(each.subscription, each.partition, each.offset) for each in waiting]
+        for trigger, overflow in self._admission.overflows.items():
             for subscription in self._subscriptions.named(trigger):
                 places += [(subscription, *start) for start in overflow.starts.items()]
         for subscription, partition, offset in places:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from streamer.definitions.loading import load_definitions
-from streamer.runner import intake
+from streamer.runner import admission
 from streamer.runner.fleet import Fleet
 from streamer.runner.stopping import Stopping
 from tests.support.deployment import wait_for
@@ -54,12 +54,12 @@ def keys_in_turn(jobs, count):
     ("count", "read_ahead"),
     [
         (200, 20_000),
-        pytest.param(20_000, intake.READ_AHEAD_BYTES, marks=pytest.mark.thorough),
-        pytest.param(20_000, intake.READ_AHEAD_BYTES // 8, marks=pytest.mark.thorough),
+        pytest.param(20_000, admission.READ_AHEAD_BYTES, marks=pytest.mark.thorough),
+        pytest.param(20_000, admission.READ_AHEAD_BYTES // 8, marks=pytest.mark.thorough),
     ],
 )
 def test_live_data_is_next_during_a_backfill(jobs, monkeypatch, count, read_ahead):
-    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", read_ahead)
+    monkeypatch.setattr(admission, "READ_AHEAD_BYTES", read_ahead)
     backfill(jobs, count)
 
     with runner_here(jobs):
@@ -70,7 +70,7 @@ def test_live_data_is_next_during_a_backfill(jobs, monkeypatch, count, read_ahea
 
 @pytest.mark.parametrize("place", [pytest.param(3, marks=pytest.mark.thorough), 35], ids=["read", "unread"])
 def test_live_data_never_passes_a_run_of_its_own_partition_and_does_not_wait_for_the_rest(jobs, monkeypatch, place):
-    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 15_000)
+    monkeypatch.setattr(admission, "READ_AHEAD_BYTES", 15_000)
     backfill(jobs, 40)
 
     with runner_here(jobs):

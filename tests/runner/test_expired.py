@@ -4,7 +4,7 @@ import threading
 
 from streamer.errors import KafkaTrouble
 from streamer.query.selection import Selection
-from streamer.runner import intake
+from streamer.runner import admission
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
 from tests.support.histories import expire, fire_long_ago, record, recording, wait_until_recorded
 from tests.support.ledgers import define
@@ -55,7 +55,7 @@ def test_a_group_that_was_away_goes_on_from_its_commit_and_one_that_does_not_rep
 
 
 def test_runs_that_expire_while_they_wait_behind_a_slow_job_are_done(deployment, monkeypatch):
-    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 4_000)
+    monkeypatch.setattr(admission, "READ_AHEAD_BYTES", 4_000)
     stage, seen, go_on = Stage(deployment), [], threading.Event()
     fired = stage.fire_all([run_record() for _ in range(12)])
     record(deployment)

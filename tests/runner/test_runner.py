@@ -13,7 +13,7 @@ from streamer.definitions.loading import load_definitions
 from streamer.errors import InputError, StreamerError
 from streamer.local.broker import LocalKafka
 from streamer.query.selection import Selection, selection_digest
-from streamer.runner import intake
+from streamer.runner import admission
 from streamer.runner.reports import Reports
 from streamer.runner.runner import Runner
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
@@ -116,7 +116,7 @@ def test_a_long_backlog_is_worked_through_once(stage):
 
 
 def test_triggers_take_turns_behind_a_backlog_larger_than_the_read_ahead(stage, monkeypatch):
-    monkeypatch.setattr(intake, "READ_AHEAD_BYTES", 20_000)
+    monkeypatch.setattr(admission, "READ_AHEAD_BYTES", 20_000)
     busy = stage.fire_all([run_record("busy") for _ in range(150)], partition=0)
     spread = stage.fire_all([run_record("busy", f"k{number}") for number in range(50)])
     quiet = stage.fire_all([run_record("quiet") for _ in range(3)], partition=0)

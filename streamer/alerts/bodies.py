@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from html import escape
+from typing import Literal
 from urllib.parse import quote, urlencode
+
+from typing_extensions import TypedDict  # One class cannot extend both this and the standard library's.
 
 from streamer.alerts.batching import Summary
 from streamer.alerts.stream import FAILED
 from streamer.messages.outputs import Notice
-from streamer.messages.records import Row
+from streamer.query import message_answers
 from streamer.wording import counted, shortened
 
 _LISTED_COUNTS = 10
@@ -16,25 +19,62 @@ _EXAMPLES_IN_TEXT = 3
 _LONGEST_MESSAGE = 1_600
 
 
-def json_body(what: Notice | Summary, web_url: str) -> Row:
-    common = {"text": _text(what), "url": web_url.rstrip("/") + _page(what)}
+class _Message(TypedDict):
+    text: str
+    url: str
+
+
+class NoticeBody(message_answers.Notice, _Message):
+    type: Literal["notice"]
+
+
+class _Count(TypedDict):
+    trigger: str
+    kind: str
+    count: int
+
+
+class SummaryBody(_Message):
+    type: Literal["summary"]
+    count: int
+    counts: list[_Count]
+    examples: list[NoticeBody]
+
+
+class SlackBody(TypedDict):
+    text: str
+
+
+Body = NoticeBody | SummaryBody | SlackBody
+
+
+def json_body(what: Notice | Summary, web_url: str) -> NoticeBody | SummaryBody:
     if isinstance(what, Notice):
-        return what.to_dict() | common
+        return _notice_body(what, web_url)
     return {
         "type": "summary",
         "count": what.counts.total(),
         "counts": [
             {"trigger": name, "kind": kind, "count": count} for (name, kind), count in what.counts.most_common()
         ],
-        "examples": [json_body(alert, web_url) for alert in what.examples],
-        **common,
+        "examples": [_notice_body(alert, web_url) for alert in what.examples],
+        **_message(what, web_url),
     }
 
 
-def slack_body(what: Notice | Summary, web_url: str) -> Row:
+def slack_body(what: Notice | Summary, web_url: str) -> SlackBody:
+    message = _message(what, web_url)
     # Escaped, a job's output can neither call <!channel> nor pose as a link.
-    text, url = (escape(json_body(what, web_url)[field], quote=False) for field in ("text", "url"))
+    text, url = escape(message["text"], quote=False), escape(message["url"], quote=False)
     return {"text": f"{text}\n<{url}|Open in Streamer>"}
+
+
+def _notice_body(notice: Notice, web_url: str) -> NoticeBody:
+    return {"type": "notice", **message_answers.notice_answer(notice), **_message(notice, web_url)}
+
+
+def _message(what: Notice | Summary, web_url: str) -> _Message:
+    return {"text": _text(what), "url": web_url.rstrip("/") + _page(what)}
 
 
 def _text(what: Notice | Summary) -> str:

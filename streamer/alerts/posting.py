@@ -12,6 +12,7 @@ from functools import partial
 
 from streamer import times
 from streamer.alerts.batching import AlertBatcher, Summary
+from streamer.alerts.bodies import Body
 from streamer.alerts.groups import Stamp, inherited_starts, read_stamp, selection_of
 from streamer.alerts.receivers import AlertWebhook, NotPosted
 from streamer.alerts.stream import AlertFilter
@@ -21,7 +22,6 @@ from streamer.kafka.groups import GroupConsumer
 from streamer.kafka.names import Partition
 from streamer.kafka.reading import Offsets, origin
 from streamer.messages.outputs import Notice
-from streamer.messages.records import Row
 from streamer.redact import masked
 from streamer.retries import Backoff, retry
 from streamer.wording import counted
@@ -40,7 +40,7 @@ class Poster:
         connection: Connection,
         wanted: AlertFilter,
         webhook: AlertWebhook,
-        body: Callable[[Notice | Summary], Row],
+        body: Callable[[Notice | Summary], Body],
         group: str,
         since: int | None,
         stop: threading.Event,

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from typing import NotRequired, TypedDict
 
 from streamer import times
 from streamer.control.losses import events_dropped
@@ -31,7 +32,6 @@ from streamer.messages import keys
 from streamer.messages.control import NO_TRIGGER
 from streamer.messages.formats import COMMAND
 from streamer.messages.headers import DEED, Header
-from streamer.messages.records import Row
 from streamer.messages.stored import Applied
 from streamer.query.landmarks import take_landmark
 from streamer.redact import masked, masked_data, without_secrets
@@ -52,6 +52,21 @@ class Request:
     drop_event_topics: Collection[str] = ()
     keep_runs: int | None = None
     """None leaves the history's retention as it is."""
+
+
+FieldChange = TypedDict("FieldChange", {"from": object, "to": object})
+
+
+class DefinitionChange(TypedDict):
+    """A line of `apply --json`. `action` is add, change, rename or remove."""
+
+    action: str
+    kind: str
+    name: str
+    project: str | None
+    fields: dict[str, FieldChange]
+    formerly: NotRequired[str]
+    dropped_events: NotRequired[int]
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,7 @@ class Difference:
         named = (each for each in self.changes.values() if each and "former_names" in each)
         return {each["name"]: each["former_names"][-1] for each in named if each["former_names"]}
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[DefinitionChange]:
         rows = [_row("add", "topic", topic) for topic in self.new_topics]
         if self.keep_runs:
             was, now = (each and times.format_duration(each) for each in self.keep_runs)
@@ -104,11 +119,13 @@ def _trigger_key(name: str) -> str:
     return f"{keys.APPLIED_TRIGGER}/{name}"
 
 
-def _row(action: str, kind: str, name: str, project: str | None = None, fields: Mapping[str, object] = {}) -> Row:
+def _row(
+    action: str, kind: str, name: str, project: str | None = None, fields: Mapping[str, FieldChange] = {}
+) -> DefinitionChange:
     return {"action": action, "kind": kind, "name": masked(name), "project": project, "fields": dict(fields)}
 
 
-def _fields(old: Applied, new: Applied) -> Row:
+def _fields(old: Applied, new: Applied) -> dict[str, FieldChange]:
     before, after = (
         {**json.loads(each["document"]), "project": each["project"]} if "document" in each else each
         for each in (old, new)

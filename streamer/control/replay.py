@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
-from typing import cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 from streamer import times
 from streamer.control.applying import Request, preview
@@ -20,7 +20,7 @@ from streamer.engine.journal import is_notice
 from streamer.errors import InputError
 from streamer.kafka.connection import Connection
 from streamer.messages.outputs import run_from_record
-from streamer.messages.records import EventRecord, Row, RunRecord
+from streamer.messages.records import EventRecord, RunRecord
 from streamer.messages.stored import Applied
 from streamer.query.retained import retained_inputs
 
@@ -29,13 +29,21 @@ _ABOUT_REPORTS = ("max_active_runs", "run_timeout", "pool", "wait_for_upstream",
 _Slot = tuple[str, str | None, int | None]
 
 
+class RunDifference(TypedDict):
+    """It also has the other fields of `Run.to_dict`. Only a run that has moved has `was_fired_at`."""
+
+    change: Literal["added", "lost", "moved"]
+    trigger: str
+    fired_at: times.Time
+    was_fired_at: NotRequired[times.Time]
+
+
 @dataclass
 class Comparison:
     since: int
     events: int = 0
     unchanged: int = 0
-    differences: list[Row] = field(default_factory=list)
-    """Runs as JSON data, each with a `change` of added, lost or moved; a moved one also has `was_fired_at`."""
+    differences: list[RunDifference] = field(default_factory=list)
 
 
 class _Side:
@@ -112,14 +120,14 @@ def _cancel_equal(applied: _Side, proposed: _Side) -> int:
     return cancelled
 
 
-def _differences(applied: _Side, proposed: _Side) -> Iterator[Row]:
+def _differences(applied: _Side, proposed: _Side) -> Iterator[RunDifference]:
     slots: defaultdict[_Slot, tuple[list[RunRecord], list[RunRecord]]] = defaultdict(lambda: ([], []))
     for number, side in enumerate((applied, proposed)):
         for (slot, _), runs in side.runs.items():
             slots[slot][number].extend(runs)
     for before, after in slots.values():
         for old, new in zip_longest(before, after):
-            run = run_from_record(new or old).to_dict()
+            run = cast(RunDifference, run_from_record(new or old).to_dict())
             if old and new:
                 yield run | {"change": "moved", "was_fired_at": times.iso(old["fired_at"])}
             else:

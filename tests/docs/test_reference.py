@@ -39,3 +39,9 @@ def test_every_kind_is_listed_with_its_settings(family):
 @pytest.mark.parametrize("page", ["conditions.md", "messages.md"])
 def test_every_kind_of_notice_is_listed(page):
     assert set(NOTICE_KINDS) - in_tables(page) == set()
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (DOCS / "README.md").read_text("utf-8"))
+
+    assert {*listed, "README.md"} == {page.name for page in DOCS.glob("*.md")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -65,27 +66,36 @@ class AssetEvents:
         log = mirror.events.latest  # A server may lack the right to read the event topics.
         logged = log.events(name, self._counted_for) if log else []
         # The workers remember the latest few for longer than the topic or this server may.
-        ids = {event["id"] for event in logged}
-        self._events = [*(_record(event) for event in remembered if event["id"] not in ids), *logged]
-        self._events.sort(key=lambda event: event["arrived_at"])
+        unlogged = {event["id"] for event in remembered}.difference(map(itemgetter("id"), logged))
+        self._events = [*(_record(event) for event in remembered if event["id"] in unlogged), *logged]
+        self._events.sort(key=itemgetter("arrived_at"))
 
     def page(
         self, search: str, partition_key: str | None, window: PageRange, member: str | None = None
     ) -> Page[JudgedEvent]:
         """Newest first. `member` is one of the assets that a `match` stands for."""
-        wanted, later, found = search.strip().casefold(), Counter[object](), []
-        for event in reversed(self._events):
-            key, name = event["partition_key"], self._counted_for(event["asset"])[0]
-            is_match = wanted in (key or "").casefold() or wanted in event["id"].casefold()
-            if partition_key in (None, key) and member in (None, name) and is_match:
-                identity = (name, event["id"], key, event["arrived_at"], event["extra"])
-                found.append((event, name, later[identity]))
-                later[identity] += 1
+        found = self._events[::-1]
+        if partition_key is not None:
+            found = [each for each in found if each["partition_key"] == partition_key]
+        if member is not None:
+            found = [each for each in found if self._counted_for(each["asset"])[0] == member]
+        if wanted := search.strip().casefold():
+            found = [
+                each
+                for each in found
+                if wanted in (each["partition_key"] or "").casefold() or wanted in each["id"].casefold()
+            ]
+        later, judged = Counter[object](), []
+        for event in found[: window.end]:
+            name = self._counted_for(event["asset"])[0]
+            identity = (name, event["id"], event["partition_key"], event["arrived_at"], event["extra"])
+            judged.append((event, name, later[identity]))
+            later[identity] += 1
         with self._state.held() as now:
             readers = _readers(now, self._name)
         rows: list[JudgedEvent] = [
             {**event_answer(event | {"asset": name}), "ignored": _verdicts(event, name, twins, readers)}
-            for event, name, twins in window.cut(found)
+            for event, name, twins in window.cut(judged)
         ]
         return window.holding(rows, len(found))
 

@@ -8,12 +8,13 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from streamer.engine.ledger.entries import Entry, Fold
+from streamer.engine.ledger.entries import Entry, Fold, Stamped
 from streamer.errors import StreamerError
 from streamer.kafka.connection import Connection
 from streamer.query.ledger import fold_from
 
 _KEPT_ASSETS = 8
+_KEPT_KEYS = 500_000  # Of all assets together, unless one alone has more. A key takes about 400 bytes.
 _KEPT_SECONDS = 600  # After much longer, compaction may have removed the record that ends a doubt.
 _PATIENCE_SECONDS = 3
 _READING = "The ledger is still being read, so its keys are not shown yet."
@@ -31,12 +32,41 @@ class AssetKeys(NamedTuple):
     note: str | None = None
 
 
+class _Standings(Fold):
+    """The fold of one asset. It works out only the standings that records have touched."""
+
+    def __init__(self, asset: str, former_names: Mapping[str, int]) -> None:
+        super().__init__({asset: former_names})
+        self._asset = asset
+        self._standings: dict[str, str] = {}
+        self._touched: dict[str, None] = {}
+
+    def keys(self) -> AssetKeys:
+        entries = self.entries[self._asset]
+        if self._touched:
+            self._standings = standings = dict(self._standings)  # Pages are still reading the old ones.
+            for key in self._touched:
+                if key in entries and (standing := entries[key].standing):
+                    standings[key] = standing
+                else:
+                    standings.pop(key, None)
+            self._touched = {}
+        return AssetKeys(self._standings, entries)
+
+    def _take(self, word: str, asset: str, until: int, whole_key: str, value: bytes | None) -> None:
+        super()._take(word, asset, until, whole_key, value)
+        self._touched[key := whole_key.split("\0")[1]] = None
+        # Pages ask only when an event came, and its `extra` may be large.
+        if (entry := self.entries[asset].get(key)) and entry.event.value:
+            entry.event = Stamped(entry.event.at, entry.event.order, b"")
+
+
 class _Followed:
     """A thread reads, so that a page need not wait for a large ledger, or for a broker that is down."""
 
     def __init__(self, connection: Connection, asset: str, former_names: Mapping[str, int]) -> None:
         self._connection, self._asset, self.former_names = connection, asset, former_names
-        self._fold = Fold({asset: former_names})
+        self._fold = _Standings(asset, former_names)
         self._offset: int | None = None
         self._read_at = time.monotonic()
         self.keys = AssetKeys(is_known=False, note=_READING)
@@ -49,18 +79,14 @@ class _Followed:
 
     def _read(self) -> None:
         if self._offset is None or time.monotonic() - self._read_at > _KEPT_SECONDS:
-            self._fold, self._offset = Fold({self._asset: self.former_names}), None
-        start = self._offset
+            self._fold, self._offset = _Standings(self._asset, self.former_names), None
         try:
             self._offset = fold_from(self._connection, self._fold, self._offset)
         except StreamerError as error:
             log.warning("%s", error)
             self._offset, self.keys = None, self.keys._replace(note=_BEHIND)
             return
-        entries, self._read_at = self._fold.entries[self._asset], time.monotonic()
-        if self._offset == start:
-            return
-        self.keys = AssetKeys({key: standing for key, each in entries.items() if (standing := each.standing)}, entries)
+        self.keys, self._read_at = self._fold.keys(), time.monotonic()
 
 
 class LedgerKeys:
@@ -77,6 +103,8 @@ class LedgerKeys:
             if followed is None or followed.former_names != former_names:
                 followed = _Followed(self._connection, asset, former_names)
             self._followed = dict([*self._followed.items(), (asset, followed)][-_KEPT_ASSETS:])
+            while len(self._followed) > 1 and self._count_keys() > _KEPT_KEYS:
+                del self._followed[next(iter(self._followed))]
             if not is_reachable:
                 return followed.keys._replace(note=_BEHIND)
             followed.start_reading()
@@ -84,3 +112,6 @@ class LedgerKeys:
         followed.thread.join(_PATIENCE_SECONDS)
         keys = followed.keys
         return keys._replace(note=keys.note or _BEHIND) if followed.thread.is_alive() else keys
+
+    def _count_keys(self) -> int:
+        return sum(len(each.keys.entries) for each in self._followed.values())

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import heapq
 from calendar import monthrange
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
@@ -39,16 +38,10 @@ class Calendar:
         self._statuses, self._chosen, self._forgotten = statuses, chosen, forgotten
         self._complete = complete
         self._now = times.now() // times.SECOND
-        named: defaultdict[str, list[str]] = defaultdict(list)
-        self._lines: dict[Line, str] = {}
+        named, self._lines = _grouped(timeline, statuses)
         """A key of each combination of segments."""
-        for key in statuses:
-            if parts := timeline.split(key):
-                named[parts[1]].append(key)
-                if ANY_SEGMENT not in (line := (*parts[0], *parts[2])):
-                    self._lines[line] = key
         self.is_cut = len(named) > MOST_PERIODS
-        starts = {name: self._periods.start_of(name) for name in heapq.nlargest(MOST_PERIODS, named)}
+        starts = {name: self._periods.start_of(name) for name in sorted(named, reverse=True)[:MOST_PERIODS]}
         self.keys = {start: named[name] for name, start in starts.items() if start is not None}
         self._of_other_grains: set[int] = set()
         """The periods that have keys which are finer or coarser."""
@@ -169,7 +162,9 @@ class Calendar:
     def _lacks_segments(self, start: int) -> bool:
         if len(self._lines) < 2 or not self._is_over(start) or self._absence(start) == COMPLETE:
             return False
-        return len(set(map(self._timeline.line_of, self.keys[start]))) < len(self._lines)
+        keys = self.keys[start]  # Those that name the same time differ in their segments.
+        lines = set(map(self._timeline.line_of, keys)) if start in self._of_other_grains else keys
+        return len(lines) < len(self._lines)
 
     def _empty(self, name: str, start: int) -> Cell | None:
         key = self._timeline.moved(next(iter(self._lines.values()), self.keys[self._latest][0]), start)
@@ -228,3 +223,22 @@ class Calendar:
         if self._complete is not None and (self._periods.end_of(start) or start) <= self._complete:
             return COMPLETE
         return FORGOTTEN if self._forgotten is not None and start <= self._forgotten else GAP
+
+
+def _grouped(timeline: Timeline, keys: Iterable[str]) -> tuple[dict[str, list[str]], dict[Line, str]]:
+    """The keys by the name of their time, and the last key of each combination of segments."""
+    named, lines = defaultdict[str, list[str]](list), dict[Line, str]()
+    if (len(timeline.before), len(timeline.after)) == (1, 0):  # The usual shape is cut three times as fast.
+        segments = dict[str, str]()
+        for key in keys:
+            segment, found, name = key.partition(timeline.delimiter)
+            if found:
+                named[name].append(key)
+                segments[segment] = key
+        lines = {(segment,): key for segment, key in segments.items()}
+    else:
+        for key in keys:
+            if parts := timeline.split(key):
+                named[parts[1]].append(key)
+                lines[*parts[0], *parts[2]] = key
+    return named, {line: key for line, key in lines.items() if ANY_SEGMENT not in line}

@@ -62,7 +62,8 @@ def asset_page(
     name, member = _with_a_page(data, name)
     asset = reading.get_asset(data, name)
     keys = data.keys_of(asset["name"])
-    keyed = {key: standing for key, standing in keys.standings.items() if key}
+    keyed = dict(keys.standings)
+    keyed.pop("", None)
     key = partition_key or next((each for each in (q, q.strip()) if each in keyed), None)
     page = AssetEvents(data, name).page(q, key, window, member)
     events: list[_ShownEvent] = [{**each, "retracted": is_retracted(each, keys.entries)} for each in page["items"]]
@@ -93,13 +94,13 @@ def _with_a_page(data: Data, written: str) -> tuple[str, str | None]:
 def _cells(keyed: Mapping[str, str], search: str, only_troubles: bool) -> _Cells:
     """Those that need a repair come first, and then the greatest keys."""
     wanted = search.strip().casefold()
-    found = [
-        (standing in _TROUBLES, key)
-        for key, standing in keyed.items()
-        if (wanted in key.casefold() if wanted else standing in _TROUBLES or not only_troubles)
-    ]
-    shown = [_Cell(partition_key=key, standing=keyed[key]) for _, key in heapq.nlargest(_CELLS, found)]
-    return {"items": shown, "total": len(found)}
+    troubled = [key for key, standing in keyed.items() if standing in _TROUBLES and wanted in key.casefold()]
+    others = [] if only_troubles and not wanted else [key for key in keyed if wanted in key.casefold()]
+    others = [key for key in others if keyed[key] not in _TROUBLES] if troubled else others
+    # Keys mostly arrive in order, and `nlargest` does least work if it meets the greatest first.
+    first = [key for group in (troubled, others) for key in heapq.nlargest(_CELLS, reversed(group))][:_CELLS]
+    shown = [_Cell(partition_key=key, standing=keyed[key]) for key in first]
+    return {"items": shown, "total": len(troubled) + len(others)}
 
 
 def _standing(entry: Entry | None) -> _Standing:

@@ -38,7 +38,7 @@ class Follower(Generic[Followed]):
         self.latest: Followed | None = None
         self.trouble: StreamerError | None = None
         self.read_at: int | None = None
-        self._what, self._open, self._stop = what, open_source, stop
+        self.what, self._open, self._stop = what, open_source, stop
         self.thread = threading.Thread(target=self._run, name=f"following {what}", daemon=True)
         self.thread.start()
 
@@ -61,12 +61,12 @@ class Follower(Generic[Followed]):
             while not self._stop.is_set():
                 source.refresh()
                 if self.trouble:
-                    log.info("Following the %s.", self._what)
+                    log.info("Following the %s.", self.what)
                 self.latest, self.trouble, self.read_at = source, None, times.now()
                 self._stop.wait(_PAUSE_SECONDS)
 
     def _note(self, error: Exception) -> None:
-        trouble = error if isinstance(error, StreamerError) else StreamerError(f"Cannot read the {self._what}: {error}")
+        trouble = error if isinstance(error, StreamerError) else StreamerError(f"Cannot read the {self.what}: {error}")
         if str(trouble) != str(self.trouble):
             log.warning("%s", trouble, exc_info=trouble is not error)
         self.trouble = trouble

@@ -16,7 +16,7 @@ from streamer.kafka.errors import MissingAcl, MissingTopic
 from streamer.query.ledger import backlog_warning, is_remembered, why_not_remembered
 from streamer.query.run_logs import LogPage
 from streamer.query.runs import RunIndex
-from streamer.query.view import staleness
+from streamer.query.view import STALE_AFTER, staleness
 from streamer.times import Time, iso_or_none
 from streamer.web.data.events import CountedFor, EventLog
 from streamer.web.data.following import LOADING, Follower, Unavailable
@@ -96,8 +96,16 @@ class Mirror:
         """Logs are not followed but read on demand, so this refuses at once while Kafka is out of reach."""
         self.runs.get()
         if self.runs.trouble:
-            raise Unavailable(str(self.runs.trouble))
+            raise Unavailable("Kafka does not answer. The server's log has the cause.")
         return self._logs.read(run_id, position)
+
+    def _stall(self) -> str | None:
+        """A reader may wait for Kafka for a minute before it fails."""
+        slowest = min(self._followers, key=lambda each: each.read_at or 0)
+        if (behind := times.now() - (slowest.read_at or 0)) <= STALE_AFTER:
+            return None
+        ago = times.format_duration(behind - behind % times.SECOND)
+        return f"The server is still reading the {slowest.what} from Kafka, so what it shows of that is {ago} old."
 
     def _has_tried(self) -> bool:
         return all((each.latest or each.trouble) is not None for each in self._optional)
@@ -139,7 +147,7 @@ class Mirror:
         elif any(each.latest is None for each in self._followers) or not self._has_tried():
             state, message = "loading", LOADING
         else:
-            message = (self.state.latest and self.state.latest.holdup) or staleness(as_of)
+            message = (self.state.latest and self.state.latest.holdup) or self._stall() or staleness(as_of)
             state = "stale" if message else "live"
         return {
             "prefix": self.prefix,

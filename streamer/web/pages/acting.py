@@ -40,7 +40,8 @@ def _page(request: Request, data: Data, name: str, given: Mapping[str, str], *, 
     values = {field: typed for field, value in values.items() if (typed := _as_meant(data, values, field, value))}
     answer, mistake, status = None, None, 200
     if _is_cut_off(data):  # Finding that out again would take a quarter of a minute.
-        raise HTTPException(503, "Kafka cannot be reached, and an action needs it. Nothing was changed.")
+        message = "An action needs it, and so does its preview. Nothing was changed."
+        return render(request, "error.html", 503, heading="Kafka cannot be reached", message=message)
     # The form's id is sent again with it, so a second click or a reload repeats nothing.
     request_id = (not is_dry and given.get("request_id")) or uuid.uuid4().hex
     confirmation = Confirmation(given.get("previewed", ""), action.follows_events and "accepts_events" in given)

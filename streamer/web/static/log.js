@@ -49,6 +49,7 @@ async function readLog() {
   if (!response.ok) throw new Error(page.error);
   const isAtEnd = !position || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
   if (!position) log.replaceChildren();
+  log.classList.add("read");
   position = page.position;
   page.attempts.forEach(show);
   dropOldest();

@@ -35,14 +35,16 @@ def browser():
     executable = next(filter(None, map(shutil.which, BROWSERS)), None)
     assert executable, f"These tests need one of {', '.join(BROWSERS)} on PATH."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
+        # The test's proxy signs its own certificate. With `ignore_https_errors`, each connection would fail first.
+        options = ["--disable-quic", "--ignore-certificate-errors"]
+        yield playwright.chromium.launch(executable_path=executable, args=options)
 
 
 @pytest.fixture
 def page(browser):
     """Fails the test on any dialog, script error or breach of the Content-Security-Policy."""
     complaints = []
-    with browser.new_context(ignore_https_errors=True) as context:  # The test's proxy signs its own certificate.
+    with browser.new_context() as context:
         page = context.new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))

@@ -10,6 +10,11 @@ import httpx
 
 from streamer.local.ports import LOOPBACK
 from tests.deploy.secured import write_certificate
+from tests.support.deployment import PATIENCE_SECONDS
+
+
+class _Proxy(ThreadingHTTPServer):
+    request_queue_size = 128  # The usual 5 are fewer than a browser opens at once, and the rest would wait for seconds.
 
 
 @contextmanager
@@ -18,6 +23,9 @@ def tls_proxy(urls, folder):
     turns = count()
 
     class Forwarding(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # A browser keeps its connections, and spares a handshake for each file.
+        disable_nagle_algorithm = True
+
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = [(name, value) for name, value in self.headers.items() if name.lower() != "host"]
@@ -27,7 +35,7 @@ def tls_proxy(urls, folder):
                 url + self.path,
                 headers=headers,
                 content=body,
-                timeout=None,
+                timeout=PATIENCE_SECONDS,
                 trust_env=False,
                 verify=context,
             )
@@ -43,7 +51,7 @@ def tls_proxy(urls, folder):
     write_certificate(folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "broker.pem")
-    with ThreadingHTTPServer((LOOPBACK, 0), Forwarding) as proxy:
+    with _Proxy((LOOPBACK, 0), Forwarding) as proxy:
         proxy.socket = context.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:

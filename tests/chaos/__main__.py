@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.chaos.campaign import run_campaign
 from tests.chaos.plan import FAULTS
 
-SABOTAGES = ["none", "fencing", "restore-order", "replay", "leases"]
+SABOTAGES = ["none", "fencing", "restore-order", "replay", "leases", "ledger"]
 
 
 def parse_arguments():

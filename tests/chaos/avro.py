@@ -1,4 +1,4 @@
-"""The public messages, read and written as an outsider would: with the schema files and an Avro library."""
+"""The public messages and the ledger's records, read and written with the schema files and an Avro library."""
 
 import json
 from io import BytesIO
@@ -34,4 +34,5 @@ def _load(path):
     return b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")), schema
 
 
-EVENT, RUN, NOTICE, STATUS = map(Message, ["event", "run", "notice", "run_status"])
+EVENT, MARKER, RUN, NOTICE, STATUS = map(Message, ["event", "marker", "run", "notice", "run_status"])
+LEDGER_EVENT, LEDGER_FACT = map(Message, ["internal/ledger_event", "internal/ledger_fact"])

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import Future
 from contextlib import nullcontext
+from math import inf
 from random import Random
 
 from tests.chaos import data_loss, operator_faults, sources
@@ -17,6 +18,7 @@ from tests.chaos.topics import now
 
 _LEAST_RATE = 100
 _MOST_RATE = 2_000
+_SETTLING_SECONDS = 20
 
 
 def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_data_loss=True, say=print):
@@ -25,9 +27,10 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
     rounds = plan_rounds(random, faults, only)
     rate = min(_MOST_RATE, max(_LEAST_RATE, events / max(1, sum(each.expected_seconds for each in rounds))))
     report = Report(seed=seed, sabotage=sabotage, commit=sources.describe_checkout())
-    starts_old = rounds[0].main is operator_faults.upgrade_from_first_release
+    if rounds[0].main is operator_faults.upgrade:
+        report.upgraded_from = "0.2.0" if seed % 2 else "0.1.0"
     has_network = any(needs_network(fault) for each in rounds for fault in each.faults)
-    with Rig(folder, seed, rate, sabotage, has_network, starts_old) as rig:
+    with Rig(folder, seed, rate, sabotage, has_network, report.upgraded_from) as rig:
         try:
             for number, round in enumerate(rounds, 1):
                 round_began_at = time.monotonic()
@@ -37,9 +40,11 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
                 names = ", ".join(name + " (missed)" * (hit is False) for name, hit in outcomes)
                 clock = time.strftime("%H:%M:%S", time.gmtime())
                 say(f"{clock} round {number}/{len(rounds)}, {time.monotonic() - round_began_at:.0f} s: {names}")
+            if with_data_loss and rig.fleet.shards == 1:  # To lose signals, a worker needs a shard and no router.
+                report.note_fault("reshard", operator_faults.reshard(rig, random))
+                rig.heal()
             _top_up(rig, events)
-            history = rig.history()
-            report.note_verdict(history, check(history))
+            report.note_verdict(*_judge(rig))
             if with_data_loss:
                 rig.load.rate = _LEAST_RATE
                 rig.load.resume()
@@ -51,6 +56,17 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
         report.late_commits, report.replays = rig.late_commits, rig.fleet.replays()
     report.seconds = time.monotonic() - began_at
     return report
+
+
+def _judge(rig):
+    """What goes round by the control topic may still be on its way, so what is missing gets time while it shrinks."""
+    fewest, shrank_at = inf, 0
+    while True:
+        verdict = check(history := rig.history())
+        if (missing := len(verdict.lost) + len(verdict.misrecorded)) < fewest:
+            fewest, shrank_at = missing, time.monotonic()
+        if not missing or verdict.doubled or time.monotonic() - shrank_at > _SETTLING_SECONDS:
+            return history, verdict
 
 
 def _play(rig, round, random):

@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tests.chaos.ledger_check import check_ledger
 from tests.chaos.model import required_runs
-from tests.chaos.workload import POOL_SLOTS, TICK, TRIGGERS
+from tests.chaos.workload import POOL_SLOTS, TICK, TRIGGERS, kind_of
 from tests.support.job_records import overlaps
 
 
@@ -16,6 +17,7 @@ class Verdict:
     doubled: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
     overlapped: list[str] = field(default_factory=list)
+    misrecorded: list[str] = field(default_factory=list)
 
 
 def check(history):
@@ -27,7 +29,7 @@ def check(history):
     arrival = _arrivals(history, events, verdict)
     found = _by_identity(history, verdict)
 
-    for trigger, required in required_runs(events.values(), arrival, history.start, history.until):
+    for trigger, required in required_runs(history, events.values(), arrival):
         verdict.required += 1
         runs = found.pop(_identity(trigger, required), [])
         if not runs:
@@ -41,6 +43,8 @@ def check(history):
     _check_jobs(history, verdict)
     pooled = {name for name, kind in TRIGGERS.items() if kind == "pooled"}
     verdict.overlapped = overlaps(history.jobs, [(POOL_SLOTS, pooled)])
+    if history.ledger is not None:
+        verdict.misrecorded = check_ledger(history, events.values())
     return verdict
 
 
@@ -66,7 +70,7 @@ def _substance(run):
 
 def _check_jobs(history, verdict):
     """A pooled run holds its slot from when it fires until its runner reports the end."""
-    runs = {run.run_id: run for run in history.runs if TRIGGERS[run.trigger] == "pooled"}
+    runs = {run.run_id: run for run in history.runs if kind_of(run.trigger) == "pooled"}
     verdict.lost += [f"the job of {id} was never done" for id in runs.keys() - history.executed]
     verdict.lost += [f"{id} was never reported as done" for id in runs.keys() - history.succeeded_at.keys()]
     ends = sorted(history.succeeded_at[id] for id in runs if id in history.succeeded_at)
@@ -91,13 +95,13 @@ def _by_identity(history, verdict):
 
 
 def _arrivals(history, events, verdict):
-    """An event arrives at its append time. If replication stalled, it may arrive as late as its acknowledgement."""
+    """When each event arrived, by the word of its runs as far as that can be true."""
     arrival = {id: event.appended_at for id, event in events.items()}
     for run in history.runs:
         for id, at in zip(run.event_ids, run.arrivals, strict=True):
             if id not in events:
                 continue  # No run with it is required, so it is reported as that.
-            if events[id].appended_at <= at <= _by_fastest_clock(history.acknowledged.get(id, at), history):
+            if events[id].appended_at <= at <= history.latest_arrival(events[id]):
                 arrival[id] = at
             else:
                 late = (at - events[id].appended_at) / 1000
@@ -105,25 +109,19 @@ def _arrivals(history, events, verdict):
     return arrival
 
 
-def _by_fastest_clock(instant, history):
-    """A router whose clock is ahead takes Streamer's time with it, which then stands until the true time is there."""
-    reached = (min(instant, each.until) + each.ahead for each in history.skews if each.since <= instant)
-    return max([instant, *reached])
-
-
 def _flaw(run, required, history):
     applies = history.applies
-    has_waited = TRIGGERS[run.trigger] == "pooled" and run.fired_at > required.due_at
+    has_waited = required.due_at < run.fired_at <= required.due_by
     is_caught_up = required.logical_date is not None and required.due_at < run.fired_at <= applies[0].returned_at
     if run.fired_at != required.due_at and not (is_caught_up or has_waited):
         return f"due at {required.due_at}"
     if run.event_count != len(required.event_ids) or list(run.arrivals) != sorted(run.arrivals):
         return "events miscounted or out of order"
-    if run.revision != (None if required.key is None else 1):
+    if run.revision != (None if required.key is None else required.revision):
         return "wrong revision"
     if run.version >= len(applies) or applies[run.version].began_at > run.fired_at:
         return "definitions from the future"
     replaced_at = applies[run.version + 1].returned_at if run.version + 1 < len(applies) else None
-    if replaced_at and _by_fastest_clock(replaced_at, history) < run.fired_at:
+    if replaced_at and history.by_fastest_clock(replaced_at) < run.fired_at:
         return "definitions that had been replaced"
     return None

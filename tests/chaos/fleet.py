@@ -139,8 +139,14 @@ class Fleet:
         owned = [worker.gauge("owned_shards") for worker in workers]
         return sum(owned) == self.shards and max(owned) - min(owned) <= 1
 
+    def owners(self):
+        return [worker for worker in self.workers if self.shards > 1 or worker.gauge("owned_shards")]
+
     def replays(self):
-        return sum(worker.log.read_text().count(" has replayed ") for worker in self.workers if worker.log.exists())
+        return self.count_logged(" has replayed ")
+
+    def count_logged(self, words):
+        return sum(worker.log.read_text().count(words) for worker in self.workers if worker.log.exists())
 
     def close(self):
         for worker in self.workers:

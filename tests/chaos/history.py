@@ -1,6 +1,7 @@
 """What was seen from outside during a run of the harness. Times are in microseconds."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from tests.support.job_records import Job
@@ -11,6 +12,19 @@ class Event(NamedTuple):
     asset: str
     key: str | None
     appended_at: int
+    says: str = "event"
+    """Or it is a marker: "mark", "skip" or "complete". The last has the hour that it reaches in place of a key."""
+
+
+class Entry(NamedTuple):
+    """A record of the ledger."""
+
+    says: str
+    asset: str
+    key: str | None
+    id: str | None
+    """An event's, or that of a doubt's run."""
+    at: int
 
 
 class Run(NamedTuple):
@@ -51,7 +65,7 @@ class History:
     acknowledged: dict[str, int]
     """When a producer first learnt that Kafka had each event."""
     events: list[Event]
-    """The committed events, each partition's in the order of its log."""
+    """The committed events and markers, each partition's in the order of its log."""
     runs: list[Run]
     applies: list[Apply]
     complaints: list[str] = field(default_factory=list)
@@ -64,4 +78,16 @@ class History:
     """Every attempt, as it recorded itself. These times are in seconds."""
     succeeded_at: dict[str, int] = field(default_factory=dict)
     """When each run's first report of success was appended."""
+    failed_at: dict[str, int] = field(default_factory=dict)
     skews: list[Skew] = field(default_factory=list)
+    ledger: list[Entry] | None = None
+    """What its topic holds at the end, less what was deleted or replaced. None leaves it unchecked."""
+
+    def by_fastest_clock(self, instant):
+        """A router whose clock is ahead takes Streamer's time with it, which then waits for the true time."""
+        reached = (min(instant, each.until) + each.ahead for each in self.skews if each.since <= instant)
+        return max([instant, *reached])
+
+    def latest_arrival(self, event):
+        """An event arrives at its append time. If replication stalled, it may be as late as its acknowledgement."""
+        return self.by_fastest_clock(self.acknowledged.get(event.id, inf))

@@ -21,7 +21,7 @@ _USUAL_COMPACTION = {"segment.ms": "600000", "min.cleanable.dirty.ratio": "0.5"}
 
 
 def kill_partition_leader(rig, random):
-    topic = random.choice([topics.EVENTS, topics.SIGNALS, topics.TRIGGERS, _CONDITIONS, _ASSETS])
+    topic = random.choice([topics.EVENTS, topics.SIGNALS, topics.TRIGGERS, _CONDITIONS, _ASSETS, topics.LEDGER])
     rig.cluster.kill(rig.cluster.leader(topic))
 
 
@@ -86,7 +86,7 @@ def _configure_state_topics(rig, settings):
         ]
         resources = [
             ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=entries)
-            for topic in (_CONDITIONS, _PARTITIONS, _ASSETS)
+            for topic in (_CONDITIONS, _PARTITIONS, _ASSETS, topics.LEDGER)
         ]
         for outcome in rig.admin.incremental_alter_configs(resources, request_timeout=5).values():
             outcome.result()

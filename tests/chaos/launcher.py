@@ -23,6 +23,8 @@ NAME = ORDER.stem
 BREAKS_FENCING = SABOTAGE in ("fencing", "restore-order")
 STRUCK = ORDER.with_suffix(".struck")
 COMMITS = os.open(ORDER.with_suffix(".commits"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+HISTORY_PIECE = 12  # keys
+SPREAD_WEIGHT, SPREAD_SECONDS = 4_000, 0.06  # What an event would cost that fanned out to 1,000 keys.
 
 
 class Clock(threading.Thread):
@@ -68,6 +70,41 @@ def strike(action):
         time.sleep(0.005)
 
 
+def meaning_of(topic, value=None, key=None):
+    """The point that a worker is at once it has committed this record, if any."""
+    word = key.partition("/")[0] if isinstance(key, str) else None
+    if word == "recall" or (topic.endswith(".control") and b"recall" in value):
+        return "recalling"
+    return {"emitted": "state-behind", "deferred": "lagging"}.get(word) if value is not None else None
+
+
+def make_small_work_count():
+    """A load that really did all this would leave two cores no time for faults. None of it changes a result."""
+    if NAME != "worker-3" and Path("streamer/worker/write_behind.py").exists():
+        # The load comes in bursts. Only a steady one would make a worker write its state behind.
+        from streamer.worker import write_behind
+
+        assert write_behind.STEADY_SECONDS
+        write_behind.STEADY_SECONDS = 0
+    if Path("streamer/engine/recalling.py").exists():
+        from streamer.engine import recalling
+
+        assert recalling.keys_a_step
+        recalling.keys_a_step = lambda operand: HISTORY_PIECE
+    if Path("streamer/engine/turns.py").exists():
+        from streamer.engine.steps import Steps
+
+        tell = Steps.tell
+
+        def tell_at_a_cost(self, trigger, *arguments):
+            tell(self, trigger, *arguments)
+            if trigger.id.startswith("spread"):
+                self.context.journal.weight += SPREAD_WEIGHT
+                time.sleep(SPREAD_SECONDS)
+
+        Steps.tell = tell_at_a_cost
+
+
 class Producer(confluent_kafka.Producer):
     def __init__(self, settings):
         id = settings.get("transactional.id", "")
@@ -80,19 +117,28 @@ class Producer(confluent_kafka.Producer):
         super().__init__(settings)
         self._action = self._point = None
         self._is_empty, self._counts = True, False
-        self._transactions = 0
+        self._transactions = self._recalls = 0
+        self._trailing = []
 
     def begin_transaction(self):
         self._action, self._point = ordered(self._stage)
         self._is_empty, self._counts = True, self._stage != "evaluate"
-        self._transactions, self._leaves_state_behind = self._transactions + 1, False
+        self._transactions, self._written = self._transactions + 1, set()
         self._began_at, self._skew = CLOCK.true_now(), CLOCK.skew
         super().begin_transaction()
+        if SABOTAGE == "ledger" and self._stage == "route":  # Only a strike that loses some is of use.
+            trailing, self._trailing = self._trailing, []
+            self._counts = bool(trailing)
+            for record in trailing:
+                super().produce(*record)
 
     def produce(self, topic, *arguments, **options):
+        if SABOTAGE == "ledger" and topic.endswith(".ledger"):
+            self._trailing.append((topic, *arguments))
+            return
         if self._point:
             self._counts |= topic.endswith(".triggers")  # Only a batch with runs in it is worth striking.
-            self._leaves_state_behind |= arguments[1] == "emitted" and arguments[0] is not None
+            self._written.add(meaning_of(topic, *arguments[:2]))
             if self._is_empty:
                 self._pass("before-writing")
             self._is_empty = False
@@ -120,8 +166,9 @@ class Producer(confluent_kafka.Producer):
             super().commit_transaction(*arguments)
         took = CLOCK.true_now() - self._began_at
         os.write(COMMITS, f"{self._stage} {self._began_at} {took} {self._skew}\n".encode())
-        if self._leaves_state_behind:
-            self._pass("state-behind")
+        self._recalls = self._recalls + ("recalling" in self._written) if self._point == "recalling" else 0
+        if self._point in self._written and (self._point != "recalling" or self._recalls > 1):
+            strike(self._action)
 
     def _pass(self, point, flush=False):
         if self._point == point and self._counts:
@@ -166,10 +213,5 @@ if __name__ == "__main__":
 
     from streamer.cli import main
 
-    if NAME != "worker-3" and Path("streamer/worker/write_behind.py").exists():
-        # The load comes in bursts, to spare the cores. Only a steady one would make a worker write its state behind.
-        from streamer.worker import write_behind
-
-        assert write_behind.STEADY_SECONDS
-        write_behind.STEADY_SECONDS = 0
+    make_small_work_count()
     main()

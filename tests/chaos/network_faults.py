@@ -126,7 +126,7 @@ def lose_one_way_until_taken_over(rig, random):
 
 def _lose_until_taken_over(rig, random, directions):
     """Unlike a frozen worker, this one goes on trying, and believes for a while that it has its shards."""
-    worker = random.choice(rig.fleet.workers)
+    worker = random.choice(rig.wait(rig.fleet.owners, "a worker to own a shard"))
     link, others = rig.link(worker.name), [each for each in rig.fleet.workers if each is not worker]
 
     def await_takeover():

@@ -53,12 +53,17 @@ def summary(results):
     recoveries = [seconds for result in results for seconds in result["recovery_seconds"]] or [0]
     late = [code for result in results for code in result["late_commits"]]
     losses = Counter(outcome for result in results for outcome in result["data_loss"].values())
+    newcomers = sum(result["runs_by_kind"].get("newcomer", 0) for result in results)
     rows = {
         "Commits": ", ".join(sorted({result["commit"] for result in results})),
         "Pieces that passed": f"{sum(result['passed'] for result in results)} of {len(results)}",
         "Faults that hit": f"{counted.total():,} of {caused.total():,}, of {len(+counted)} kinds",
         "Acknowledged events": f"{sum(result['events'] for result in results):,}",
         "Runs required": f"{sum(result['runs'] for result in results):,}",
+        "Runs of triggers that were added under load": f"{newcomers:,}",
+        "Failed runs that cast a doubt": f"{sum(result['failures'] for result in results):,}",
+        "Records of the ledger": f"{sum(result['ledger_records'] for result in results):,}",
+        "Upgrades from": ", ".join(result["upgraded_from"] for result in results if result["upgraded_from"]),
         "Jobs that recorded themselves": f"{sum(result['jobs'] for result in results):,}",
         "Jobs that were ended early": f"{sum(result['ended_jobs'] for result in results):,}",
         **{name.replace("_", " ").capitalize(): sum(result[name] for result in results) for name in FINDINGS},

@@ -8,8 +8,10 @@ from tests.chaos import kafka_faults, network_faults, operator_faults, runner_fa
 
 # How many of each there are in 200 faults. However long a plan is, those with a share of 1 come once.
 _MAIN = {
-    worker_faults.kill_in_transaction: 4,
-    worker_faults.kill_with_state_behind: 3,
+    worker_faults.kill_in_transaction: 3,
+    worker_faults.kill_with_state_behind: 2,
+    worker_faults.kill_with_a_trigger_lagging: 2,
+    worker_faults.kill_in_history: 2,
     worker_faults.kill_router_in_transaction: 2,
     worker_faults.kill_in_restore: 2,
     worker_faults.kill_router_in_restore: 1,
@@ -30,10 +32,18 @@ _ALONE = {
     worker_faults.delete_group_offsets: 1,
     worker_faults.expire_transactional_ids: 1,
     kafka_faults.kill_all_brokers: 1,
-    operator_faults.upgrade_from_first_release: 1,
+    operator_faults.upgrade: 1,
     operator_faults.reshard: 1,
+    operator_faults.reshard_to_one: 1,
     operator_faults.kill_reshard: 1,
 }
+# These need a shard on a worker of their own choosing.
+_NOT_ON_ONE_SHARD = (
+    worker_faults.kill_with_state_behind,
+    worker_faults.kill_in_restore,
+    worker_faults.kill_in_first_transaction,
+)
+_ROUNDS_ON_ONE_SHARD = 8
 _BROKER_KILLS = {kafka_faults.kill_transaction_coordinator: 1, kafka_faults.kill_partition_leader: 1}
 _OF_ONE_WORKER = {
     network_faults.reset_in_commit: 24,
@@ -107,14 +117,30 @@ def plan_rounds(random, count, only=()):
     random.shuffle(rounds)
     for number, round in enumerate(each for each in rounds if each.main not in _ALONE):
         round.has_rerun = number == 0 or random.random() < _RERUN_ROUNDS
-    return sorted(rounds, key=lambda each: each.main is not operator_faults.upgrade_from_first_release)
+    return sorted(_with_one_shard(rounds, random), key=lambda each: each.main is not operator_faults.upgrade)
+
+
+def _with_one_shard(rounds, random):
+    """Some rounds go between `reshard_to_one` and a `reshard`. Without the second, they come last."""
+
+    def first(fault):
+        return [each for each in rounds if each.main is fault][:1]
+
+    if not (opening := first(operator_faults.reshard_to_one)):
+        return rounds
+    closing = first(operator_faults.reshard)
+    between = [each for each in rounds if each.main in _MAIN and each.main not in _NOT_ON_ONE_SHARD]
+    stretch = [*opening, *between[:_ROUNDS_ON_ONE_SHARD], *closing]
+    rest = [each for each in rounds if not any(each is chosen for chosen in stretch)]
+    place = random.randint(0, len(rest)) if closing else len(rest)
+    return [*rest[:place], *stretch, *rest[place:]]
 
 
 def _deal(shares, count):
     """One of each, and the rest in proportion to what is left of their shares."""
     places = [(turn / share, fault) for fault, share in shares.items() for turn in range(1, share)]
     rest = [fault for _, fault in sorted(places, key=lambda place: place[0])]
-    rest = rest or [fault for fault in shares if fault is not operator_faults.upgrade_from_first_release]
+    rest = rest or [fault for fault in shares if fault not in (operator_faults.upgrade, operator_faults.reshard_to_one)]
     return list(islice(chain(shares, *repeat(rest, count)), count))
 
 

@@ -1,11 +1,14 @@
 """What a run of the harness found."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from statistics import median
 
+from tests.chaos.workload import kind_of
+
 RECOVERY_TARGET_SECONDS = 15
 _EXAMPLES = 5
-FINDINGS = ("lost", "doubled", "wrong", "overlapped", "healthy_but_stuck", "stalled", "crashes")
+FINDINGS = ("lost", "doubled", "wrong", "overlapped", "misrecorded", "healthy_but_stuck", "stalled", "crashes")
 
 
 @dataclass
@@ -13,6 +16,7 @@ class Report:
     seed: int
     sabotage: str
     commit: str = ""
+    upgraded_from: str | None = None
     judges_recovery: bool = True
     seconds: float = 0
     faults: dict[str, list[bool | None]] = field(default_factory=dict)
@@ -20,6 +24,10 @@ class Report:
     is_checked: bool = False
     events: int = 0
     runs: int = 0
+    runs_by_kind: dict[str, int] = field(default_factory=dict)
+    ledger_records: int = 0
+    failures: int = 0
+    """The runs that were reported as failed, to put their outlets in doubt."""
     jobs: int = 0
     ended_jobs: int = 0
     """Those that were killed or ended before they were done."""
@@ -27,6 +35,7 @@ class Report:
     doubled: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
     overlapped: list[str] = field(default_factory=list)
+    misrecorded: list[str] = field(default_factory=list)
     healthy_but_stuck: list[str] = field(default_factory=list)
     stalled: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
@@ -45,6 +54,9 @@ class Report:
         self.is_checked, self.events, self.runs = True, len(history.acknowledged), verdict.required
         self.lost, self.doubled, self.wrong = verdict.lost, verdict.doubled, verdict.wrong
         self.jobs, self.overlapped = len(history.jobs), verdict.overlapped
+        self.misrecorded, self.ledger_records = verdict.misrecorded, len(history.ledger or ())
+        self.runs_by_kind = dict(sorted(Counter(kind_of(run.trigger) for run in history.runs).items()))
+        self.failures = len(history.failed_at)
         self.ended_jobs = sum(not job.is_done for job in history.jobs)
 
     @property
@@ -62,6 +74,7 @@ class Report:
             "seed": self.seed,
             "sabotage": self.sabotage,
             "commit": self.commit,
+            "upgraded_from": self.upgraded_from,
             "seconds": round(self.seconds),
             "faults": sum(map(len, self.faults.values())),
             "faults_by_kind": {
@@ -71,6 +84,9 @@ class Report:
             "checked": self.is_checked,
             "events": self.events,
             "runs": self.runs,
+            "runs_by_kind": self.runs_by_kind,
+            "ledger_records": self.ledger_records,
+            "failures": self.failures,
             "jobs": self.jobs,
             "ended_jobs": self.ended_jobs,
             **{name: len(getattr(self, name)) for name in FINDINGS},
@@ -97,6 +113,10 @@ class Report:
                 f"{median(self.recoveries):.1f} s, maximum {max(self.recoveries):.1f} s "
                 f"(target {RECOVERY_TARGET_SECONDS} s)"
             )
+        lines.append("Runs by kind: " + ", ".join(f"{kind} {count:,}" for kind, count in self.runs_by_kind.items()))
+        lines.append(f"The ledger has {self.ledger_records:,} records, and {self.failures:,} failed runs cast doubts")
+        if self.upgraded_from:
+            lines.append(f"The deployment began on {self.upgraded_from}")
         lines.append(f"{self.jobs:,} jobs recorded themselves, of which {self.ended_jobs:,} were ended early")
         lines.append(f"Shards were replayed from a checkpoint {self.replays} times")
         if self.late_commits:

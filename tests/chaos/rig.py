@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
-from random import Random
 
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -20,7 +19,7 @@ from tests.chaos.history import Apply, History, Skew
 from tests.chaos.load import Load
 from tests.chaos.network import Network
 from tests.chaos.runners import Runners
-from tests.chaos.topics import PREFIX, RunWatcher, now, persistently
+from tests.chaos.topics import PREFIX, DoubtWatcher, RunWatcher, now, persistently
 from tests.support.cluster import Cluster
 from tests.support.deployment import wait_for
 
@@ -45,11 +44,12 @@ class Stalled(Exception):
 
 
 class Rig:
-    def __init__(self, folder, seed, rate, sabotage, has_network=False, starts_old=False):
+    def __init__(self, folder, seed, rate, sabotage, has_network=False, old_release=None):
         self._folder, self._seed, self._rate, self._sabotage = folder, seed, rate, sabotage
         self.source = sources.copy_checkout(folder / "source")
-        self.first_release = sources.copy_first_release(folder / "first-release") if starts_old else None
-        self._is_old = starts_old
+        self.old_source = old_release and sources.copy_release(old_release, folder / "old-source")
+        self._old_release = old_release
+        """Until the upgrade is over."""
         self._network = Network(folder) if has_network else None
         self._skews = []
         self.reruns = {}
@@ -72,16 +72,16 @@ class Rig:
                 self.servers, topics.EVENTS, workload.EVENT_PARTITIONS, {"message.timestamp.type": "LogAppendTime"}
             )
             self._start = now() // workload.SECOND * workload.SECOND
-            self.fleet = Fleet(self.first_release or self.source, self._folder, self._servers_of, self._sabotage)
+            self.fleet = Fleet(self.old_source or self.source, self._folder, self._servers_of, self._sabotage)
             self.runners = Runners(self.source, self._folder, self._servers_of("runners"), self._sabotage)
             stack.callback(self.fleet.close)
             stack.callback(self.runners.close)
             self.apply()
             self._run_partitions = len(wait_for(lambda: self.cluster.partitions(topics.TRIGGERS), "the runs' topic"))
             self.watcher = RunWatcher(self.servers, self._run_partitions)
-            self.load = Load(self._servers_of("producers"), Random(self._seed), self._rate, self.watcher.fired)
-            if not self._is_old:
-                self._start_new_work()
+            self.load = Load(self._servers_of("producers"), self._seed, self._rate, self.watcher, self.applies)
+            stack.callback(lambda: self.load.doubts and self.load.doubts.close())
+            self._start_work()
             for thread in (self.watcher, self.load):
                 thread.start()
                 stack.callback(thread.close)
@@ -99,13 +99,19 @@ class Rig:
         return self.link(name).servers if self._network else self.servers
 
     def use_current_release(self):
-        self._is_old = False
+        self._old_release = None
         self.apply()
-        self._start_new_work()
+        self._start_work()
 
-    def _start_new_work(self):
-        self.load.kinds = workload.KINDS
-        self.runners.start()
+    def _kinds(self):
+        return workload.OLD_KINDS.get(self._old_release, workload.KINDS)
+
+    def _start_work(self):
+        if not self._old_release:
+            self.load.doubts = DoubtWatcher(self.servers)
+        self.load.kinds = self._kinds()
+        if "pooled" in self._kinds():
+            self.crashes += self.runners.start(self._old_release and self.old_source)
 
     def command(self, *arguments, log, order=None):
         """Start one of Streamer's commands; with an order, through the launcher."""
@@ -114,7 +120,7 @@ class Rig:
             program = ["launcher.py", self._folder / f"{log}.order", "none"]
             program[1].write_text(order)
         command = [sys.executable, *program, "--bootstrap-servers", self.servers, "--prefix", PREFIX]
-        source = self.first_release if self._is_old else self.source
+        source = self.old_source if self._old_release else self.source
         return TetheredProcess([*command, *map(str, arguments)], cwd=source, log_path=self._folder / f"{log}.log")
 
     def finish(self, process):
@@ -136,8 +142,7 @@ class Rig:
             apply = Apply(len(self.applies), now())
             self.applies.append(apply)
             path = self._folder / "definitions.yaml"
-            kinds = workload.FIRST_KINDS if self._is_old else workload.KINDS
-            path.write_text(json.dumps(workload.definitions(self._start, apply.version, kinds)))
+            path.write_text(json.dumps(workload.definitions(self._start, apply.version, self._kinds())))
             for _ in range(_APPLY_ATTEMPTS):  # It may fail while a broker is down.
                 if self.finish(process := self.command("apply", path, "--shards", self.fleet.shards, log="apply")):
                     apply.returned_at = now()
@@ -190,6 +195,7 @@ class Rig:
         wait_for(lambda: all(each.output() or each.exit_code is not None for each in workers), "the workers to start")
         for worker in workers:
             worker.signal(signal.SIGTERM)
+            worker.release()
         wait_for(lambda: all(worker.exit_code is not None for worker in workers), "the workers to stop")
         for worker in workers:
             if worker.exit_code != 0:
@@ -221,11 +227,12 @@ class Rig:
 
     def history(self):
         """Pause the load, let every run that is still due come, and gather all that the checker needs."""
+        self.load.end_scripts()
         self.load.pause()
         self._await_jobs()
         until = now() + workload.DEBOUNCE
         self.wait_for_runs(until)
-        succeeded_at = topics.read_successes(self.servers)
+        reports = topics.read_reports(self.servers)
         jobs = self.runners.jobs()
         ends = self.ends(topics.TRIGGERS, range(self._run_partitions))
         self.wait(lambda: self.watcher.has_read_all(ends), "the last runs")
@@ -236,7 +243,8 @@ class Rig:
         events, runs = topics.read_events(self.servers), list(self.watcher.runs)
         history = History(self._start, until, dict(self.load.acknowledged), events, runs, self.applies, complaints)
         history.reruns, history.skews = self.reruns, self._skews
-        history.jobs, history.succeeded_at = jobs, succeeded_at
+        history.jobs, history.succeeded_at, history.failed_at = jobs, reports["succeeded"], reports["failed"]
+        history.ledger = topics.read_ledger(self.servers)
         history.executed = {job.run_id for job in jobs if job.is_done}
         return history
 
@@ -246,11 +254,12 @@ class Rig:
         done, moved_at = 0, time.monotonic()
         while done < wanted and time.monotonic() - moved_at < _JOB_SECONDS:
             time.sleep(0.5)
-            if (count := sum(id.startswith("pooled") for id in topics.read_successes(self.servers))) > done:
+            successes = topics.read_reports(self.servers)["succeeded"]
+            if (count := sum(id.startswith("pooled") for id in successes)) > done:
                 done, moved_at = count, time.monotonic()
 
     def _note_exit(self, worker):
         output = worker.output()
-        # 0.1.0 is meant to stop, and say why, when it meets what a later release wrote.
-        if not (worker.source == self.first_release and "newer release" in output and "Traceback" not in output):
+        # An earlier release is meant to stop, and say why, when it meets what a later release wrote.
+        if not (worker.source == self.old_source and "newer release" in output and "Traceback" not in output):
             self.crashes.append(f"{worker.name} exited with {worker.exit_code}: {output[-1500:]}")

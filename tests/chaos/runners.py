@@ -14,8 +14,10 @@ from tests.chaos.topics import PREFIX
 from tests.support.job_records import job_command, read_job, read_jobs
 
 LEASE_SECONDS = 15
+_LEASE = ("--lease", str(LEASE_SECONDS))
 _JOB_SECONDS = 0.3
 _AIM_SECONDS = 20
+_STOP_SECONDS = 60
 _KINDS = ("pooled", "tick")
 
 
@@ -24,20 +26,25 @@ class Runners:
         self._snapshot, self._folder, self._records = snapshot, folder, folder / "jobs"
         self._records.mkdir()
         target = ["--bootstrap-servers", servers, "--prefix", PREFIX]
-        self._arguments = [sabotage, *target, "run", folder / "jobs.yaml", "--lease", str(LEASE_SECONDS)]
+        self._sabotage, self._arguments = sabotage, [*target, "run", folder / "jobs.yaml"]
         self._processes = {}
         self._held = set()
         self.harming = threading.Lock()
         """Only one runner is harmed at a time, so that another is there to take over."""
 
-    def start(self):
-        definitions = workload.definitions(0, 0)
+    def start(self, old_release=None):
+        """Those that run already are replaced, one at a time. Returns what went wrong in stopping them."""
+        definitions, problems = workload.definitions(0, 0, _KINDS), []
         for trigger in workload.WITH_JOBS:
             job = {"command": job_command(self._records, _JOB_SECONDS), "concurrency": 4}
             definitions["triggers"][trigger]["job"] = job
         (self._folder / "jobs.yaml").write_text(json.dumps(definitions))
         for name in ("runner-1", "runner-2"):
-            self._start(name)
+            if process := self._processes.pop(name, None):
+                process.stop(_STOP_SECONDS)
+                problems += [_exit_of(name, process)] * (process.exit_code != 0)
+            self._start(name, old_release)
+        return problems
 
     def jobs(self):
         return read_jobs(self._records)
@@ -53,7 +60,7 @@ class Runners:
         for name, process in exited.items():
             process.kill()
             self._start(name)
-        return [f"{name} exited with {each.exit_code}: {each.output()[-1500:]}" for name, each in exited.items()]
+        return [_exit_of(name, each) for name, each in exited.items()]
 
     @contextmanager
     def long_job(self):
@@ -94,9 +101,15 @@ class Runners:
     def _hold_file(self, job):
         return self._records / f"hold.{job.pid}"
 
-    def _start(self, name):
-        command = [sys.executable, self._snapshot / "runner.py", *self._arguments]
-        self._processes[name] = TetheredProcess(command, cwd=self._snapshot, log_path=self._folder / f"{name}.log")
+    def _start(self, name, old_release=None):
+        source = old_release or self._snapshot
+        arguments = ["none", *self._arguments] if old_release else [self._sabotage, *self._arguments, *_LEASE]
+        command = [sys.executable, source / "runner.py", *arguments]
+        self._processes[name] = TetheredProcess(command, cwd=source, log_path=self._folder / f"{name}.log")
+
+
+def _exit_of(name, process):
+    return f"{name} exited with {process.exit_code}: {process.output()[-1500:]}"
 
 
 def _kill(process, with_children):

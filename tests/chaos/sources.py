@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.chaos.avro import REPOSITORY
 
-FIRST_RELEASE = "aeb23db"
+RELEASES = {"0.1.0": "aeb23db", "0.2.0": "1e53184"}
 _FOLDERS = ("streamer", "schemas")
 
 
@@ -16,10 +16,11 @@ def copy_checkout(folder):
     return _with_scripts(folder)
 
 
-def copy_first_release(folder):
+def copy_release(release, folder):
+    commit = RELEASES[release]
     folder.mkdir()
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE, *_FOLDERS], cwd=REPOSITORY, capture_output=True)
-    assert archive.returncode == 0, f"The upgrade needs a clone with the commit {FIRST_RELEASE}: {archive.stderr}"
+    archive = subprocess.run(["git", "archive", commit, *_FOLDERS], cwd=REPOSITORY, capture_output=True)
+    assert archive.returncode == 0, f"The upgrade needs a clone with the commit {commit}: {archive.stderr}"
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     return _with_scripts(folder)
 

@@ -266,7 +266,15 @@ def test_a_plan_has_as_many_faults_as_asked_for_and_every_kind(count):
     faults = [fault for each in rounds for fault in each.faults]
     assert len(faults) == count
     assert set(faults) == set(FAULTS.values())
-    assert [number for number, each in enumerate(rounds) if each.main is FAULTS["upgrade_from_first_release"]] == [0]
+    assert [number for number, each in enumerate(rounds) if each.main is FAULTS["upgrade"]] == [0]
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_only_faults_that_find_the_owner_come_while_there_is_one_shard(seed):
+    names = [each.main and each.main.__name__ for each in plan_rounds(Random(seed), 200)]
+    start = names.index("reshard_to_one") + 1
+    between = set(names[start : names.index("reshard", start)])
+    assert between and not between & {None, "kill_in_restore", "kill_in_first_transaction", "kill_with_state_behind"}
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ SHORT_PLAN = [
     "freeze_runner_past_its_lease",
 ]
 OPERATIONS = [
-    operator_faults.upgrade_from_first_release,
+    operator_faults.upgrade,
     runner_faults.kill_runner,
     runner_faults.kill_runner_and_watchdog,
     runner_faults.freeze_runner,
@@ -52,7 +52,7 @@ def test_no_run_is_lost_or_doubled_by_the_network_or_an_operator(tmp_path):
     report = run_campaign(tmp_path, seed=1, faults=len(plan), events=0, only=plan, with_data_loss=False)
 
     assert report.is_correct, str(report)
-    assert all(report.faults["hold_back_end_txn"] + report.faults["upgrade_from_first_release"])
+    assert all(report.faults["hold_back_end_txn"] + report.faults["upgrade"])
     assert 0 not in report.late_commits
 
 
@@ -68,6 +68,15 @@ def test_sabotage_is_reported(tmp_path, sabotage, fault):
     report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=[fault], sabotage=sabotage, with_data_loss=False)
 
     assert report.doubled, str(report)
+    assert not report.has_passed
+
+
+@pytest.mark.thorough
+def test_a_ledger_that_trails_its_events_is_reported(tmp_path):
+    only = ["kill_router_in_transaction"]
+    report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=only, sabotage="ledger", with_data_loss=False)
+
+    assert report.misrecorded, str(report)
     assert not report.has_passed
 
 

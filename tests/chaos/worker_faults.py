@@ -17,7 +17,7 @@ _AIM_SECONDS = 20
 
 
 def _anyone(rig, random):
-    return random.choice(rig.fleet.workers)
+    return random.choice(rig.wait(rig.fleet.owners, "a worker to own a shard"))
 
 
 def _router(rig):
@@ -35,6 +35,31 @@ def _await_strike(worker, number):
     else:
         worker.signal(number)
     return worker.has_struck()
+
+
+def strike_any(rig, action, stage, point, cause):
+    """Order all workers, and call `cause`. Returns those that have struck, as soon as one has."""
+    workers = rig.fleet.running()
+    for worker in workers:
+        worker.order(action, stage, point)
+    cause()
+    deadline = time.monotonic() + _AIM_SECONDS
+    while not any(worker.has_struck() for worker in workers) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for worker in workers:
+        worker.withdraw_order()
+    return [worker for worker in workers if worker.has_struck()]
+
+
+def _kill_any(rig, stage, point, cause):
+    victims = strike_any(rig, SIGKILL, stage, point, cause)
+    for victim in victims:
+        victim.kill()
+    if victims:
+        if not rig.fleet.running():
+            victims[0].start()
+        rig.time_recovery(now())
+    return bool(victims)
 
 
 def _kill(rig, random, worker):
@@ -73,6 +98,16 @@ def kill_with_state_behind(rig, random):
     return (
         _kill_at(rig, random.choice(rig.fleet.workers[:2]), "evaluate", "state-behind") and rig.fleet.replays() > before
     )
+
+
+def kill_with_a_trigger_lagging(rig, random):
+    """Just after it has stored inputs that a trigger has yet to take."""
+    return _kill_any(rig, "evaluate", "lagging", rig.load.spread_everywhere)
+
+
+def kill_in_history(rig, random):
+    """The router or the trigger's owner, between two pieces of the history for a new trigger."""
+    return _kill_any(rig, random.choice(["route", "evaluate"]), "recalling", rig.apply)
 
 
 def kill_router_in_transaction(rig, random):

@@ -41,10 +41,11 @@ def _passed_on(history, events):
             for each in by_asset[operands(trigger)[0]]:
                 if each.says == "skip":
                     yield ("skip", outlet(trigger), each.key), None
-            # A mark outdates a doubt, but only the partition's success deletes it.
+            # A correction's event ends the doubt too, but its success always follows.
+            marked_at = {each.key: each.appended_at for each in by_asset[outlet(trigger)] if each.says == "mark"}
             repaired = outcomes(history, trigger, history.succeeded_at)
-            for key, (run_id, _) in outcomes(history, trigger, history.failed_at).items():
-                if key not in repaired:
+            for key, (run_id, failed_at) in outcomes(history, trigger, history.failed_at).items():
+                if key not in repaired and marked_at.get(key, 0) < failed_at:
                     yield ("doubt", outlet(trigger), key), run_id
         elif kind == "complete":
             for key in _empty_hours(by_asset[operands(trigger)[0]]):

@@ -171,12 +171,13 @@ def test_the_ledger_has_a_skip_for_each_empty_hour(hours):
     assert flaws(hours, published) == flaws(hours, [*published, skip, skip._replace(key=hour_key(2))]) == 1
 
 
-def test_the_ledger_has_a_doubt_until_the_partition_succeeds(doubted):
+@pytest.mark.parametrize("how", ["mark", "correction", "success alone"])
+def test_the_ledger_has_a_doubt_until_the_repair(doubted, how):
     doubt = Entry("doubt", outlet(MAKER), "k", "failed", 3 * SECOND)
     assert flaws(doubted, [*map(entry, doubted.events), doubt]) == 0
     assert flaws(doubted, [*map(entry, doubted.events), doubt._replace(id="another")]) == 1
     assert flaws(doubted, [*map(entry, doubted.events)]) == 1
-    repair(doubted, "success alone")
+    repair(doubted, how)
     assert flaws(doubted, [*map(entry, doubted.events)]) == 0
     assert flaws(doubted, [*map(entry, doubted.events), doubt]) == 1
 

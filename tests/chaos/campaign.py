@@ -46,7 +46,6 @@ def run_campaign(folder, seed, faults, events, only=(), sabotage="none", with_da
             _top_up(rig, events)
             report.note_verdict(*_judge(rig))
             if with_data_loss:
-                rig.load.rate = _LEAST_RATE
                 rig.load.resume()
                 for scenario in (data_loss.lose_events, data_loss.lose_signals):
                     report.data_loss[scenario.__name__] = scenario(rig)
@@ -125,6 +124,7 @@ def _in_background(action, *arguments):
 
 
 def _top_up(rig, events):
-    rig.load.rate = _MOST_RATE
     while (acknowledged := len(rig.load.acknowledged)) < events:
+        rig.load.rate = _MOST_RATE
         rig.wait(lambda: len(rig.load.acknowledged) > acknowledged, "more events")
+    rig.load.rate = _LEAST_RATE

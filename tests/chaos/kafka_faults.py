@@ -74,6 +74,7 @@ def compact_state(rig, random):
     _configure_state_topics(rig, _EAGER_COMPACTION)
     deadline, hit = time.monotonic() + _COMPACTION_SECONDS, False
     while not hit and time.monotonic() < deadline:
+        time.sleep(1)
         hit = min(_oldest(rig, _CONDITIONS, shard, b"shard"), _oldest(rig, _ASSETS, 0, b"route")) > began_at
     _configure_state_topics(rig, _USUAL_COMPACTION)
     return hit

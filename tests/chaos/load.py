@@ -13,11 +13,10 @@ from confluent_kafka import Producer
 from tests.chaos import scripts
 from tests.chaos.avro import STATUS
 from tests.chaos.topics import CONTROL, EVENTS, client_settings, encode_draft, now
-from tests.chaos.workload import POOL_SLOTS, TRIGGERS, drafts, pooled_drafts, spread_drafts
+from tests.chaos.workload import EVENT_PARTITIONS, POOL_SLOTS, TRIGGERS, drafts, pooled_drafts, spread_drafts
 from tests.support.deployment import wait_for
 
-_PRODUCERS = 3
-_BURST_SECONDS = 0.25
+_BURST_SECONDS = 0.5  # The brokers' work goes by transactions rather than by events, and each burst costs several.
 _MOST_UNACKNOWLEDGED = 5_000
 _DUPLICATES = 0.002
 _OCCASION_SECONDS = 5
@@ -34,7 +33,8 @@ class Load(threading.Thread):
     def __init__(self, servers, seed, rate, watcher, applies):
         super().__init__(daemon=True)
         settings = client_settings(servers) | {"enable.idempotence": True, "message.timeout.ms": 600_000}
-        self._producers = [Producer(settings) for _ in range(_PRODUCERS)]
+        # One for each partition, which keeps its events in order, and sends those of a burst in one request.
+        self._producers = [Producer(settings | {"linger.ms": 30}) for _ in range(EVENT_PARTITIONS)]
         # The steady events have a generator to themselves, so that the timing of the others does not change them.
         self._drafts, self._random = drafts(Random(seed)), Random(-seed)
         self._pooled = pooled_drafts(self._random)
@@ -55,7 +55,7 @@ class Load(threading.Thread):
 
     def run(self):
         published_at = occasion_at = time.monotonic()
-        while not self._closing.wait(0.02 if self._unacknowledged() else _BURST_SECONDS / 4):
+        while not self._closing.wait(0.02 if self._unacknowledged() else 0.05):
             for producer in self._producers:
                 producer.poll(0)
             if (elapsed := time.monotonic() - published_at) >= _BURST_SECONDS:
@@ -108,9 +108,7 @@ class Load(threading.Thread):
         """Only in a burst. Returns the id."""
         self._sent += 1
         self.published[draft.kind] += 1
-        id, producer = str(self._sent), self._producers[self._sent % _PRODUCERS]
-        if draft.kind in ("complete", "maker"):  # Only what one producer sends stays in order.
-            producer = self._producers[draft.partition]
+        id, producer = str(self._sent), self._producers[draft.partition]
         value = encode_draft(draft, id)
         for _ in range(1 + (may_repeat and self._random.random() < _DUPLICATES)):
             producer.produce(EVENTS, value, partition=draft.partition, on_delivery=partial(self._note, id))

@@ -36,7 +36,7 @@ class Network:
     def __enter__(self):
         program = find_toxiproxy()
         assert program, "Faults of the network need Toxiproxy. Run .ci/install-toxiproxy."
-        command = ["env", "LOG_LEVEL=error", program, "-host", LOOPBACK, "-port", str(self._api_port), "-proxy-metrics"]
+        command = ["env", "LOG_LEVEL=fatal", program, "-host", LOOPBACK, "-port", str(self._api_port), "-proxy-metrics"]
         self._process = TetheredProcess(command, cwd=self._folder, log_path=self._folder / "toxiproxy.log")
         try:
             wait_for(self._answers, "Toxiproxy to start")

@@ -72,6 +72,13 @@ _BESIDE = {
 _SHARES = _MAIN | _ALONE | _BROKER_KILLS | _OF_ONE_WORKER | _BESIDE
 FAULTS = {fault.__name__: fault for fault in _SHARES}
 _IN_A_ROW = 4
+# Each lasts longer than a lease, and only one runner is harmed at a time.
+_PAST_A_LEASE = {
+    network_faults.cut_off_runners_past_their_lease,
+    runner_faults.kill_runner,
+    runner_faults.kill_runner_and_watchdog,
+    runner_faults.freeze_runner_past_its_lease,
+}
 _RERUN_ROUNDS = 0.3
 
 
@@ -109,6 +116,8 @@ def plan_rounds(random, count, only=()):
     for fault in (each for each in faults if each in _BROKER_KILLS | _BESIDE):
         if not (open_rounds := [each for each in rounds if _has_room(each, fault)]):
             rounds.append(Round())
+        if fault in _PAST_A_LEASE:  # A round waits for them one after the other.
+            open_rounds = [each for each in open_rounds if _PAST_A_LEASE.isdisjoint(each.beside)] or open_rounds
         chosen = random.choice(open_rounds or rounds[-1:])
         if fault in _BROKER_KILLS:
             chosen.broker_kill = fault

@@ -26,12 +26,14 @@ from tests.support.deployment import wait_for
 PATIENCE_SECONDS = 100  # Well beyond the minute after which a stuck worker must say that it is not ready.
 _APPLY_ATTEMPTS = 10
 _JOB_SECONDS = 45
+_RUN_PARTITIONS = 2  # Each costs the brokers requests in every transaction, and in every reader of runs.
 _BROKER_SETTINGS = {
     "auto.create.topics.enable": "false",
     "transactional.id.expiration.ms": "15000",
     "transaction.remove.expired.transaction.cleanup.interval.ms": "1000",
     "log.cleaner.backoff.ms": "1000",
     "num.network.threads": "1",  # For each of the many listeners.
+    "num.io.threads": "3",
 }
 
 
@@ -71,6 +73,7 @@ class Rig:
             topics.create(
                 self.servers, topics.EVENTS, workload.EVENT_PARTITIONS, {"message.timestamp.type": "LogAppendTime"}
             )
+            topics.create(self.servers, topics.TRIGGERS, _RUN_PARTITIONS)
             self._start = now() // workload.SECOND * workload.SECOND
             self.fleet = Fleet(self.old_source or self.source, self._folder, self._servers_of, self._sabotage)
             self.runners = Runners(self.source, self._folder, self._servers_of("runners"), self._sabotage)

@@ -1,6 +1,7 @@
 """The runner processes, and the records that their jobs keep of themselves."""
 
 import json
+import os
 import sys
 import threading
 import time
@@ -51,8 +52,9 @@ class Runners:
 
     def jobs_since(self, instant):
         """Those that began after it, by the time with which a record's name begins."""
-        paths = (each for each in self._records.glob("*.job") if int(each.name.partition("-")[0]) > instant * 1e9)
-        return list(filter(None, map(read_job, paths)))
+        since = str(int(instant * 1e9))  # It is asked many times a second, so it makes no path of an older one.
+        names = (each.name for each in os.scandir(self._records) if each.name > since and each.name.endswith(".job"))
+        return list(filter(None, (read_job(self._records / name) for name in names)))
 
     def exits(self):
         """What each one that exited by itself said. It is started again."""

@@ -17,8 +17,8 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos.pieces", description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="where each piece leaves its result and its log")
-    add("--pieces", type=int, default=4, metavar="N", help="the seeds are 1 to N; with 0, only sum up (4)")
-    add("--faults", type=int, default=290, metavar="N", help="in each piece (290)")
+    add("--pieces", type=int, default=2, metavar="N", help="the seeds are 1 to N; with 0, only sum up (2)")
+    add("--faults", type=int, default=540, metavar="N", help="in each piece (540)")
     add("--events", type=int, default=100_000, metavar="N", help="the least number in each piece (100000)")
     add("--at-once", type=int, default=1, metavar="N", help="pieces side by side; recovery is then not judged (1)")
     return parser.parse_args()

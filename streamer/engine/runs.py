@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import cast
 
 from streamer import limits
 from streamer.engine.failures import follow_run
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.state import Arrival
 from streamer.engine.trigger import Draft, TriggerState
+from streamer.messages.encoder import Repeated
 from streamer.messages.keys import TICKET
 from streamer.messages.records import RoutedEvent, RunRecord
 
@@ -26,18 +28,21 @@ def emit_run(trigger: TriggerState, draft: Draft) -> str:
     request_id, requested_by, request_reason = draft.asker or (None, None, None)
     listed: list[RoutedEvent] = []
     for event in events if len(events) <= _ALWAYS_FIT and not draft.keys else _fitting(trigger, draft):
-        if event.id:
-            listed.append(
-                {
-                    "asset": event.asset or event.operand,
-                    "id": event.id,
-                    "time": event.time,
-                    "partition_key": event.partition_key,
-                    "source": event.source,
-                    "extra": event.extra,
-                    "arrived_at": event.at,
-                }
-            )
+        if (shared := event.shared) and shared.listed:
+            listed.append(shared.listed)
+        elif event.id:
+            record: RoutedEvent = {
+                "asset": event.asset or event.operand,
+                "id": event.id,
+                "time": event.time,
+                "partition_key": event.partition_key,
+                "source": event.source,
+                "extra": event.extra,
+                "arrived_at": event.at,
+            }
+            if shared:
+                record = shared.listed = cast(RoutedEvent, Repeated(record))
+            listed.append(record)
     run: RunRecord = {
         "run_id": run_id,
         "trigger": trigger.name,

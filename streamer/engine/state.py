@@ -11,6 +11,7 @@ from streamer.definitions.conditions import SCHEDULE
 from streamer.engine.rollups import Progress
 from streamer.engine.seen_ids import EarlierIds
 from streamer.engine.timers import Timer
+from streamer.messages.records import RoutedEvent
 from streamer.messages.stored import Doubt
 
 UNPARTITIONED = ""
@@ -53,7 +54,7 @@ class MatchedArrival(Arrival):
 class SharedArrival:
     """One event's arrivals in several partitions. They differ only in numbers and anchors, so they have one record.
 
-    An arrival leaves when it stops waiting, or when anything else about it changes. Only `journal` changes this.
+    An arrival leaves when it stops waiting, or when anything else about it changes. `journal` sees to that.
     """
 
     sequence: int
@@ -62,6 +63,8 @@ class SharedArrival:
     arrivals: dict[Arrival, str] = field(default_factory=dict)
     """Each with its partition's key."""
     stored: bool = False
+    listed: RoutedEvent | None = None
+    """The event as runs list it, once one has."""
 
 
 class Known(NamedTuple):

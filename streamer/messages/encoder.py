@@ -45,9 +45,26 @@ class _AnySize:
     __getitem__ = staticmethod(long)
 
 
+class Repeated(dict[str, Any]):
+    """A record that is a part of many others, and never changes. It is encoded once."""
+
+    __slots__ = ("_encoded", "_encoder")
+
+    def __init__(self, record: Mapping[str, object]) -> None:
+        super().__init__(record)
+        self._encoder: Encoder | None = None
+
+    def encoded_by(self, encoder: Encoder) -> bytes:
+        if self._encoder is not encoder:
+            self._encoded, self._encoder = encoder(dict(self)), encoder
+        return self._encoded
+
+
 # One expression gives all of a record's parts, since a call or a statement would cost more than most fields.
 _TEMPLATE = """
 def encode(record, sizes=short):
+    if type(record) is Repeated:
+        return record.encoded_by(encode)
     try:
         return join(({parts},))
     except IndexError:
@@ -75,6 +92,7 @@ class _Compiler:
 
     def __init__(self) -> None:
         self.names: dict[str, Any] = {"long": long, "short": _SHORT_SIZES, "any_size": _AnySize(), "join": b"".join}
+        self.names["Repeated"] = Repeated
         self._unused = (f"value{number}" for number in count())
 
     def _name_of(self, function: Callable[[Any], object]) -> str:

@@ -11,10 +11,13 @@ _SIZE = limits.ID_DIGEST_BYTES
 CHUNK_BYTES = limits.IDS_A_RECORD * _SIZE
 _CHUNKS = -(-limits.REMEMBERED_IDS // limits.IDS_A_RECORD)
 _BUCKETS = 32
+_BLANK = blake2b(digest_size=_SIZE)
 
 
 def digest_of(text: str) -> bytes:
-    return blake2b(text.encode(), digest_size=_SIZE).digest()
+    digest = _BLANK.copy()  # This is quicker than setting a new one up.
+    digest.update(text.encode())
+    return digest.digest()
 
 
 def with_command(earlier: bytes, command_id: str) -> bytes | None:

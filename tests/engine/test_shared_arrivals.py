@@ -7,6 +7,7 @@ import pytest
 
 from streamer.engine.partition_records import encode_arrival, own_record
 from streamer.messages import keys
+from streamer.messages.formats import RUN
 from streamer.query.stored_triggers import StoredTrigger
 from tests.support.restarts import Stepper
 from tests.support.scenarios import StoringDriver
@@ -111,3 +112,11 @@ def test_a_reader_that_missed_a_version_keeps_an_arrival_that_has_its_own_record
     reader.take_partition(keys.SHARED, "7", shared("2"))
 
     assert reader.arrivals == {"1": {8: b"its own"}, "2": {9: shared("2")}}
+
+
+def test_runs_that_list_one_event_share_its_encoding():
+    driver, _ = play([{"apply": window(3)}, *(event(day, extra={"day": day}) for day in range(5))])
+    runs = [run for journal in driver.journals for _, run in journal.outputs]
+
+    assert runs[2]["events"][-1] is runs[4]["events"][0]
+    assert [RUN.decode(RUN.encode(run))["events"] for run in runs] == [run["events"] for run in runs]

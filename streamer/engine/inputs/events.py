@@ -25,6 +25,7 @@ from streamer.engine.partition.waking import wake
 from streamer.engine.readiness import is_closed, is_sound, no_room
 from streamer.engine.reopening import warn_if_reopened
 from streamer.engine.retracted_keys import note_retracted, retracted_at
+from streamer.engine.seen_ids import digest_of
 from streamer.engine.state import NO_MEMBERS, PRESENT, SKIPPED, Arrival, Known, MatchedArrival, Partition, SharedArrival
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.engine.verdicts import event_digest, with_last_of, with_verdict
@@ -257,7 +258,7 @@ class EventInput:
 
     def digest(self, id: str, own_asset: str, key: str | None) -> bytes:
         text = f"{self._first_name}\0{own_asset}\0{id}" if own_asset else f"{self._first_name}\0{id}"
-        return blake2b((f"{text}\0\0{key}" if key else text).encode(), digest_size=limits.ID_DIGEST_BYTES).digest()
+        return digest_of(f"{text}\0\0{key}" if key else text)
 
     def _retraction(self, own_asset: str, key: str | None) -> int:
         return number_of("retracted", self._first_name, own_asset, key)

@@ -63,13 +63,13 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
 
     Returns True if that can be left out: the partition waits as it did, for a period that is still short.
     """
-    context, operand, (_, period, members) = trigger.context, arrival.operand, target
+    journal, key, operand, (_, period, members) = trigger.context.journal, partition.key, arrival.operand, target
     arrivals, is_short = partition.waiting.get(operand), False
     if not partition.waiting:
-        trigger.idle.pop(partition.key, None)
-        trigger.waiting[partition.key] = partition
+        trigger.idle.pop(key, None)
+        trigger.waiting[key] = partition
         partition.state = TRANSITIONS["arrive"][partition.state]
-    partition.touched_at = context.now
+    partition.touched_at = trigger.context.now
     if digest:
         partition.ids += digest
         if arrival.at > partition.last_event_at:
@@ -78,7 +78,9 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
             shelve_ids(trigger, partition)
     if period is not None:
         arrival.anchor, arrival.members = period.anchor, members
-        progress = progress_of(partition, operand, period)
+        progress = partition.rollups.get((operand, period.anchor)) if partition.rollups else None
+        if progress is None or progress.period is not period:
+            progress = progress_of(partition, operand, period)
         progress.add(members)
         # An operand's first arrival starts its timers, and so does the first that is not of an earlier period.
         if arrivals and partition.state == "waiting" and not partition.doubts:
@@ -86,10 +88,11 @@ def arrive(trigger: TriggerState, partition: Partition, arrival: Arrival, target
     if partition.known or partition.doubts:
         supersede(partition, operand, members or NO_MEMBERS)
     if arrival.shared:
-        context.journal.share(trigger.id, partition.key, arrival, arrival.shared)
+        journal.share(trigger.id, key, arrival, arrival.shared)
     else:
-        context.journal.keep(trigger.id, partition.key, arrival)
-    trigger.changed(partition)
+        journal.keep(trigger.id, key, arrival)
+    journal.triggers.add(trigger.id)  # As `changed` does, but this is the hot path.
+    journal.partitions[trigger.id, key] = partition
     if arrivals:
         arrivals.append(arrival)
         if len(arrivals) > limits.RUN_EVENTS and digest and not trigger.plan.max_events:

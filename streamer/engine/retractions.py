@@ -84,7 +84,7 @@ def _cancel_runs(
     listing = {number for number, run in runs.items() if any(map(is_meant, run["events"]))}
     listing |= {number for number, run in runs.items() if _relies_on(trigger, run, unkeyed)}
     numbers = sorted(number for number in used | listing if number in trigger.runs.unfinished and number is not None)
-    partitions = {number: trigger.runs.unfinished[number] for number in numbers}
+    partitions = {number: sorted(trigger.runs.unfinished[number]) for number in numbers}
     # Latest first, so that each one that never started gives its partition back the status from before it.
     for number in reversed(numbers):
         cancel_run(trigger, number, why)

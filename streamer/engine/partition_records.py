@@ -158,7 +158,7 @@ def shared_from(sequence: int, record: SharedArrivalRecord, texts: dict[str, str
     body = (first.operand, first.at, first.id, first.time, first.partition_key, first.source, first.extra, first.at, 1)
     for key, step, anchor in zip(record["partition_keys"], record["steps"], record["anchors"], strict=True):
         arrival = type(first)(sequence + step, *body, anchor, first.members, False, shared)
-        if first.asset:
+        if type(arrival) is MatchedArrival:
             arrival.asset = first.asset
         shared.arrivals[arrival] = texts.setdefault(key, key)
     return shared

@@ -306,7 +306,7 @@ class EventInput:
                 context.sequence += 1
                 kind = MatchedArrival if own_asset else Arrival
                 arrival = kind(context.sequence, name, now, id, time, key, source, extra, now)
-                if own_asset:
+                if type(arrival) is MatchedArrival:
                     arrival.asset = own_asset
                 if shares:
                     is_full = shared and arrival.sequence - shared.sequence >= _MOST_SHARING

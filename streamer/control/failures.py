@@ -37,8 +37,8 @@ def unrepaired(view: View, names: Collection[str]) -> list[FailedRun]:
     for name in names:
         trigger = view.trigger_state(name)
         for key, each in partition_queries.failing(view, name):
-            run_id = trigger.run_id(each["run"])
-            found[run_id] = FailedRun(run_id, name, key or None, each["fired_at"], each["status"], each["message"])
+            run_id = trigger.run_id(each.run)
+            found[run_id] = FailedRun(run_id, name, key or None, each.fired_at, each.status, each.message)
     return sorted(found.values(), key=lambda each: (each.fired_at, each.partition_key or ""))
 
 

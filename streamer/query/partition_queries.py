@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from streamer.engine.backfills import next_key, stopped_by
+from streamer.engine.partition_records import partition_from
+from streamer.engine.state import PastRuns
 from streamer.engine.sweeps import awaits_sweep
 from streamer.engine.trigger import TriggerState
 from streamer.messages import keys
-from streamer.messages.records import Row
 from streamer.messages.statuses import FAILURES, PENDING, SUCCEEDED
 from streamer.query.view import View
 
@@ -32,29 +33,37 @@ def with_partitions(view: View, name: str, partition_keys: Iterable[str]) -> Tri
     return view.trigger_state(name, partition_keys)
 
 
-def with_status(view: View, name: str, statuses: Iterable[str]) -> Iterator[tuple[str, Row]]:
+def _past_runs(key: str, value: bytes, **wanted: object) -> PastRuns | None:
+    """None unless they have the wanted fields. Only then is the partition built, which is slow for a wide one."""
+    record = keys.READINESS.decode(value)
+    if record["history"] and wanted.items() <= record["history"].items():
+        return partition_from(key, record).history
+    return None
+
+
+def with_status(view: View, name: str, statuses: Iterable[str]) -> Iterator[tuple[str, PastRuns]]:
     """The key and history of each partition whose latest run has one of these."""
     for status in statuses:
         mark = _as_stored(status)
         for key, value in view.stored[name].readiness.live.items():
-            if mark in value and (history := keys.READINESS.decode(value)["history"]) and history["status"] == status:
+            if mark in value and (history := _past_runs(key, value, status=status)):
                 yield key, history
 
 
-def failing(view: View, name: str) -> Iterator[tuple[str, Row]]:
+def failing(view: View, name: str) -> Iterator[tuple[str, PastRuns]]:
     status = view.status(name)
     return with_status(view, name, FAILURES if status and status["failing"] else ())
 
 
-def pending(view: View, name: str) -> Iterator[tuple[str, Row]]:
+def pending(view: View, name: str) -> Iterator[tuple[str, PastRuns]]:
     status = view.status(name)
     return with_status(view, name, [PENDING] if status and status["pending"] else ())
 
 
-def late(view: View, name: str) -> Iterator[tuple[str, Row]]:
+def late(view: View, name: str) -> Iterator[tuple[str, PastRuns]]:
     left = status["late"] if (status := view.status(name)) else 0
     for key in unsettled(view, name) if left else ():
-        if (history := keys.READINESS.decode(view.stored[name].readiness[key])["history"]) and history["late"]:
+        if history := _past_runs(key, view.stored[name].readiness[key], late=True):
             yield key, history
             if not (left := left - 1):
                 return

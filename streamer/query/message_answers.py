@@ -33,14 +33,15 @@ class Notice(TypedDict):
 
 
 def event_answer(record: RoutedEvent) -> Event:
+    """It raises for a time after the year 9999, which `times.iso` would pass off as that year's end."""
     return {
         "asset": record["asset"],
         "id": record["id"],
-        "time": times.iso(record["time"]),
+        "time": times.to_datetime(record["time"]).isoformat(),
         "partition_key": record["partition_key"],
         "source": record["source"],
         "extra": parse_json(record["extra"] or NO_EXTRA, "extra"),
-        "arrived_at": times.iso(record["arrived_at"]),
+        "arrived_at": times.to_datetime(record["arrived_at"]).isoformat(),
     }
 
 

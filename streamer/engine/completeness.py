@@ -71,6 +71,19 @@ def follow_completeness(trigger: TriggerState, changes: OperandChanges) -> None:
             keep(trigger, name, first=first, next=_first_reader(operand.completion, first))
 
 
+def end_of_readers(completion: Completion, instant: int) -> int:
+    """How far the asset must be complete for all the partitions that wait for the period of this instant."""
+    start = None if instant == times.EARLIEST else completion.timeline.periods.containing(instant // times.SECOND)
+    return max(map(completion.needed_at, () if start is None else completion.readers_of(start)), default=times.EARLIEST)
+
+
+def note_missed_events(trigger: TriggerState) -> None:
+    """It has not heard of all the events so far, so it cannot tell which periods until now were empty."""
+    for each in trigger.complete_inputs:
+        until = end_of_readers(completion_of(trigger, each.name), trigger.context.now)
+        keep(trigger, each.name, unknown_until=max(until, kept(trigger, each.name)["unknown_until"]))
+
+
 def note_period(trigger: TriggerState, name: str, key: str) -> None:
     """Something is known of this mapped key, so the periods from there on are expected, and so are its segments."""
     completion = completion_of(trigger, name)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from streamer import limits, times
+from streamer.engine.chain_stalls import warn_of_waiters
 from streamer.engine.completeness import completion_of, keep, kept
 from streamer.engine.partition.knowledge import conclude_soon
 from streamer.engine.partition.transitions import settle
@@ -84,5 +85,6 @@ def _visit(trigger: TriggerState, input: WaitsForCompleteness, key: str) -> int:
     if partition.known:  # Its history may have needed only this.
         conclude_soon(trigger, partition, has_skips=True)
         settle(trigger, partition)
+        warn_of_waiters(trigger, key)
     period = completion_of(trigger, input.name).period_for(key)
     return 1 + (len(period.members) // _MEMBERS_A_STEP if period else 0)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.mappers.targets import Target
 from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.engine.partition.adapting import arrive_late
+from streamer.engine.partition.knowledge import learn
 from streamer.engine.partition.transitions import settle
-from streamer.engine.state import Arrival, MatchedArrival, Partition
+from streamer.engine.state import PRESENT, Arrival, Known, MatchedArrival, Partition
 from streamer.engine.trigger import TriggerState
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.outputs import keys_of
@@ -44,6 +45,27 @@ def give_back(trigger: TriggerState, key: str, run: RunRecord | None, events: Se
         arrival.sequence = trigger.context.next_number()
         arrive_late(trigger, partition, arrival, target, b"")
     settle(trigger, partition)
+
+
+def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted: Collection[str]) -> None:
+    """Under `rearm` a run uses its partition's history up. That is whatever it needed and lists no event for."""
+    partition, plan = trigger.find(key), trigger.plan
+    is_whole = run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
+    if partition is None or trigger.remembers or not is_whole:
+        return
+    listed = {name for event in run["events"] for name in operands_of(trigger, event)}
+    unlisted = {name for name in trigger.sources.keys() - listed if not plan.operands[name].latest}
+    if not key:  # It remembers nothing, so only the condition tells.
+        used = {name for name in unlisted - {*retracted} if not plan.condition.holds(trigger.inputs.keys() - {name})}
+    else:
+        used = set() if plan.condition.holds(trigger.inputs.keys() - unlisted) else unlisted
+    targets = [(name, Target(key)) for name in sorted(used) if not key or name in partition.consumed]
+    for (name, _), progress in sorted((partition.rollups or {}).items()):
+        if name in listed | used and (members := progress.consumed - progress.waiting.keys()):
+            targets.append((name, Target(key, progress.period, tuple(sorted(members)))))
+    for name, target in targets:
+        known = Known(False, run["fired_at"]) if plan.operands[name].expire_after else PRESENT
+        learn(trigger, name, target, known, ends_doubts=False)
 
 
 def _listed(trigger: TriggerState, key: str, events: Sequence[RoutedEvent]) -> _News:

@@ -147,7 +147,10 @@ def dues(trigger: TriggerState, partition: Partition) -> list[Due]:
 
 def will_forget(trigger: TriggerState, partition: Partition) -> bool:
     """Under `retention`, unless it has not fired and still needs its history. Otherwise it is only packed."""
-    return trigger.plan.retention is not None and bool(partition.revision or not partition.known)
+    if trigger.plan.retention is None:
+        return False
+    has_losses = trigger.complete_inputs and partition.versions  # Without them, its period would seem empty.
+    return bool(partition.revision or not (partition.known or has_losses))
 
 
 def _settling(trigger: TriggerState, partition: Partition) -> list[Due]:

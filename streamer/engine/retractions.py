@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
-from streamer.engine.giving_back import give_back, operands_of
+from streamer.engine.giving_back import give_back, give_history_back, operands_of
 from streamer.engine.history import unfinished_runs
 from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
@@ -92,4 +92,6 @@ def _cancel_runs(
         run = runs.get(number)
         for key in partitions[number]:
             give_back(trigger, key, run, [each for each in run["events"] if not is_meant(each)] if run else [])
+            if run:
+                give_history_back(trigger, key, run, operands)
     return len(numbers)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from streamer.engine import links
 from streamer.engine.backfills import cancel_backfill, queue_backfill
 from streamer.engine.by_hand import mark_done
+from streamer.engine.completeness import note_missed_events
 from streamer.engine.defining import forget_runs
 from streamer.engine.inputs.ticks import go_on_after, overdue_tick
 from streamer.engine.operand_changes import operand_changes
@@ -99,8 +100,11 @@ def _clear(trigger: TriggerState, command: Instruction) -> None:
     if key is None:
         _discard_pending(trigger, "the trigger was cleared")
         trigger.empty_shelf(keys.LATEST)
+        if trigger.recall:
+            note_missed_events(trigger)
         trigger.recall = None
-        start_sweep(trigger, "clear", command["id"])
+        # A settled partition has to leave word that its period had data.
+        start_sweep(trigger, "clear", command["id"], is_deep=bool(trigger.complete_inputs))
     elif partition := wake(trigger, key):
         discarded = counted(partition.waiting_events(), "event")
         clear_partition(trigger, partition)

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from streamer.definitions.conditions import SCHEDULE
-from streamer.engine.completeness import completion_of, kept
+from streamer.engine.chain_stalls import warn_if_chain_stalls
+from streamer.engine.completeness import completion_of, kept, note_missed_events
 from streamer.engine.history import mark_late
 from streamer.engine.operand_changes import OperandChanges
 from streamer.engine.partition.adapting import forget_doubts, forget_known, forget_operands, rename_operands
@@ -61,8 +62,10 @@ def start_sweep(
     sweep["refiltered"] = sorted({*unfinished["refiltered"], *(changes.refiltered if changes else ())})
     if changes and changes.remapped - dropped:
         sweep["remapped"], sweep["document"] = sorted(changes.remapped - dropped), old_document
-    if action in ("remove", "clear"):
+    if action in ("remove", "clear") and not is_deep:
         trigger.store_blocks(trigger.settled.clear())
+    if trigger.faults.set_aside:  # Its events have been dead-lettered.
+        note_missed_events(trigger)
     trigger.sweep, trigger.unswept = sweep, None
     trigger.faults.set_aside, trigger.faults.failed_at = False, []
     trigger.changed()
@@ -135,7 +138,7 @@ def step_sweep(trigger: TriggerState) -> None:
             _STEPS[sweep["action"]](trigger, partition, sweep)
         elif partition := unpack(trigger, key):  # It may have been the oldest of too many, and be gone.
             _STEPS[sweep["action"]](trigger, partition, sweep)
-            pack_if_quiet(trigger, partition)
+            pack_if_quiet(trigger, trigger.find(key) or partition)  # `clear` may have put another in its place.
 
 
 def _end(trigger: TriggerState, sweep: Sweep) -> None:
@@ -167,6 +170,7 @@ def _release(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:
         requeue(trigger, partition)
     elif partition.waiting:
         warn_if_reopened(trigger, partition, is_new=False)
+        warn_if_chain_stalls(trigger, partition)
 
 
 def _complete(trigger: TriggerState, partition: Partition, sweep: Sweep) -> None:

@@ -150,7 +150,7 @@ class WaitsForCompleteness(Protocol):
         """Skip what the partition lacks, if nothing more is expected. It need not be one of the trigger's yet."""
 
     def members_with_data(self, partition: Partition) -> set[int]:
-        """Those that it has had an event or a mark for."""
+        """Those that it has had an event or a mark for, even if that is lost."""
 
     def note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
         """These members had data that no longer counts, so they are never taken to be empty."""

@@ -194,6 +194,55 @@ def test_a_period_whose_events_were_discarded_is_not_empty_even_months_later(dis
     assert [run.partition_key for run in stepper.step(event(later, "a", hour(1)))] == [key]
 
 
+PASSING = HOURLY | {"outlets": ["b"]}
+
+
+@pytest.mark.parametrize("clears", [1, 2])
+@pytest.mark.parametrize("retention", [{}, {"retention": "1h"}], ids=["kept", "retention"])
+def test_a_period_whose_history_was_cleared_is_not_empty(clears, retention):
+    script = [applied("00:01", t=PASSING | retention), at("01:10", mark="a", partition_key=hour(1))]
+
+    stepper, _ = stepped(*script, *[at("01:20", clear="t")] * clears, complete("09:00", "03:00"))
+
+    assert skipped(stepper) == [hour(2)]
+
+
+def test_a_complete_period_that_was_cleared_is_not_empty_when_a_late_event_has_it_looked_at_again():
+    window = PASSING | {"inputs": {"a": {"complete": True, "offsets": [-1, 0]}}}
+    script = [applied("00:01", t=window), event("06:00", "a", hour(5)), complete("06:10", "06:00")]
+
+    stepper, _ = stepped(*script, at("06:20", clear="t"), event("06:30", "a", hour(1)), at("06:40"))
+
+    assert skipped(stepper) == [hour(3), hour(4)]
+
+
+def test_a_period_whose_event_found_no_room_is_not_empty(monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_PARTITIONS", 1)
+    script = [applied("00:01", t=PASSING), *(event("03:00", "a", hour(number)) for number in (0, 1))]
+
+    stepper, told_of = stepped(*script, complete("03:10", "03:00"), event("03:20", "a", hour(1)))
+
+    assert brief(told_of) == [f"03:00 rejected {hour(1)}", f"03:10 assets {hour(0)}", f"03:20 assets {hour(1)}"]
+    assert skipped(stepper) == [hour(2)]
+
+
+@pytest.mark.parametrize("cause", ["set aside", "history cut short"])
+def test_periods_of_which_it_may_have_missed_the_events_are_not_empty(cause):
+    stepper, _ = stepped(applied("00:01", t=PASSING), event("00:10", "a", hour(0)), chance=0)
+    trigger = stepper.state_of("t")
+    if cause == "set aside":
+        trigger.faults.set_aside, trigger.faults.failed_at = True, [trigger.context.now]
+        script = [event("01:10", "a", hour(1)), at("02:10", resume="t")]
+    else:
+        trigger.recall = {"id": "", "operands": ["a"], "only_doubts": [], "after": None, "since": 0, "has_skips": False}
+        script = [at("02:10", clear="t")]
+
+    for step in (*script, complete("04:00", "04:00")):
+        list(stepper.step(step))
+
+    assert skipped(stepper) == [hour(3)]
+
+
 def test_a_period_whose_history_has_expired_is_not_empty():
     hourly = HOURLY | {"outlets": ["b"], "inputs": {"a": {"complete": True, "expire_after": "1h"}}}
     script = [applied("00:01", t=hourly), at("01:20", mark="a", partition_key=hour(1)), complete("09:00", "03:00")]
@@ -286,6 +335,16 @@ def test_a_completeness_that_does_not_come_gives_one_notice_until_it_moves():
     assert (second["at"], f"stopped at {DAY}T02:00" in second["message"]) == ("2026-04-27T12:00:00+00:00", True)
 
 
+def test_a_completeness_that_stops_gives_a_notice_though_no_news_waits():
+    """A stream that aggregates by window writes nothing of its last hour until more rows come."""
+    script = [event("02:10", "a", hour(1)), complete("02:10", "02:00")]
+
+    _, notice = told(HOURLY, *script, until="2026-05-30T00:00")
+
+    assert (notice["kind"], notice["at"], notice["missing"]) == ("overdue", "2026-04-24T03:00:00+00:00", ["a"])
+    assert f"a to be complete through {DAY}T03:00:00+00:00. It has stopped at {DAY}T02:00" in notice["message"]
+
+
 def test_a_month_that_has_not_ended_is_not_stalled():
     monthly = HOURLY | {"partition_by": "start_of_month"}
 
@@ -346,6 +405,28 @@ def test_an_empty_day_straight_after_an_adopted_range_does_not_stall_a_chain(ord
     runs = told(chain | {"first_partition": "2026-04-01"}, *script[::order], event("02:00", "a", "2026-04-08"))
 
     assert brief(runs) == ["02:00 assets 2026-04-08"]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["skipped first", "news first"])
+@pytest.mark.parametrize(
+    "shape",
+    [{"inputs": {"a": {"offsets": [-1, 0]}, "b": {"offsets": -1}}}, {"when": "(a | c) & b"}],
+    ids=["window", "either"],
+)
+def test_a_chain_says_so_if_it_waits_for_an_empty_day_that_neither_runs_nor_is_skipped(shape, order):
+    chain = {"when": "a & b", "partition_by": "start_of_day", "inputs": {"b": {"offsets": -1}}, "outlets": ["b"]}
+    script = [at("01:00", mark=name, from_partition="2026-04-01", to_partition="2026-04-05") for name in "ab"]
+    script += [at("02:00", skip="a", partition_key="2026-04-06"), event("02:00", "a", "2026-04-07")][::order]
+    script += [at("03:00", backfill="t", missing=True, partition_keys=["2026-04-06"]), at("04:00", finish="t")]
+
+    notice, *runs = told(chain | shape | {"first_partition": "2026-04-01"}, *script)
+
+    assert brief([notice, *runs]) == [
+        "02:00 overdue 2026-04-07",
+        "03:00 backfill 2026-04-06",
+        "04:00 assets 2026-04-07",
+    ]
+    assert "`streamer triggers backfill t --partition 2026-04-06`" in notice["message"]
 
 
 class Model:

@@ -125,6 +125,8 @@ class Run:
     status: str = "pending"
     id: str | None = None
     alone_since: int = 0
+    history: dict = field(default_factory=dict)
+    """The marks, skips and history that met its slots. A cancellation has those that it gives back."""
     is_outdated: bool = False
     """Its trigger's mapping has changed since it fired."""
 
@@ -235,6 +237,8 @@ class Trigger:
             partition.closed = False
         elif run.kind == "cancelled":
             partition.closed = False
+            if self.on_repeat == "rearm":
+                partition.known |= {slot: fact for slot, fact in run.history.items() if slot[0] in self.mappings}
             for event in run.events:
                 places = self.mappings[event.asset].places(event.key) if event.asset in self.mappings else {}
                 if run.partition in places and all(event.id != other.id for other, _ in partition.news):
@@ -416,6 +420,7 @@ class Model:
         run = Run(next(self._numbers), "run", key, tuple(sorted(events, key=lambda event: event.number)))
         run.used = frozenset((event.asset, event.key) for event in events)
         run.used |= partition.keys if key else set()
+        run.history = {slot: fact for slot, fact in partition.known.items() if fact.kind != "event"}
         run.outlets = tuple(trigger.definition.get("outlets", ()))
         run.revision = None if key is None else 1 + sum(earlier.kind == "run" for earlier in partition.runs)
         self._start(trigger, run)
@@ -475,7 +480,10 @@ class Model:
                 run.status = "cancelled"
                 trigger.active.remove(run)
                 rest = tuple(event for event in run.events if (event.asset, event.key) not in taken)
-                trigger.story.append(Run(next(self._numbers), "cancelled", run.partition, rest))
+                places = (trigger.mappings[asset].places(key) for key in keys)
+                gone = {(asset, each[run.partition]) for each in places if run.partition in each}
+                history = {slot: fact for slot, fact in run.history.items() if slot not in gone}
+                trigger.story.append(Run(next(self._numbers), "cancelled", run.partition, rest, history=history))
 
     def _latest_run(self, trigger, key):
         runs = [run for run in trigger.partitions()[key].runs if run.status != "cancelled"]

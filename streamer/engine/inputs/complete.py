@@ -12,7 +12,7 @@ from contextlib import suppress
 from streamer.definitions.completion import Completion
 from streamer.definitions.mappers.targets import KeyRefused, Target
 from streamer.definitions.plan import Operand
-from streamer.engine.completeness import PATIENCE, keep, kept, note_period
+from streamer.engine.completeness import PATIENCE, end_of_readers, keep, kept, note_period
 from streamer.engine.inputs.counted import CountedInput
 from streamer.engine.inputs.events import EventInput, number_of
 from streamer.engine.inputs.members import MemberInput
@@ -53,6 +53,12 @@ class CompleteInput(EventInput):
         self._note_key(trigger, key)
         super()._accept_by_key(trigger, event, key)
 
+    def _reject(self, trigger: TriggerState, event: AnyEvent, key: str | None, why: str) -> None:
+        super()._reject(trigger, event, key, why)
+        for target in self.targets_of(trigger, event["partition_key"]):
+            if target.key == key:
+                self.note_lost(trigger, history_of(trigger, target.key)[0], target.members)
+
     def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
         kind, key = fact["kind"], fact["partition_key"]
         if kind == "complete":
@@ -79,17 +85,11 @@ class CompleteInput(EventInput):
             keep(trigger, self.name, through=through, check_at=trigger.context.now + PATIENCE)
         if state["is_new"] and fact["trigger"] == trigger.id:
             lacks_history = fact["id"] == UNREMEMBERED or operand.key_from or operand.count or operand.expire_after
-            unknown_until = max(through, self._end_of_readers(fact["at"])) if lacks_history else EARLIEST
+            unknown_until = max(through, end_of_readers(self._completion, fact["at"])) if lacks_history else EARLIEST
             keep(trigger, self.name, is_new=False, unknown_until=unknown_until)
             start_completing(trigger, self.name, EARLIEST)
         elif through > before and self._ends_a_period(before, through):
             start_completing(trigger, self.name, before)
-
-    def _end_of_readers(self, instant: int) -> int:
-        """How far the asset must be complete for all the partitions that wait for the period of this instant."""
-        completion = self._completion
-        start = None if instant == EARLIEST else completion.timeline.periods.containing(instant // SECOND)
-        return max(map(completion.needed_at, () if start is None else completion.readers_of(start)), default=EARLIEST)
 
     def _ends_a_period(self, before: int, through: int) -> bool:
         """A stream says how far it is after every batch, and mostly that is within the same period."""
@@ -127,7 +127,9 @@ class CompleteInput(EventInput):
 
     def members_with_data(self, partition: Partition) -> set[int]:
         skipped = {member for member, known in partition.known_of(self.name).items() if known.is_skipped}
-        return self._members_had(partition) - skipped
+        period, versions = self._completion.period_for(partition.key), partition.versions or ()
+        possible = (period.members if period else NO_MEMBERS) if versions else ()
+        return self._members_had(partition) - skipped | {each for each in possible if self._loss(each) in versions}
 
     def _members_had(self, partition: Partition) -> set[int]:
         had = set(partition.known_of(self.name))
@@ -152,7 +154,7 @@ class CompleteInput(EventInput):
         self.note_lost(trigger, partition, arrival.members)
 
     def note_lost(self, trigger: TriggerState, partition: Partition, members: Iterable[int]) -> None:
-        """Data that was retracted, discarded or has expired is missing, which is not the same as there being none."""
+        """Data that was retracted, rejected, discarded or has expired is missing. That is not the same as none."""
         for member in sorted(members) or NO_MEMBERS:
             set_version(trigger, partition, self._loss(member), 1)
 

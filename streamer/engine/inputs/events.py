@@ -15,6 +15,7 @@ from streamer.definitions.mappers.targets import KeyRefused, Target
 from streamer.definitions.plan import Operand
 from streamer.definitions.time_keys import is_within
 from streamer.definitions.where import MISSING, find_field
+from streamer.engine.chain_stalls import warn_if_chain_stalls, warn_of_waiters
 from streamer.engine.ignoring import note_ignored
 from streamer.engine.journal import BYTES_A_WEIGHT
 from streamer.engine.mapping import WHOLE, key_in_extra, map_key, targets_for
@@ -54,7 +55,7 @@ def _is_named_by(target: Target, key: str | None) -> bool:
 
 
 def _follow_with_past(trigger: TriggerState, partition: Partition, arrival: Arrival, is_new: bool) -> None:
-    """Settle a partition that may have run, been skipped or been forgotten, or whose period may be complete."""
+    """Settle a partition that may have run, been skipped or been forgotten, be in a chain, or be complete."""
     if partition.history:
         unskip(trigger, partition)
         if partition.history.retracted and not trigger.plan.max_events:
@@ -64,6 +65,8 @@ def _follow_with_past(trigger: TriggerState, partition: Partition, arrival: Arri
         skip_empty(trigger, partition)
     if (partition.history or (is_new and trigger.forgotten is not None)) and partition.state == "waiting":
         warn_if_reopened(trigger, partition, is_new)
+    if is_new and partition.state == "waiting":
+        warn_if_chain_stalls(trigger, partition)
 
 
 def _drop_restated(trigger: TriggerState, partition: Partition, new: Arrival) -> None:
@@ -83,12 +86,13 @@ def doubt_from(fact: Fact) -> Doubt:
 
 
 class EventInput:
-    __slots__ = ("_first_name", "_is_usual", "is_plain", "name", "operand")
+    __slots__ = ("_first_name", "_is_chain", "_is_usual", "is_plain", "name", "operand")
     noun = "event"
 
     def __init__(self, operand: Operand, trigger: TriggerState) -> None:
         self.name, self.operand, self.is_plain = operand.name, operand, type(self) is EventInput
         self._first_name = trigger.first_names.get(self.name, self.name)  # So that a rename forgets no id.
+        self._is_chain = bool(trigger.plan.builds_on)
         self._is_usual = not (operand.changed or trigger.plan.max_events)
 
     @staticmethod
@@ -159,6 +163,7 @@ class EventInput:
                 known = SKIPPED if kind == "skip" else PRESENT
                 known = Known(known.is_skipped, fact["at"]) if self.operand.expire_after else known
                 learn(trigger, self.name, target, known, ends_doubts=kind == "mark" and not fact["recall"])
+                warn_of_waiters(trigger, target.key)
 
     def _is_first(self, trigger: TriggerState, target: Target, fact: Fact) -> bool:
         """Under `rearm` a range counts once for a partition, or its second key would meet the round after."""
@@ -317,7 +322,7 @@ class EventInput:
                 if trigger.ignored.streaks:
                     trigger.ignored.streaks.pop(name, None)
                 is_short = arrive(trigger, partition, arrival, target, digest)
-                if partition.history or trigger.complete_inputs or trigger.forgotten is not None:
+                if partition.history or trigger.complete_inputs or trigger.forgotten is not None or self._is_chain:
                     _follow_with_past(trigger, partition, arrival, is_new)
                 elif is_short:
                     context.journal.weight -= 1  # That was little work, and the arrival has a weight of its own.

@@ -20,8 +20,7 @@ def drop_news(trigger: TriggerState, partition: Partition) -> None:
 
 
 def clear_partition(trigger: TriggerState, partition: Partition) -> None:
-    incomplete = (each for each in trigger.complete_inputs if not each.is_complete(trigger, partition.key))
-    lost = [(each, members) for each in incomplete if (members := each.members_with_data(partition))]
+    lost = [(each, members) for each in trigger.complete_inputs if (members := each.members_with_data(partition))]
     forget(trigger, partition)
     for each, members in lost:
         each.note_lost(trigger, history_of(trigger, partition.key)[0], members)

@@ -1,0 +1,70 @@
+"""The `overdue` notice for a chain that waits for an empty period which is neither run nor skipped.
+
+Straight after an adopted range, such a period may have all that it needs as history, though not all of that is skipped.
+"""
+
+from __future__ import annotations
+
+from streamer.engine import readiness
+from streamer.engine.partition.waking import peek
+from streamer.engine.state import Partition
+from streamer.engine.trigger import TriggerState
+
+_PERIODS_BACK = 100
+
+
+def warn_if_chain_stalls(trigger: TriggerState, partition: Partition) -> None:
+    """For a partition that has begun to wait."""
+    if trigger.plan.builds_on and not trigger.recall and (stuck := _stuck_before(trigger, partition)):
+        _notify(trigger, partition, stuck)
+
+
+def warn_of_waiters(trigger: TriggerState, key: str) -> None:
+    """For a partition that has just been given history."""
+    if trigger.plan.builds_on and trigger.waiting and not trigger.recall and _is_stuck(trigger, peek(trigger, key)):
+        for partition in trigger.waiting.values():
+            if _stuck_before(trigger, partition) == key:
+                _notify(trigger, partition, key)
+
+
+def _stuck_before(trigger: TriggerState, partition: Partition) -> str | None:
+    plan, timeline = trigger.plan, trigger.plan.timeline
+    if timeline is None or all(trigger.inputs[name].is_met(trigger, partition) for name in plan.builds_on):
+        return None
+    start = timeline.start_of(partition.key)
+    for _ in range(_PERIODS_BACK):
+        if start is None or (start := timeline.periods.step(start, -1)) is None:
+            break
+        earlier = peek(trigger, key := timeline.moved(partition.key, start))
+        if _is_stuck(trigger, earlier):
+            return key
+        if plan.is_before_first(key) or (earlier and (earlier.waiting or earlier.has_run)):
+            break
+    return None
+
+
+def _is_stuck(trigger: TriggerState, partition: Partition | None) -> bool:
+    if partition is None or partition.waiting or partition.has_run or not partition.known:
+        return False
+    has_skip = any(each.is_skipped for known in partition.known.values() for each in known.values())
+    if not has_skip or (partition.history and partition.history.status == "skipped"):
+        return False
+    return trigger.plan.condition.holds(readiness.met(trigger, partition)) and not _is_made(trigger, partition.key)
+
+
+def _is_made(trigger: TriggerState, key: str) -> bool:
+    """Whether what it makes has been marked or has come, as the partitions that build on it know."""
+    for name in trigger.plan.builds_on:
+        for target in trigger.inputs[name].targets_of(trigger, key):
+            rollups = (reader.rollups or {}).items() if (reader := peek(trigger, target.key)) else ()
+            if any(place[0] == name and each.present.issuperset(target.members) for place, each in rollups):
+                return True
+    return False
+
+
+def _notify(trigger: TriggerState, partition: Partition, stuck: str) -> None:
+    message = (
+        f"It builds on {stuck}, which has no news to run on, and is not skipped since it has some data. "
+        f"`streamer triggers backfill {trigger.name} --partition {stuck}` runs that, and the chain goes on."
+    )
+    trigger.notify("overdue", partition.key, message, trigger.plan.builds_on)

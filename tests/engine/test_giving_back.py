@@ -1,0 +1,38 @@
+"""What a run had used, when a retraction cancels it."""
+
+import pytest
+
+from tests.support.stories import DAY, at, event, ids, told
+
+DAILY = {"partition_by": "start_of_day", "on_repeat": "rearm"}
+WINDOW = {"inputs": {"b": {"offsets": [-1, 0]}}}
+
+
+@pytest.mark.parametrize("fact", ["mark", "skip"])
+@pytest.mark.parametrize(
+    ("trigger", "keys"),
+    [
+        ({"when": "a & b"}, [DAY]),
+        ({"when": "a & b", **DAILY}, [DAY]),
+        ({"when": "a & (b | c)", **DAILY}, [DAY]),
+        ({"when": "a & b", **DAILY, **WINDOW}, ["2026-04-22", DAY]),
+    ],
+    ids=["unpartitioned", "daily", "either", "window"],
+)
+def test_under_rearm_the_history_that_it_used_counts_once_more(trigger, keys, fact):
+    script = [*(at("01:00", **{fact: "b"}, partition_key=key) for key in keys), event("02:00", "a", DAY, "bad")]
+    script += [at("03:00", retract="a", partition_key=DAY), event("04:00", "a", DAY, "good")]
+
+    messages = told(trigger, *script, event("05:00", "a", DAY, "next round"))
+
+    assert [ids(each) for each in messages if "events" in each] == [["bad"], ["good"]]
+
+
+def test_under_rearm_history_that_was_itself_retracted_stays_gone():
+    script = [at("01:00", mark="b", partition_key=DAY), event("02:00", "a", DAY, "first")]
+    script += [at("03:00", retract="b", partition_key=DAY), event("04:00", "b", DAY, "good")]
+
+    for more in ({}, DAILY):
+        messages = told({"when": "a & b", **more}, *script)
+
+        assert [ids(each) for each in messages if "events" in each] == [["first"], ["first", "good"]]

@@ -1,5 +1,7 @@
 """Requests that are cancelled while no worker is up."""
 
+import pytest
+
 from streamer import Steering
 
 DAYS = {"from_partition": "2026-04-01", "to_partition": "2026-04-04"}
@@ -12,6 +14,7 @@ DEFINITIONS = {
 }
 
 
+@pytest.mark.thorough
 def test_a_cancellation_overtakes_what_it_cancels_and_nothing_else(deployment):
     deployment.apply(DEFINITIONS)
     worker = deployment.worker()

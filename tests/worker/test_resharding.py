@@ -62,6 +62,7 @@ def leave_waiting(deployment):
 
 def assert_each_fires_once(deployment):
     deployment.publish("b", partition_key="k")
+    deployment.runs(len(NAMES))  # A trigger that is new to its shard first waits for its history.
     deployment.settle()
     assert sorted((run.trigger, run.event_count) for run in deployment.runs()) == [(name, 2) for name in NAMES]
 

@@ -1,4 +1,5 @@
 import compileall
+import fcntl
 import gc
 import os
 import socket
@@ -31,7 +32,7 @@ def kafka_installed():
         if os.environ.get("CI", "").lower() in {"true", "1"}:
             pytest.fail(f"CI must run the tests that need Kafka. {error}", pytrace=False)
         pytest.skip(f"{NO_KAFKA}{error}")
-    forks.start_server()
+    forks.start_servers()
 
 
 @pytest.fixture(scope="session")
@@ -95,6 +96,7 @@ def pytest_configure(config):
     # Under PYTHONDONTWRITEBYTECODE, which many images set, each new process would compile everything again.
     sys.dont_write_bytecode = False
     if hasattr(config, "workerinput"):
+        forks.borrow_servers(config.workerinput["fork_servers"])
         return
     compileall.compile_dir(config.rootpath / "streamer", quiet=2)
     if config.pluginmanager.has_plugin("xdist"):
@@ -134,6 +136,15 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(10_000)
         gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """One process at a time imports a file of tests, so the first rewrites its assertions and caches them for all."""
+    with ExitStack() as stack:
+        if isinstance(collector, pytest.Module):
+            fcntl.flock(stack.enter_context(collector.path.open("rb")), fcntl.LOCK_EX)
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,7 @@ import pytest
 
 from streamer.local.broker import LocalKafka
 from streamer.local.errors import KafkaUnavailable
+from tests.support import forks
 
 _SETTINGS = {
     # The tests make thousands of partitions, which hold a few records each and are soon deleted.
@@ -49,12 +50,13 @@ def describe(broker):
 
 
 class OneForAllProcesses:
-    """A plugin for xdist's controller. The broker starts while the other processes collect their tests."""
+    """A plugin for xdist's controller. The broker and the fork servers start while the others collect their tests."""
 
     def __init__(self):
         self._broker = None
 
     def pytest_xdist_setupnodes(self, config):
+        forks.start_servers()
         with suppress(KafkaUnavailable):  # The tests that need it say why.
             broker = shared_kafka(config._tmp_path_factory.mktemp("kafka"))
             broker.launch()
@@ -62,6 +64,7 @@ class OneForAllProcesses:
 
     def pytest_configure_node(self, node):
         node.workerinput["kafka"] = self._broker and describe(self._broker)
+        node.workerinput["fork_servers"] = forks.describe_servers()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_node_collection_finished(self):

@@ -27,16 +27,42 @@ _context = multiprocessing.get_context("forkserver")
 # Starting a process polls all the others, and only one thread may read an exit code.
 _lock = threading.Lock()
 _server_variables = None
-_servers = [multiprocessing.forkserver.ForkServer() for _ in range(2)]
+_servers = []
 
 
-def start_server():
-    """Until this is called every process is fresh, as the benchmarks need."""
+def start_servers():
+    """Until there are servers every process is fresh, as the benchmarks need."""
     global _server_variables
-    for server in _servers:
-        server.set_forkserver_preload(["tests.support.preloaded"])
-        server.ensure_running()
-    _server_variables = _start_up_variables(os.environ)
+    if not _servers:
+        _servers[:] = (multiprocessing.forkserver.ForkServer() for _ in range(2))
+        _server_variables = _start_up_variables(os.environ)
+        for server in _servers:
+            server.set_forkserver_preload(["tests.support.preloaded"])
+            server.ensure_running()
+
+
+def describe_servers():
+    """What another process needs for `borrow_servers`. They have a key from Python 3.14 on."""
+    places = [(server._forkserver_address, getattr(server, "_forkserver_authkey", None)) for server in _servers]
+    return places, _server_variables
+
+
+def borrow_servers(description):
+    global _server_variables
+    places, _server_variables = description
+    _servers[:] = (_BorrowedServer(*place) for place in places)
+
+
+class _BorrowedServer(multiprocessing.forkserver.ForkServer):
+    """Another process has started it, and keeps it running."""
+
+    def __init__(self, address, key):
+        super().__init__()
+        self._forkserver_address, self._forkserver_authkey = address, key
+        self._forkserver_alive_fd = os.open(os.devnull, os.O_WRONLY)  # Each request must come with some such file.
+
+    def ensure_running(self):
+        pass
 
 
 def start(module, arguments, env, stdout, stderr=None, stdin=os.devnull, fresh=False, server=0):

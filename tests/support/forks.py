@@ -34,7 +34,7 @@ def start_servers():
     """Until there are servers every process is fresh, as the benchmarks need."""
     global _server_variables
     if not _servers:
-        _servers[:] = (multiprocessing.forkserver.ForkServer() for _ in range(2))
+        _servers[:] = (multiprocessing.forkserver.ForkServer() for _ in range(3))
         _server_variables = _start_up_variables(os.environ)
         for server in _servers:
             server.set_forkserver_preload(["tests.support.preloaded"])

@@ -5,6 +5,8 @@ import importlib
 import pkgutil
 from contextlib import suppress
 
+from jinja2 import Environment, PackageLoader
+
 import streamer
 from streamer.cli.app import parser
 from streamer.messages.formats import Format
@@ -24,5 +26,8 @@ for format in (each for each in gc.get_objects() if isinstance(each, Format)):
     for compiled in ("encode", "_decoder"):
         with suppress(NotImplementedError):  # A few formats are written in parts.
             getattr(format, compiled)
+for pages in (each for each in gc.get_objects() if type(each) is Environment and type(each.loader) is PackageLoader):
+    for name in pages.list_templates():
+        pages.get_template(name)
 gc.freeze()  # Or each fork would copy all this memory at its first full collection.
 gc.enable()

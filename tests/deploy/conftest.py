@@ -1,5 +1,6 @@
 import pytest
 
+from streamer.local.locks import lock_file
 from tests.deploy.containers import build_image
 from tests.deploy.secured import SecuredKafka
 
@@ -12,5 +13,11 @@ def secured(kafka_installed, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def image(tmp_path_factory):
-    return build_image(tmp_path_factory.mktemp("image"))
+def image(request, tmp_path_factory):
+    """It takes half a minute, so the first process that needs it builds it for all."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
+    with lock_file(shared / "image.lock", wait=True):
+        if not (link := shared / "image").exists():
+            link.symlink_to(build_image(tmp_path_factory.mktemp("image")))
+    return link.readlink()

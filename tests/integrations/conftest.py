@@ -7,10 +7,9 @@ import pytest
 
 from tests.deploy.tools import TOOLS, missing
 from tests.integrations.downloads import installed
+from tests.integrations.tools import SHORT_LIVED_JVM
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
-# In so short a life, optimising and collecting in parallel cost Spark more than they save.
-SHORT_LIVED_JVM = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 
 
 @pytest.fixture(scope="session")

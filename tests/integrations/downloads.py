@@ -1,7 +1,7 @@
 """What the extended tests download on first use. Run as a module, it fetches these ahead of them."""
 
-import subprocess
 import sys
+import venv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,8 +20,8 @@ def installed(name):
     receipt = folder / requirements.name
     with lock_file(Path(sys.prefix) / f"{name}.lock", wait=True):  # Tests run in several processes.
         if not receipt.exists() or receipt.read_text() != requirements.read_text():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            run(folder / "bin/python", "-m", "pip", "install", "--quiet", "-r", requirements)
+            venv.create(folder, clear=True, symlinks=True)  # A pip of its own would take seconds to install.
+            run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", "-r", requirements)
             receipt.write_text(requirements.read_text())
     return folder / "bin"
 

@@ -13,7 +13,7 @@ from streamer.integrations.spark import output as spark_output
 from streamer.integrations.spark import publishing, publishing_batches
 from streamer.messages.formats import EVENT
 from streamer.publish.publisher import Publisher
-from tests.integrations.tools import code_blocks, maven_classpath, published, run
+from tests.integrations.tools import SHORT_LIVED_JVM, code_blocks, maven_classpath, published, run
 
 extended = pytest.mark.extended
 
@@ -39,7 +39,7 @@ def spark(tmp_path_factory):
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": classpath,
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": SHORT_LIVED_JVM["JAVA_TOOL_OPTIONS"],
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),

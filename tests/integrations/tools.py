@@ -10,6 +10,11 @@ from streamer.local.maven import DEPENDENCY_PLUGIN, coordinates_xml, pom_xml
 from streamer.messages.event import event_from_record
 
 ROOT = Path(__file__).parents[2]
+# In so short a life, optimising, verifying classes and collecting in parallel cost a JVM more than they save.
+SHORT_LIVED_JVM = {
+    "JAVA_TOOL_OPTIONS": "-XX:+IgnoreUnrecognizedVMOptions -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+}
 
 # Spark's own jars have these, and Maven would fetch 50 MB of them.
 _NO_HADOOP = (
@@ -18,9 +23,8 @@ _NO_HADOOP = (
 
 
 def run(*command, env=None, cwd=None):
-    done = subprocess.run(
-        list(map(str, command)), env=os.environ | (env or {}), cwd=cwd, capture_output=True, text=True, timeout=280
-    )
+    env = os.environ | SHORT_LIVED_JVM | (env or {})
+    done = subprocess.run(list(map(str, command)), env=env, cwd=cwd, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
     return done.stdout
 

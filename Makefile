@@ -30,11 +30,11 @@ demo: $(INSTALLED)
 	$(BIN)/streamer demo
 
 test: $(INSTALLED)
-	$(PYTEST) --numprocesses 5
+	$(PYTEST) --numprocesses 7
 
 test-extended: $(INSTALLED)-extended
 	.ci/install-tools
-	$(PYTEST) -m extended
+	$(PYTEST) --numprocesses 3 -m extended
 
 test-thorough: $(INSTALLED)-extended
 	.ci/install-tools

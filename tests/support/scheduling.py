@@ -1,24 +1,27 @@
 """Which process runs which file of tests, so that the cores never rest and all processes finish together.
 
-Four processes that test on Kafka still leave the cores idle now and then. A fifth fills those moments with the files
-that only compute, at a lower priority.
+A test on Kafka waits for three quarters of its time, so it takes several processes to keep two cores busy. One of them
+fills the moments that are left with the files that only compute, at a lower priority.
 """
 
 from collections import Counter
 
 from xdist.scheduler import LoadFileScheduling
 
-FILLER = "gw4"
+FILLER = "gw2"
 FILLER_NICENESS = 5
+# Files in these folders can take a minute. One that started last would keep all the other processes waiting.
+_SLOWEST_FOLDERS = ("chaos", "deploy", "worker", "runner", "local", "cli", "alerts", "integrations", "dbt", "kafka")
 
 
 def order(items):
-    """Files that wait for other programs come first. The others follow, with the longest last."""
+    """Files that wait for other programs come first, from the slowest. The others follow, with the longest last."""
     waiting = {
         item.path for item in items if "kafka_installed" in item.fixturenames or item.get_closest_marker("extended")
     }
     sizes = Counter(item.path for item in items)
-    items.sort(key=lambda item: 0 if item.path in waiting else sizes[item.path])
+    ranks = {name: rank for rank, name in enumerate(_SLOWEST_FOLDERS, -len(_SLOWEST_FOLDERS))}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, 0) if item.path in waiting else sizes[item.path])
 
 
 class FromBothEnds(LoadFileScheduling):

@@ -34,10 +34,8 @@ def wait_for_workers(
         topics = {names.definitions, names.events, names.control, *catalogue.event_topics}
         ends = high_watermarks(connection, existing_partitions(reader.offsets, topics))
         route = _routed(reader, (names.assets, 0), ends, deadline)
-        if route is not None:
-            shards = {shard_of(catalogue.id_of(each), len(route["sent"])) for each in triggers}
-            if _evaluated(reader, {(names.conditions, each): route["sent"][each] for each in shards}, deadline):
-                return None
+        if route is not None and _evaluated(reader, names.conditions, route, map(catalogue.id_of, triggers), deadline):
+            return None
     return "No worker has taken in the latest events and commands, so this goes by what came before. Is one running?"
 
 
@@ -58,13 +56,44 @@ def _routed(reader: Reader, place: Partition, ends: Mapping[Partition, int], dea
     return None
 
 
-def _evaluated(reader: Reader, sent: dict[Partition, int], deadline: float) -> bool:
-    """`sent` says how many inputs each shard has been sent."""
-    reader.add(reader.offsets.latest(sent, _TAIL))
-    while sent and time.monotonic() < deadline:
-        for message in reader.poll(0.1):
-            place = (message.topic() or "", message.partition() or 0)
-            value = message.value() if place in sent and text_key(message) == keys.SHARD else None
-            if value and keys.SHARD.decode(value)["inputs"] >= sent[place]:
-                del sent[place]
-    return not sent
+def _evaluated(reader: Reader, topic: str, route: RouteCheckpoint, ids: Iterable[str], deadline: float) -> bool:
+    awaited: dict[int, list[str]] = {}
+    for id in ids:
+        awaited.setdefault(shard_of(id, len(route["sent"])), []).append(id)
+    if not awaited:
+        return True
+    progress = {shard: ShardProgress() for shard in awaited}
+    reader.add(reader.offsets.latest([(topic, shard) for shard in awaited], _TAIL))
+    messages = list(reader.catch_up())  # The first checkpoint in the tail may have lost its lags.
+    while True:
+        for message in messages:
+            if message.topic() == topic:
+                progress[message.partition() or 0].take(text_key(message) or "", message.value())
+        if all(
+            each.has_taken(route["sent"][shard], route["clock"], awaited[shard]) for shard, each in progress.items()
+        ):
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        messages = reader.poll(0.1)
+
+
+class ShardProgress:
+    """How far a shard and its triggers are, by its latest records. Each checkpoint ends with all of its lags."""
+
+    def __init__(self) -> None:
+        self._inputs = -1
+        self._lags: dict[str, int] = {}
+
+    def take(self, key: str, value: bytes | None) -> None:
+        word, _, id = key.partition("/")
+        if word == keys.SHARD and value:
+            self._inputs = keys.SHARD.decode(value)["inputs"]
+        elif word == keys.LAG and value:
+            self._lags[id] = keys.LAG.decode(value)["clock"]
+        elif word == keys.LAG:
+            self._lags.pop(id, None)
+
+    def has_taken(self, inputs: int, clock: int, ids: Iterable[str]) -> bool:
+        """Whether these triggers have taken the shard's first `inputs`, which were routed by `clock`."""
+        return self._inputs >= inputs and all(self._lags[id] > clock for id in ids if id in self._lags)

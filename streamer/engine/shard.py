@@ -36,7 +36,7 @@ class Shard:
         self._spent_out: dict[str, None] = {}
 
     def feed(self, signals: Signals, budget: int = sys.maxsize, share: int = NO_TURNS) -> bool:
-        """Process signals until the journal weighs `budget`. If this returns False, feed the same ones again.
+        """Process signals until the journal weighs `budget`, at most. If this returns False, feed the same ones again.
 
         A trigger whose work weighs more than its `share` lags from then on, and goes on only in `give_turn`.
         """
@@ -53,7 +53,11 @@ class Shard:
         context.routed_at = signals["routed_at"]
         turns.note_time(signals["clock"])
         for item in signals["inputs"][self.inputs - signals["sequence"] :]:
-            at = item["arrived_at"]
+            at, is_resumed = item["arrived_at"], self.delivered
+            while lagging and not is_resumed and turns.is_too_large(item):
+                if context.journal.weight >= budget:
+                    return False
+                self.give_turn(budget)
             if timers.any_due(at) and not self.delivered and not self._advance(at, budget):
                 return False
             if context.journal.weight >= budget:
@@ -65,6 +69,8 @@ class Shard:
             elif not self._deliver(item, budget):
                 return False
             self.inputs += 1
+            if is_resumed and lagging:  # No turn is given in mid-event, which is where most budgets end.
+                return False
         return self._advance(signals["clock"], budget)
 
     def give_turn(self, budget: int) -> None:

@@ -102,13 +102,14 @@ def changes(shard: Shard, journal: Journal, offset: int) -> Iterator[Change]:
         yield *keys.ACTIVE.entry(active, name, run_id), False
     for (word, name, id), record in journal.shelved.items():
         yield f"{word}/{name}/{id}", keys.encode(word, record), False
-    for name, clock in journal.lags.items():
-        yield *keys.LAG.entry(None if clock is None else {"clock": clock}, name), False
     for (name, number), item in journal.deferred.items():
         packed = item and signals.pack(number, [signals.encode_input(item)], item["arrived_at"], 0)
         yield *keys.DEFERRED.entry({"signals": packed} if packed else None, name, str(number)), True
     for receipt in journal.receipts:
         yield *keys.RECEIPT.entry(receipt), False
+    # All the lags come last, so that the end of the topic tells how far each trigger is.
+    for name, clock in (journal.lags | {id: lag.clock for id, lag in shard.turns.lagging.items()}).items():
+        yield *keys.LAG.entry(None if clock is None else {"clock": clock}, name), False
     yield *keys.SHARD.entry(shard.checkpoint(offset)), False
 
 

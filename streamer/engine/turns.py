@@ -49,6 +49,12 @@ class Turns:
     def is_full(self) -> bool:
         return self._deferred_weight >= _DEFERRED_WEIGHT
 
+    def is_too_large(self, item: RoutedInput) -> bool:
+        """Whether an event's copies would pass the bound by themselves. They all go into one transaction."""
+        if "action" in item or (count := len(self.by_asset.get(item["asset"], ()))) < 2:
+            return False
+        return count * _weight_of(item) > _DEFERRED_WEIGHT
+
     def note_time(self, clock: int) -> None:
         if self._second != (second := clock // times.SECOND):
             self._second = second

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from streamer import times
+from streamer.control.catching_up import ShardProgress
 from streamer.definitions.loading import load_definitions
 from streamer.engine import shard, storage, turns
 from streamer.engine.faults import Fault
@@ -255,3 +256,49 @@ def test_a_deferred_input_that_the_engine_fails_on_is_dead_lettered(monkeypatch)
 
     assert driver.catch_up() == {"big": 60}
     assert [each.input["partition_key"] for each in driver.journal.failures] == ["b"]
+
+
+def test_a_trigger_that_lags_has_its_turns_in_a_backlog_of_events_with_many_listeners():
+    driver = Stepping(big=BIG, **{f"reader{number}": {"when": "other"} for number in range(50)})
+    driver.publish("table", *"ab")
+    driver.read()
+    driver.publish("other", *map(str, range(20)))
+    ((_, packed),) = driver.router.flush(driver.now, 0, to_all=True)
+    signals, journal = SIGNALS.decode(packed), driver.shard.context.journal
+
+    while not driver.shard.feed(signals, journal.weight + 2 * SHARE + 1, SHARE):
+        driver.shard.give_turn(journal.weight + 2 * SHARE)
+
+    assert [run["trigger"] for _, run in journal.outputs[:200]].count("big") == 60
+
+
+def test_one_event_is_not_deferred_for_more_triggers_than_a_transaction_has_room_for(monkeypatch):
+    driver = Stepping(**{f"big{number}": BIG for number in range(5)})
+    driver.publish("table", "a")
+    driver.read()
+    monkeypatch.setattr(turns, "_DEFERRED_WEIGHT", 25)
+    event = {"asset": "table", "id": "b", "partition_key": "b", "extra": {"text": "x" * 4_000}}
+    driver.router.event(record_from_fields(event), driver.now)
+
+    fired = driver.read()
+
+    assert len(driver.journal.deferred) == 2
+    assert (fired + driver.catch_up()).total() == 5 * 60
+
+
+def test_a_command_that_plans_waits_for_its_own_trigger_to_catch_up():
+    driver = Stepping(big=BIG)
+    driver.publish("table", *"ab")
+    driver.read()
+    driver.publish("ping")
+    driver.read()  # This gives the trigger no turn.
+
+    def has_taken_all(id):
+        progress = ShardProgress()
+        for key, value, _ in storage.changes(driver.shard, driver.journal, 0):
+            progress.take(key, value)
+        return progress.has_taken(driver.shard.inputs, driver.now, [id])
+
+    assert (has_taken_all("quiet"), has_taken_all("big")) == (True, False)
+    driver.catch_up()
+    assert has_taken_all("big")

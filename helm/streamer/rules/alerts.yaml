@@ -142,7 +142,8 @@ groups:
           summary: Streamer is over a minute behind, and is not catching up.
           runbook: >-
             Open the Service health dashboard. If route lag is high too, look at Kafka and at the router's CPU. If only
-            some shards lag, add workers.
+            shards lag, `streamer triggers list` names a trigger that is behind by itself. Otherwise add shards and
+            workers, since a shard has one worker.
 
       - alert: StreamerWorkerStalled
         expr: streamer_stalled{job="streamer"} == 1

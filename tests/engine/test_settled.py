@@ -16,16 +16,8 @@ HOURS = {"kind": "rollup", "upstream_mapper": "start_of_day", "window": "day"}
 LATER = "2029-01-01T00:00"
 
 
-class SparingDriver(StoringDriver):
-    """Restarts at every fiftieth report on a run, and not at each, since a restart reads all the partitions."""
-
-    def _feed(self, signals):
-        self.restarts = sum(len(each.runs.pending) for each in self.shard.triggers.values()) % 50 == 0
-        return super()._feed(signals)
-
-
-def played(trigger, script, until, budget=1_000, kind=StoringDriver):
-    driver = kind(budget=budget)
+def played(trigger, script, until, budget=1_000):
+    driver = StoringDriver(budget=budget)
     definitions = {"assets": ["a", "b"], "triggers": {"t": trigger}}
     messages = [each.to_dict() for each in _Simulation(driver).play(definitions, script, at("00:00")["at"], until)]
     return driver, messages
@@ -48,7 +40,7 @@ def test_many_settled_days_share_a_few_records_and_each_is_found_again(is_report
     script = [event("01:00", asset, key) for key in reversed(keys) for asset in "ab"]
     script += [at("02:00", finish="t")] * len(keys) * is_reported
 
-    driver, _ = played({**JOIN, "partition_by": "start_of_hour"}, script, LATER, kind=SparingDriver)
+    driver, _ = played({**JOIN, "partition_by": "start_of_hour"}, script, LATER)
 
     trigger = driver.shard.triggers["t"]
     assert not trigger.idle and not trigger.runs.pending

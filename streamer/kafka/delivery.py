@@ -96,6 +96,8 @@ class FirstRecords:
             if (topic, partition) in self.begun:
                 return None
             self.begun.add((topic, partition))
+            if topic in self._counts and all((topic, each) in self.begun for each in range(self._counts[topic])):
+                self.begun.add((topic, BY_KEY))  # No further key need be hashed.
         self.unreported += 1
         return partial(self._note, topic, partition)
 

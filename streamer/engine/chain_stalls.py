@@ -22,9 +22,22 @@ def warn_if_chain_stalls(trigger: TriggerState, partition: Partition) -> None:
 def warn_of_waiters(trigger: TriggerState, key: str) -> None:
     """For a partition that has just been given history."""
     if trigger.plan.builds_on and trigger.waiting and not trigger.recall and _is_stuck(trigger, peek(trigger, key)):
-        for partition in trigger.waiting.values():
-            if _stuck_before(trigger, partition) == key:
-                _notify(trigger, partition, key)
+        partition = _next_waiting(trigger, key)
+        if partition and _stuck_before(trigger, partition) == key:
+            _notify(trigger, partition, key)
+
+
+def _next_waiting(trigger: TriggerState, key: str) -> Partition | None:
+    """The first after it with the same segments. Any later one waits for that."""
+    if (timeline := trigger.plan.timeline) is None:
+        return None
+    start = timeline.start_of(key)
+    for _ in range(_PERIODS_BACK):
+        if start is None or (start := timeline.periods.step(start, 1)) is None:
+            break
+        if partition := trigger.waiting.get(timeline.moved(key, start)):
+            return partition
+    return None
 
 
 def _stuck_before(trigger: TriggerState, partition: Partition) -> str | None:

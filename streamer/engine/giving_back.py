@@ -59,10 +59,16 @@ def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted
         used = {name for name in unlisted - {*retracted} if not plan.condition.holds(trigger.inputs.keys() - {name})}
     else:
         used = set() if plan.condition.holds(trigger.inputs.keys() - unlisted) else unlisted
+        if partition.revision > 1:  # It also remembers what earlier rounds used, so only what was essential is certain.
+            rollups = (name for (name, _), progress in (partition.rollups or {}).items() if progress.consumed)
+            possible = trigger.inputs.keys() - unlisted.difference(partition.consumed, rollups, retracted)
+            used = {name for name in used if not plan.condition.holds(possible - {name})}
     targets = [(name, Target(key)) for name in sorted(used) if not key or name in partition.consumed]
     for (name, _), progress in sorted((partition.rollups or {}).items()):
-        if name in listed | used and (members := progress.consumed - progress.waiting.keys()):
-            targets.append((name, Target(key, progress.period, tuple(sorted(members)))))
+        period = progress.period
+        is_certain = partition.revision <= 1 or (period is not None and period.needed >= len(period.members))
+        if is_certain and name in listed | used and (members := progress.consumed - progress.waiting.keys()):
+            targets.append((name, Target(key, period, tuple(sorted(members)))))
     for name, target in targets:
         known = Known(False, run["fired_at"]) if plan.operands[name].expire_after else PRESENT
         learn(trigger, name, target, known, ends_doubts=False)

@@ -36,3 +36,24 @@ def test_under_rearm_history_that_was_itself_retracted_stays_gone():
         messages = told({"when": "a & b", **more}, *script)
 
         assert [ids(each) for each in messages if "events" in each] == [["first"], ["first", "good"]]
+
+
+def test_under_rearm_what_an_earlier_round_used_is_not_given_back():
+    script = [event("00:10", "c", DAY, "c"), event("00:20", "a", DAY, "first"), at("00:30", finish="t")]
+    script += [at("01:00", mark="b", partition_key=DAY), event("02:00", "a", DAY, "second")]
+    script += [at("03:00", retract="b", partition_key=DAY), event("04:00", "b", DAY, "good")]
+
+    messages = told({"when": "a & (b | c)", **DAILY}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["c", "first"], ["second"], ["second", "good"]]
+
+
+def test_under_rearm_the_members_that_an_earlier_round_used_are_not_given_back():
+    rollup = {"kind": "rollup", "upstream_mapper": "start_of_day", "window": "day", "min_count": 2}
+    script = [event(f"0{hour}:00", "a", f"{DAY}T0{hour}", str(hour)) for hour in (1, 2, 4, 5)]
+    script.insert(2, at("03:00", finish="t"))
+    script += [at("06:00", retract="a", partition_key=f"{DAY}T05"), event("07:00", "a", f"{DAY}T05", "good")]
+
+    messages = told({"when": "a", "partition_by": rollup, "on_repeat": "rearm"}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["1", "2"], ["4", "5"], ["4", "good"]]

@@ -133,7 +133,8 @@ class Producer(confluent_kafka.Producer):
                 super().produce(*record)
 
     def produce(self, topic, *arguments, **options):
-        if SABOTAGE == "ledger" and topic.endswith(".ledger"):
+        # A worker awaits the report on each partition's first record, so it would notice if that were held back.
+        if SABOTAGE == "ledger" and topic.endswith(".ledger") and not options.get("on_delivery"):
             self._trailing.append((topic, *arguments))
             return
         if self._point:

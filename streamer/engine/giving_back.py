@@ -10,7 +10,7 @@ from streamer.definitions.schedules import CronPartitionTimetable
 from streamer.engine.partition.adapting import arrive_late
 from streamer.engine.partition.knowledge import learn
 from streamer.engine.partition.transitions import settle
-from streamer.engine.state import PRESENT, Arrival, Known, MatchedArrival, Partition
+from streamer.engine.state import PRESENT, Arrival, MatchedArrival, Partition
 from streamer.engine.trigger import TriggerState
 from streamer.messages.fields import NO_EXTRA
 from streamer.messages.outputs import keys_of
@@ -70,8 +70,8 @@ def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted
         if is_certain and name in listed | used and (members := progress.consumed - progress.waiting.keys()):
             targets.append((name, Target(key, period, tuple(sorted(members)))))
     for name, target in targets:
-        known = Known(False, run["fired_at"]) if plan.operands[name].expire_after else PRESENT
-        learn(trigger, name, target, known, ends_doubts=False)
+        if not plan.operands[name].expire_after:  # How old that history is, nothing remembers.
+            learn(trigger, name, target, PRESENT, ends_doubts=False)
 
 
 def _listed(trigger: TriggerState, key: str, events: Sequence[RoutedEvent]) -> _News:

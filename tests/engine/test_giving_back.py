@@ -57,3 +57,12 @@ def test_under_rearm_the_members_that_an_earlier_round_used_are_not_given_back()
     messages = told({"when": "a", "partition_by": rollup, "on_repeat": "rearm"}, *script)
 
     assert [ids(each) for each in messages if "events" in each] == [["1", "2"], ["4", "5"], ["4", "good"]]
+
+
+def test_under_rearm_history_that_may_have_expired_is_not_given_back():
+    script = [at("01:00", mark="b", partition_key=DAY), event("02:50", "a", DAY, "first")]
+    script += [at("02:55", retract="a", partition_key=DAY), event("04:30", "a", DAY, "good")]
+
+    messages = told({"when": "a & b", "inputs": {"b": {"expire_after": "2h"}}, **DAILY}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["first"]]

@@ -63,13 +63,18 @@ class DagRun:
     def is_paused(self) -> bool:
         return bool(self._api.request("GET", self._dag)["is_paused"])
 
-    def stop(self) -> None:
-        """Airflow has no cancelling. Marking a run as failed ends its tasks, other than teardowns."""
-        if (found := self._find() or self._taken_over()) and found["state"] not in FINISHED:
-            self.id = found["dag_run_id"]
-            after = self._api.request("PATCH", self._path, {"state": "failed", "note": self._note(ENDED, found)})
-            is_over = after["state"] == "failed"
-            self.say("Marked the DAG run as failed." if is_over else "Ended the DAG run's tasks, other than teardowns.")
+    def stop(self) -> bool:
+        """Airflow has no cancelling. Marking a run as failed ends its tasks, other than teardowns.
+
+        Returns whether it was only queued.
+        """
+        if not (found := self._find() or self._taken_over()) or found["state"] in FINISHED:
+            return False
+        self.id = found["dag_run_id"]
+        after = self._api.request("PATCH", self._path, {"state": "failed", "note": self._note(ENDED, found)})
+        is_over = after["state"] == "failed"
+        self.say("Marked the DAG run as failed." if is_over else "Ended the DAG run's tasks, other than teardowns.")
+        return bool(found["state"] == "queued")
 
     def tasks(self, **query: object) -> list[str] | None:
         """None if this user may not read them."""

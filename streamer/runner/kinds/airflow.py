@@ -67,7 +67,10 @@ def _stop(dag_run: DagRun) -> None:
     deadline = time.monotonic() + LONGEST_STOP_SECONDS
     while True:
         try:
-            return dag_run.stop()
+            if dag_run.stop():  # The scheduler may have been starting it just then, which undoes the mark.
+                time.sleep(FIRST_POLL_SECONDS)
+                dag_run.stop()
+            return
         except AirflowAway:
             if time.monotonic() > deadline:
                 raise

@@ -31,8 +31,7 @@ def die_at(word, times, moment):
         if not any(word in words_of(*record[:3]) for record in records) or next(seen) < times:
             return commit(transactor, records, *arguments)
         if moment == "in":
-            transactor._write(records)
-            transactor._producer.flush()
+            transactor._write(records, (), None)
         else:
             commit(transactor, records, *arguments)
         return os.kill(os.getpid(), signal.SIGKILL)

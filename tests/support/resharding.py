@@ -146,17 +146,16 @@ class Works:
 
 def _die_at(point):
     """The points are each transaction while it is open, and after it; and before and after each change of a topic."""
-    passed, finish = count(1), Transactor._finish
+    passed, end = count(1), Transactor._end
 
     def reach(what):
         if str(next(passed)) == point or what == point:
             print(f"Killed {what}.", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def finish_or_die(transactor, *arguments):
-        transactor._producer.flush()
+    def end_or_die(transactor, commits):
         reach(f"in a transaction of {transactor._id}")
-        finish(transactor, *arguments)
+        end(transactor, commits)
         reach(f"after a transaction of {transactor._id}")
 
     def or_die(method, what):
@@ -167,7 +166,7 @@ def _die_at(point):
 
         return wrapped
 
-    Transactor._finish = finish_or_die
+    Transactor._end = end_or_die
     Topics._wait_until = or_die(Topics._wait_until, "after changing a topic")
     moving.Mover.move_from = or_die(moving.Mover.move_from, "after moving a shard")
     moving._BATCH_BYTES = 8_000

@@ -131,7 +131,7 @@ class Deployment:
         by_shard = {shard_of(name, self.shards): name for name in (f"nobody-{number}" for number in range(200))}
         commands = [new_command("pause", name) for name in by_shard.values()]
         assert len(send_commands(self.connection, commands, PATIENCE_SECONDS)) == len(commands)
-        wait_for(lambda: not self._has_lagging_triggers(), "the triggers to catch up")
+        self._await_lagging_triggers()
         with closing(Offsets(self.connection)) as offsets:
             outputs = offsets.partitions(self.names.triggers, self.names.notices)
             ends = high_watermarks(self.connection, outputs)
@@ -139,12 +139,17 @@ class Deployment:
                 lambda: all(end >= ends[each] for each, end in offsets.ends(outputs).items()), "the commit markers"
             )
 
-    def _has_lagging_triggers(self):
+    def _await_lagging_triggers(self):
         """Each checkpoint ends with all the lags of its shard."""
+        latest = {}
+
+        def have_caught_up():
+            latest.update((message.key() or b"", message.value()) for message in reader.catch_up())
+            return not any(value and key.startswith(b"lag/") for key, value in latest.items())
+
         with Reader(self.connection, wait_ms=10) as reader:
             reader.add(reader.offsets.latest([(self.names.conditions, shard) for shard in range(self.shards)], 100))
-            latest = {message.key(): message.value() for message in reader.catch_up()}
-        return any(value and key.startswith(b"lag/") for key, value in latest.items() if key)
+            wait_for(have_caught_up, "the triggers to catch up")
 
     def close(self):
         for process in self._processes:

@@ -96,6 +96,12 @@ def steering(
     return Steering.over(connect(context), wait=wait, on_progress=on_progress)
 
 
+def await_stop(stop: threading.Event) -> None:
+    """The system may give a signal to any thread, and Python runs its handler only once the main one wakes."""
+    while not stop.wait(0.2):
+        pass
+
+
 def stop_on_signals() -> threading.Event:
     """An event that Ctrl-C, SIGTERM and SIGHUP set. A second signal ends the process at once."""
     stop = threading.Event()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from streamer.cli.commands.worker import MetricsHost, MetricsPort, TransactionWait, read_transaction_wait
-from streamer.cli.context import GlobalOptions, Shards, exit_on_signals, port_option, stop_on_signals
+from streamer.cli.context import GlobalOptions, Shards, await_stop, exit_on_signals, port_option, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.cli.output import describe, progress_bar, say
 from streamer.errors import InputError, StreamerError
@@ -97,7 +97,7 @@ def dev(
 
     threading.Thread(target=watch_kafka, daemon=True).start()
     if broker_only:
-        stop.wait()
+        await_stop(stop)
     else:
         target: GlobalOptions = context.obj._replace(bootstrap_servers=kafka.bootstrap_servers, kafka_config=None)
         connection = Connection(kafka.bootstrap_servers, target.prefix, schema_registry=target.schema_registry)

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamer.cli.context import GlobalOptions, Grace, LeaseLength, RunnerMetricsHost, RunnerMetricsPort, connect
+from streamer.cli.context import (
+    GlobalOptions,
+    Grace,
+    LeaseLength,
+    RunnerMetricsHost,
+    RunnerMetricsPort,
+    await_stop,
+    connect,
+)
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.errors import InputError
 
@@ -70,7 +78,7 @@ def run(
             log.info("These have no job, so their runs are left to other runners: %s.", ", ".join(jobless))
         fleet.assign(assignments)
         watchers.assign(watches)
-        stopping.requested.wait()
+        await_stop(stopping.requested)
 
 
 def _is_path(word: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamer.cli.context import connect, port_option, stop_on_signals
+from streamer.cli.context import await_stop, connect, port_option, stop_on_signals
 from streamer.cli.logs import FormatOption, LevelOption, LogFormat, LogLevel, start_logging
 from streamer.errors import StreamerError
 
@@ -85,4 +85,4 @@ def serve(
 
     start_logging(log_format, log_level)
     with serving(connect(context), access, port):
-        stop.wait()
+        await_stop(stop)

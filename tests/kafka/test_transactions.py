@@ -82,11 +82,19 @@ def frozen(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def has_coordinator(consumer, topic):
+    try:
+        return consumer.committed([TopicPartition(topic, 1)], SECONDS)
+    except KafkaException as error:
+        assert "COORDINATOR" in error.args[0].name()
+        return False
+
+
 def test_records_and_offsets_are_committed_together(deployment, transactor, topic):
     notices = deployment.names.notices
     with closing(deployment.connection.consumer()) as consumer:
         # A new broker has no group coordinator until one is asked for. A worker has joined its group by now.
-        consumer.committed([TopicPartition(topic, 1)], SECONDS)
+        wait_for(lambda: has_coordinator(consumer, topic), "the group's coordinator")
         records = [(topic, None, "key", 2), (notices, b"value", b"key", BY_KEY, {"name": b"header"})]
         transactor.commit(records, [TopicPartition(topic, 1, 7)], consumer.consumer_group_metadata())
         assert consumer.committed([TopicPartition(topic, 1)], SECONDS)[0].offset == 7

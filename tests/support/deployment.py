@@ -5,13 +5,12 @@ import os
 import sys
 import time
 import uuid
-from contextlib import closing
 
 from streamer import times
 from streamer.control.commands import send_commands
 from streamer.engine.catalogue import shard_of
 from streamer.kafka.connection import Connection
-from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Offsets, Reader
+from streamer.kafka.reading import ONE_PARTITION_WAIT_MS, Reader
 from streamer.kafka.restoring import high_watermarks
 from streamer.kafka.topics import Topics
 from streamer.messages.control import new_command, new_status
@@ -131,25 +130,23 @@ class Deployment:
         by_shard = {shard_of(name, self.shards): name for name in (f"nobody-{number}" for number in range(200))}
         commands = [new_command("pause", name) for name in by_shard.values()]
         assert len(send_commands(self.connection, commands, PATIENCE_SECONDS)) == len(commands)
-        self._await_lagging_triggers()
-        with closing(Offsets(self.connection)) as offsets:
+        wait_for(self._is_all_written, "the triggers to catch up", pause=0.25)
+
+    def _is_all_written(self):
+        """Waits for the commit markers, and says whether no trigger lags. Each checkpoint ends with all its lags."""
+        with Reader(self.connection, wait_ms=10) as reader:
+            offsets = reader.offsets
+            state = [(self.names.conditions, shard) for shard in range(self.shards)]
+            saved = offsets.ends(state)
             outputs = offsets.partitions(self.names.triggers, self.names.notices)
             ends = high_watermarks(self.connection, outputs)
             wait_for(
                 lambda: all(end >= ends[each] for each, end in offsets.ends(outputs).items()), "the commit markers"
             )
-
-    def _await_lagging_triggers(self):
-        """Each checkpoint ends with all the lags of its shard."""
-        latest = {}
-
-        def have_caught_up():
-            latest.update((message.key() or b"", message.value()) for message in reader.catch_up())
-            return not any(value and key.startswith(b"lag/") for key, value in latest.items())
-
-        with Reader(self.connection, wait_ms=10) as reader:
-            reader.add(reader.offsets.latest([(self.names.conditions, shard) for shard in range(self.shards)], 100))
-            wait_for(have_caught_up, "the triggers to catch up")
+            starts = offsets.starts(state)
+            tail = reader.between({each: max(starts[each], end - 20) for each, end in saved.items()}, saved)
+            latest = {message.key() or b"": message.value() for message in tail}
+        return not any(value and key.startswith(b"lag/") for key, value in latest.items())
 
     def close(self):
         for process in self._processes:

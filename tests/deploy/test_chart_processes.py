@@ -88,7 +88,8 @@ def test_the_rendered_pods_fire_a_run(secured, image, tmp_path, with_definitions
         secured.grant(listed_acls(deployment.prefix))
         containers.ports["kafka", 9093] = int(secured.bootstrap_servers.rpartition(":")[2])
         definitions = [rf"--set-file=apply.definitions.shop\.yaml={shop}"] if with_definitions else []
-        manifests = render("--values", tmp_path / "values.yaml", f"--set=prefix={deployment.prefix}", *definitions)
+        settings = f"--set=prefix={deployment.prefix},apply.shards=2"
+        manifests = render("--values", tmp_path / "values.yaml", settings, *definitions)
         kubelet = Kubelet(containers, tmp_path, manifests, secrets)
         workers, ui = only(manifests, "StatefulSet"), only(manifests, "Deployment")
         names = [f"{workers['metadata']['name']}-{number}" for number in range(workers["spec"]["replicas"])]

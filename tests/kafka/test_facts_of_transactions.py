@@ -1,14 +1,13 @@
 """What Kafka's transactions do and do not promise. The worker's guarantees rest on each of these."""
 
-import os
 import re
-import signal
 from contextlib import closing
 
 import pytest
 from confluent_kafka import OFFSET_INVALID, KafkaError, KafkaException, TopicPartition
 
 from tests.support.deployment import wait_for
+from tests.support.freezing import frozen
 
 SECONDS = 60
 
@@ -129,12 +128,8 @@ def test_the_coordinator_checks_the_generation_and_not_who_owns_the_partition(gr
 def test_a_commit_that_timed_out_is_retriable_and_may_succeed_unasked(kafka, writer, consumer, topic):
     producer = writer()
     begin(producer, topic, b"in doubt")
-    os.kill(kafka.pid, signal.SIGSTOP)
-    try:
-        with pytest.raises(KafkaException) as failure:
-            producer.commit_transaction(0.2)
-    finally:
-        os.kill(kafka.pid, signal.SIGCONT)
+    with frozen(kafka.pid), pytest.raises(KafkaException) as failure:
+        producer.commit_transaction(0.2)
     assert failure.value.args[0].retriable()
     assert committed(consumer(), topic, end=2) == [b"in doubt"]
     producer.commit_transaction(SECONDS)

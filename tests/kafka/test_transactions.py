@@ -3,7 +3,7 @@ import multiprocessing
 import os
 import random
 import signal
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import psutil
 import pytest
@@ -16,6 +16,7 @@ from streamer.kafka.errors import MissingTopic
 from streamer.kafka.reading import Offsets, Reader
 from streamer.kafka.transactions import BY_KEY, TransactionFailed, Transactor
 from tests.support.deployment import wait_for
+from tests.support.freezing import frozen
 
 SECONDS = 60
 
@@ -71,15 +72,6 @@ def delete(deployment, topic):
     admin = deployment.connection.admin()
     admin.delete_topics([topic])[topic].result()
     wait_for(lambda: topic not in admin.list_topics(timeout=SECONDS).topics, "the topic to go")
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def has_coordinator(consumer, topic):

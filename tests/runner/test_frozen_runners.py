@@ -5,7 +5,8 @@ import time
 import pytest
 
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
-from tests.support.recorded_jobs import SHORT_LEASE, frozen, is_alive
+from tests.support.freezing import frozen
+from tests.support.recorded_jobs import SHORT_LEASE, is_alive
 from tests.support.runs import wait_until_it_says
 
 
@@ -25,7 +26,7 @@ def test_a_freeze_shorter_than_the_lease_ends_and_repeats_nothing(jobs, seconds,
     _, long = sorted(jobs.started(2), key=lambda job: job.key)
     jobs.runner(*options)
 
-    with frozen(runner):
+    with frozen(runner.pid):
         jobs.let_go("ends-meanwhile")
         time.sleep(seconds)
     jobs.succeeded(1)
@@ -44,7 +45,7 @@ def test_past_its_lease_a_frozen_runners_job_is_ended_and_it_reports_nothing(job
     finished, ended = sorted(jobs.started(2), key=lambda job: job.key)
     other = jobs.runner()
 
-    with frozen(runner):
+    with frozen(runner.pid):
         jobs.let_go("ends-meanwhile")
         jobs.started(4)
         assert not is_alive(ended.pid)
@@ -69,7 +70,7 @@ def test_a_lone_runner_that_wakes_past_its_lease_does_the_run_again(jobs):
     jobs.publish("k")
     (first,) = jobs.started(1)
 
-    with frozen(runner):
+    with frozen(runner.pid):
         wait_for(lambda: not is_alive(first.pid), "the job to be ended")
     jobs.let_go()
     jobs.succeeded(1)
@@ -88,7 +89,7 @@ def test_a_function_cannot_be_ended_but_its_stale_attempt_reports_nothing(jobs, 
     wait_for(lambda: list(own.iterdir()), "the function to start")
     jobs.runner()
 
-    with frozen(runner):
+    with frozen(runner.pid):
         (job,) = jobs.started(1)
         reported = jobs.statuses()
         (own / "go").touch()

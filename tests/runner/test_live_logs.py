@@ -1,7 +1,5 @@
 """An attempt's output on its way through Kafka to `runs logs`. The tests stand in for the runner."""
 
-import os
-import signal
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -23,6 +21,7 @@ from streamer.runner import live_logs
 from streamer.runner.live_logs import LiveLogs
 from tests.support.attempts import an_attempt
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, wait_for
+from tests.support.freezing import frozen
 from tests.support.runs import Stage, a_run, wait_until_it_says
 from tests.support.terminal import Terminal
 
@@ -153,13 +152,10 @@ def test_what_is_printed_during_an_outage_follows_it_once(own_kafka, tmp_path, c
         with closing(scene.live), scene.attempt(run_id := scene.fire(), ends=None) as output:
             output.add(b"before\n")
             wait_for(scene.chunks)
-            os.kill(own_kafka.pid, signal.SIGSTOP)
-            try:
+            with frozen(own_kafka.pid):
                 output.add(b"during\n")
                 wait_for(lambda: "Jobs go on without live logs" in caplog.text)
                 output.add(b"still\n")
-            finally:
-                os.kill(own_kafka.pid, signal.SIGCONT)
             wait_for(lambda: any(b"still" in each.value() for each in scene.chunks()))
         assert scene.outputs(run_id) == ["before\nduring\nstill\n"]
 

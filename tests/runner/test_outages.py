@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.deployment import wait_for
-from tests.support.recorded_jobs import SHORT_LEASE, fetch, frozen, is_alive, metric
+from tests.support.freezing import frozen
+from tests.support.recorded_jobs import SHORT_LEASE, fetch, is_alive, metric
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_past_the_lease_the_job_is_ended_and_the_run_is_done_again(jobs, kafka):
     jobs.publish("stubborn", "next")
     (first,) = jobs.started(1)
 
-    with frozen(kafka):
+    with frozen(kafka.pid):
         frozen_at = time.time()
         wait_for(lambda: not is_alive(first.pid), "the job to be ended")
     jobs.started(2)

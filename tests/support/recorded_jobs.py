@@ -1,8 +1,6 @@
 """A deployment with real runners, whose jobs record their own starts and ends."""
 
-import os
 import re
-import signal
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 
@@ -11,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import forks
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.freezing import freeze
 from tests.support.job_records import job_command, overlaps, read_jobs
 from tests.support.runs import wait_until_it_says
 from tests.support.terminal import Terminal
@@ -128,15 +127,6 @@ def is_alive(pid):
     return False
 
 
-@contextmanager
-def frozen(process):
-    os.kill(process.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(process.pid, signal.SIGCONT)
-
-
 def watchdog_of(runner):
     for child in psutil.Process(runner.pid).children():
         with suppress(psutil.NoSuchProcess):
@@ -148,7 +138,7 @@ def watchdog_of(runner):
 def lose_machine(runner):
     """Kills the runner with its watchdog and its jobs, so that nobody is left to say that they are dead."""
     if runner.poll() is None:
-        runner.send_signal(signal.SIGSTOP)  # Or it would start another watchdog.
+        freeze(runner.pid)  # Or it would start another watchdog.
         for child in psutil.Process(runner.pid).children():
             with suppress(psutil.NoSuchProcess):
                 child.kill()

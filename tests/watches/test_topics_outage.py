@@ -6,7 +6,7 @@ import pytest
 
 from streamer import times
 from streamer.watches import topic_clock
-from tests.kafka.test_transactions import frozen
+from tests.support.freezing import frozen
 from tests.watches.test_topics_times import Clicks
 
 pytestmark = pytest.mark.thorough

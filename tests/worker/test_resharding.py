@@ -23,6 +23,7 @@ from streamer.worker import owned, write_behind
 from streamer.worker.evaluating import Evaluating
 from streamer.worker.resharding.procedure import reshard
 from tests.support.deployment import PATIENCE_SECONDS, wait_for
+from tests.support.freezing import freeze, thaw
 from tests.support.resharding import QUICK_SESSIONS, Works, route_without_evaluating
 from tests.support.workers import worker_here
 from tests.web.server import Server
@@ -197,11 +198,11 @@ def test_frozen_workers_that_wake_do_no_harm(deployment, shards, is_finished):
         logged(worker, "owns shards")
     deployment.settle()
     for worker in workers:
-        worker.send_signal(signal.SIGSTOP)
+        freeze(worker.pid)
 
     assert killed(deployment, shards, "never" if is_finished else "after moving a shard") != is_finished
     for worker in workers:
-        worker.send_signal(signal.SIGCONT)
+        thaw(worker.pid)
     if not is_finished:
         for worker in workers:
             logged(worker, f"This worker waits. The number of shards is being changed to {shards}.")
@@ -211,9 +212,9 @@ def test_frozen_workers_that_wake_do_no_harm(deployment, shards, is_finished):
     assert_each_fires_once(deployment)
     assert [worker.poll() for worker in workers] == [None, None]
     for worker in workers:  # Each must be able to do it all.
-        worker.send_signal(signal.SIGSTOP)
+        freeze(worker.pid)
         deployment.settle()
-        worker.send_signal(signal.SIGCONT)
+        thaw(worker.pid)
 
 
 @pytest.mark.thorough

@@ -47,23 +47,28 @@ def give_back(trigger: TriggerState, key: str, run: RunRecord | None, events: Se
     settle(trigger, partition)
 
 
+def is_whole(run: RunRecord) -> bool:
+    """Whether its condition held, and it lists all the events that it consumed."""
+    return run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
+
+
+def listed_operands(trigger: TriggerState, run: RunRecord) -> set[str]:
+    return {name for event in run["events"] for name in operands_of(trigger, event)}
+
+
 def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted: Collection[str]) -> None:
     """Under `rearm` a run uses its partition's history up. That is whatever it needed and lists no event for."""
     partition, plan = trigger.find(key), trigger.plan
-    is_whole = run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
-    if partition is None or trigger.remembers or not is_whole:
+    if partition is None or trigger.remembers or not is_whole(run):
         return
-    listed = {name for event in run["events"] for name in operands_of(trigger, event)}
+    listed = listed_operands(trigger, run)
     unlisted = {name for name in trigger.sources.keys() - listed if not plan.operands[name].latest}
-    if not key:  # It remembers nothing, so only the condition tells.
-        used = {name for name in unlisted - {*retracted} if not plan.condition.holds(trigger.inputs.keys() - {name})}
-    else:
-        used = set() if plan.condition.holds(trigger.inputs.keys() - unlisted) else unlisted
-        if partition.revision > 1:  # It also remembers what earlier rounds used, so only what was essential is certain.
-            rollups = (name for (name, _), progress in (partition.rollups or {}).items() if progress.consumed)
-            possible = trigger.inputs.keys() - unlisted.difference(partition.consumed, rollups, retracted)
-            used = {name for name in used if not plan.condition.holds(possible - {name})}
-    targets = [(name, Target(key)) for name in sorted(used) if not key or name in partition.consumed]
+    used = set() if plan.condition.holds(trigger.inputs.keys() - unlisted) else unlisted
+    if partition.revision > 1:  # It also remembers what earlier rounds used, so only what was essential is certain.
+        rollups = (name for (name, _), progress in (partition.rollups or {}).items() if progress.consumed)
+        possible = trigger.inputs.keys() - unlisted.difference(partition.consumed, rollups, retracted)
+        used = {name for name in used if not plan.condition.holds(possible - {name})}
+    targets = [(name, Target(key)) for name in sorted(used) if name in partition.consumed]
     for (name, _), progress in sorted((partition.rollups or {}).items()):
         period = progress.period
         is_certain = partition.revision <= 1 or (period is not None and period.needed >= len(period.members))

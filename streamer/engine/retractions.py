@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
-from streamer.engine.giving_back import give_back, give_history_back, operands_of
+from streamer.engine.giving_back import give_back, give_history_back, is_whole, listed_operands, operands_of
 from streamer.engine.history import unfinished_runs
 from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
@@ -26,7 +26,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     finer = [key for key in finer_keys(asked) if key not in keys]
     dropped: Counter[str] = Counter()
     used: set[int] = set()
-    unkeyed = set() if trigger.plan.partitioned or not command["total"] else {*operands}
+    unkeyed: set[str] = set()
     spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
@@ -37,7 +37,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
-                if trigger.plan.operands[name].latest:
+                if trigger.plan.operands[name].latest or (taken.was_used and not trigger.plan.partitioned):
                     unkeyed.add(name)
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
@@ -59,11 +59,13 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
 
 
 def _relies_on(trigger: TriggerState, run: RunRecord, operands: set[str]) -> bool:
-    """Whether it needed one of these operands and lists no event for it, so that history met it."""
-    listed = {name for event in run["events"] for name in operands_of(trigger, event)}
-    unlisted = operands - listed
-    is_whole = run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
-    return bool(is_whole and unlisted) and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
+    """Whether it lists no event for one of these operands, and those that it lists did not meet its condition."""
+    unlisted = trigger.sources.keys() - listed_operands(trigger, run)
+    return (
+        is_whole(run)
+        and bool(unlisted & operands)
+        and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
+    )
 
 
 def _cancel_runs(

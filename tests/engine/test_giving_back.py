@@ -66,3 +66,43 @@ def test_under_rearm_history_that_may_have_expired_is_not_given_back():
     messages = told({"when": "a & b", "inputs": {"b": {"expire_after": "2h"}}, **DAILY}, *script)
 
     assert [ids(each) for each in messages if "events" in each] == [["first"]]
+
+
+@pytest.mark.parametrize("more", [{}, {"on_repeat": "refire"}], ids=["rearm", "refire"])
+@pytest.mark.parametrize("key", [None, DAY])
+def test_an_unpartitioned_run_is_cancelled_if_a_mark_met_one_of_its_alternatives(more, key):
+    script = [at("01:00", mark="b", partition_key=key), event("02:00", "a", None, "first")]
+    script += [at("03:00", retract="b", partition_key=key), event("04:00", "c", None, "other")]
+
+    messages = told({"when": "a & (b | c)", **more}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["first"], ["first", "other"]]
+
+
+def test_an_unpartitioned_run_gives_back_the_alternative_that_stands_and_no_other():
+    script = [at("01:00", mark="b"), at("01:10", mark="c"), event("02:00", "a", None, "first")]
+    script += [at("03:00", retract="b"), at("04:00", retract="c"), event("05:00", "d", None, "last")]
+
+    messages = told({"when": "a & (b | c | d)"}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["first"], ["first"], ["first", "last"]]
+
+
+def test_an_unpartitioned_run_stands_if_what_is_retracted_was_for_another_run():
+    script = [at("01:00", mark="b"), event("01:10", "a", None, "first"), at("01:20", finish="t")]
+    script += [at("02:00", mark="c"), event("02:10", "a", None, "second")]
+    script += [at("03:00", retract="b"), event("04:00", "b", None, "good")]
+
+    messages = told({"when": "a & (b | c)"}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["first"], ["second"]]
+
+
+def test_a_later_run_does_not_hide_the_mark_that_an_unfinished_one_used():
+    script = [at("01:00", mark="b"), event("01:10", "a", None, "first")]
+    script += [event("02:00", "c", None, "c"), event("02:10", "a", None, "second")]
+    script += [at("03:00", retract="b"), event("04:00", "b", None, "good")]
+
+    messages = told({"when": "a & (b | c)"}, *script)
+
+    assert [ids(each) for each in messages if "events" in each] == [["first"], ["c", "second"], ["first", "good"]]

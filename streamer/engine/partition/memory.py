@@ -118,6 +118,10 @@ def remember(trigger: TriggerState, partition: Partition, operands: Iterable[str
             progress.consumed.update(progress.period.members.intersection(partition.known_of(operand)))
     if partition.key or trigger.remembers:
         partition.consumed = in_order(frozenset([*partition.consumed, *operands]))
+    elif partition.known or partition.consumed:
+        # Runs list their events, so a retraction need only be told which history the unfinished ones have used.
+        earlier = partition.consumed if partition.history and partition.history.unfinished else ()
+        partition.consumed = in_order(frozenset([*earlier, *(partition.known or ())]))
     if partition.rollups:
         _remember_members(partition)
     if partition.known:

@@ -1,6 +1,6 @@
-"""The `overdue` notice for a chain that waits for an empty period which is neither run nor skipped.
+"""The `overdue` notice for a chain that waits for a period which will neither run nor be skipped.
 
-Straight after an adopted range, such a period may have all that it needs as history, though not all of that is skipped.
+Straight after an adopted range, such a period may have all that it needs as history, and so no news to run on.
 """
 
 from __future__ import annotations
@@ -20,8 +20,13 @@ def warn_if_chain_stalls(trigger: TriggerState, partition: Partition) -> None:
 
 
 def warn_of_waiters(trigger: TriggerState, key: str) -> None:
-    """For a partition that has just been given history."""
-    if trigger.plan.builds_on and trigger.waiting and not trigger.recall and _is_stuck(trigger, peek(trigger, key)):
+    """For a partition that has just been given history.
+
+    Without a skip it says nothing, since a mark of what it makes may be the next fact of the same command.
+    """
+    if not trigger.plan.builds_on or not trigger.waiting or trigger.recall:
+        return
+    if (earlier := peek(trigger, key)) and _has_skip(earlier) and _is_stuck(trigger, earlier):
         partition = _next_waiting(trigger, key)
         if partition and _stuck_before(trigger, partition) == key:
             _notify(trigger, partition, key)
@@ -56,11 +61,14 @@ def _stuck_before(trigger: TriggerState, partition: Partition) -> str | None:
     return None
 
 
+def _has_skip(partition: Partition) -> bool:
+    return any(each.is_skipped for known in (partition.known or {}).values() for each in known.values())
+
+
 def _is_stuck(trigger: TriggerState, partition: Partition | None) -> bool:
     if partition is None or partition.waiting or partition.has_run or not partition.known:
         return False
-    has_skip = any(each.is_skipped for known in partition.known.values() for each in known.values())
-    if not has_skip or (partition.history and partition.history.status == "skipped"):
+    if partition.history and partition.history.status == "skipped":
         return False
     return trigger.plan.condition.holds(readiness.met(trigger, partition)) and not _is_made(trigger, partition.key)
 

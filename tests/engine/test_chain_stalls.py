@@ -1,8 +1,27 @@
-"""What it costs to find the partitions that wait for an empty period."""
+"""Finding the partitions that wait for a period which will never run."""
 
 from streamer.engine import chain_stalls
 from streamer.testing import simulate
-from tests.support.stories import at, event
+from tests.support.stories import at, brief, event, told
+
+CHAIN = {"when": "a & b", "partition_by": "start_of_day", "inputs": {"b": {"offsets": -1}}, "outlets": ["b"]}
+CHAIN |= {"first_partition": "2026-04-01"}
+
+
+def test_a_chain_says_so_if_the_day_before_has_its_inputs_marked_and_not_its_output():
+    marks = [at("01:00", mark="b", partition_key="2026-04-05"), at("01:00", mark="a", partition_key="2026-04-06")]
+
+    messages = told(CHAIN, *marks, event("02:00", "a", "2026-04-07"), event("03:00", "a", "2026-04-08"))
+
+    assert brief(messages) == ["02:00 overdue 2026-04-07"]
+    assert "backfill t --partition 2026-04-06" in messages[0]["message"]
+
+
+def test_marking_the_input_and_then_the_output_of_the_day_before_gives_no_notice():
+    script = [at("01:00", mark="b", partition_key="2026-04-05"), event("02:00", "a", "2026-04-07")]
+    script += [at("03:00", mark=asset, partition_key="2026-04-06") for asset in "ab"]
+
+    assert brief(told(CHAIN, *script)) == ["03:00 assets 2026-04-07"]
 
 
 def test_a_skip_is_checked_against_its_own_segment_and_not_every_waiting_partition(monkeypatch):

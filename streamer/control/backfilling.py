@@ -34,7 +34,7 @@ from streamer.kafka.applied import read_catalogue
 from streamer.kafka.connection import Connection
 from streamer.messages.control import new_command
 from streamer.messages.statuses import PENDING, STARTED
-from streamer.query.backfills import BackfillProgress, read_backfills, segments_in_words
+from streamer.query.backfills import UNFIRED_STATES, BackfillProgress, read_backfills, segments_in_words
 from streamer.query.run_answers import RunSummary
 from streamer.query.runs import RunFilter, RunIndex
 from streamer.query.view import View
@@ -170,7 +170,7 @@ def _missing(
 def plan_cancel_backfill(request: ChangeRequest, id: str) -> ChangePlan:
     progress, fired = _find(request.connection, id)
     name, steps, warnings = progress["trigger"], [], _warnings(fired)
-    stop, is_firing = request.command("cancel_backfill", name, id, target=id), progress["state"] in ("queued", "firing")
+    stop, is_firing = request.command("cancel_backfill", name, id, target=id), progress["state"] in UNFIRED_STATES
     if is_firing:
         left = progress["total"] - progress["fired"]
         steps.append(step_of(stop, f"Would stop the backfill of {name}, with {left:,} still to fire."))

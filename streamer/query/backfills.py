@@ -23,6 +23,9 @@ from streamer.query.runs import RunIndex
 from streamer.query.view import View
 from streamer.times import Time
 
+UNFIRED_STATES = ("queued", "firing", "paused")
+"""Those of a backfill that has more to fire."""
+
 _COMMANDS = "SELECT value, sent_at FROM backfill_commands ORDER BY rowid"
 _COUNTS = "SELECT status, sum(key_count) FROM runs WHERE request_id = ? GROUP BY status"
 
@@ -44,9 +47,11 @@ WITH RECURSIVE fates(status, key_count, successor) AS (
 
 
 class BackfillProgress(TypedDict):
-    """`state` is queued (no worker has taken it), firing, running, cancelled, stopped (it was refused or cut short),
-    failed, finished (some of its runs were cancelled one by one) or succeeded. The counts are of partitions, or ticks.
-    A failure that was run again counts as its rerun. `dropped` will never fire, as it was cancelled or stopped.
+    """`state` is queued (no worker has taken it), firing, paused (with its trigger), running, cancelled, stopped (it
+    was refused or cut short), failed, finished (some of its runs were cancelled one by one) or succeeded.
+
+    The counts are of partitions, or ticks. A failure that was run again counts as its rerun. `dropped` will never
+    fire, as it was cancelled or stopped.
 
     `stopped_by` is the failed run that a chain's backfill waits to see repaired."""
 
@@ -125,7 +130,9 @@ def _progress(runs: RunIndex, view: View, backfill: _Backfill) -> BackfillProgre
     is_short = unfired and not (plan.builds_on or record["only_missing"])
     is_cancelled = backfill.is_cancelled and (unfired or counts["cancelled"])
     is_over = not (is_firing or is_queued)
+    status = view.status(name)
     states = {
+        "paused": backfill.is_firing and status and status["paused_at"] is not None,
         "firing": is_firing,
         "queued": is_queued,
         "running": counts["pending"] or counts["started"],

@@ -23,7 +23,7 @@ DEFINITIONS = {
     "assets": [*(f"for_{name}" for name in PLAIN), "sales", "orders", "made", "never"],
     "triggers": {
         **{name: {"when": f"for_{name}", **DAILY} for name in PLAIN},
-        **{name: {"manual": True, **DAILY, "max_active_runs": 1} for name in ("slow", "paced")},
+        **{name: {"manual": True, **DAILY, "max_active_runs": 1} for name in ("slow", "paced", "resting")},
         "worked": {"manual": True, **DAILY, "max_active_runs": 1, "outlets": ["made"], "job": {"command": ["true"]}},
         "regional": {"when": "sales & never", **REGIONS},
         "by_day": {"when": "orders & never", **DAILY},
@@ -172,6 +172,19 @@ def test_a_held_backfill_leads_to_its_page_which_counts_what_was_cancelled(works
     assert "Cancelled 1 pending run" in cancelling.confirm().text
     assert "cancelled slow" in works.shows(progress.path, "6 done, 8 cancelled").text
     assert cancelling.confirm().status == 200
+
+
+def test_a_backfill_is_paused_with_its_trigger_and_can_be_cancelled_meanwhile(works, browser):
+    works.steering.pause("resting")
+    progress = preview(browser, "backfill", trigger="resting", from_partition=DAYS[0], to_partition=DAYS[2]).confirm()
+    works.shows(progress.path, "paused resting")
+    assert [each["state"] for each in works.deployment.json("triggers", "backfills", "resting")] == ["paused"]
+
+    preview(browser, "cancel-backfill", id=progress.path.rpartition("/")[2]).confirm()
+    works.steering.resume("resting")
+
+    assert "cancelled resting" in works.shows(progress.path, "3 cancelled").text
+    assert works.deployment.runs_of("resting") == []
 
 
 def test_a_runner_finishes_a_backfill_of_which_one_run_was_cancelled(works, browser):

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
+from streamer.query.backfills import UNFIRED_STATES
 from streamer.query.health import PartitionStatus
 from streamer.query.runs import RunFilter
 from streamer.web.api import jobs, reading
@@ -16,7 +17,7 @@ from streamer.web.parameters import Data, Offset, Paging, PartitionKey, Partitio
 from streamer.web.rendering import render
 
 _CELLS, _CELLS_UNDER_A_CHART = 120, 24
-_UNDER_WAY = ("queued", "firing", "running")
+_UNDER_WAY = (*UNFIRED_STATES, "running")
 _GLANCE = PageRange(limit=10)
 
 router = APIRouter()

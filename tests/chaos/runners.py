@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -29,7 +30,7 @@ class Runners:
         target = ["--bootstrap-servers", servers, "--prefix", PREFIX]
         self._sabotage, self._arguments = sabotage, [*target, "run", folder / "jobs.yaml"]
         self._processes = {}
-        self._held = set()
+        self._held, self._old = set(), set()
         self.harming = threading.Lock()
         """Only one runner is harmed at a time, so that another is there to take over."""
 
@@ -42,6 +43,8 @@ class Runners:
         (self._folder / "jobs.yaml").write_text(json.dumps(definitions))
         for name in ("runner-1", "runner-2"):
             if process := self._processes.pop(name, None):
+                if name in self._old and process.exit_code is None:
+                    _nudge(process)
                 process.stop(_STOP_SECONDS)
                 problems += [_exit_of(name, process)] * (process.exit_code != 0)
             self._start(name, old_release)
@@ -105,9 +108,16 @@ class Runners:
 
     def _start(self, name, old_release=None):
         source = old_release or self._snapshot
+        (self._old.add if old_release else self._old.discard)(name)
         arguments = ["none", *self._arguments] if old_release else [self._sabotage, *self._arguments, *_LEASE]
         command = [sys.executable, source / "runner.py", *arguments]
         self._processes[name] = TetheredProcess(command, cwd=source, log_path=self._folder / f"{name}.log")
+
+
+def _nudge(process):
+    """0.2.0 misses a SIGTERM that the system gives to another of its threads. It must obey the next one."""
+    os.kill(process.pid, signal.SIGTERM)
+    process.wait(_STOP_SECONDS / 2)
 
 
 def _exit_of(name, process):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -46,18 +47,14 @@ class Shard:
         timers, lagging = context.timers, turns.lagging
         # Which ticks an outage skips depends on the signals that pass them, so late ones are for all triggers at once.
         self._share = NO_TURNS if signals["routed_at"] - context.now > OUTAGE else share
-        while lagging and not self.delivered and (self._share == NO_TURNS or turns.is_full):
-            if context.journal.weight >= budget:
-                return False
-            self.give_turn(budget)
+        if lagging and not self._give_turns(lambda: self._share == NO_TURNS or turns.is_full, budget):
+            return False
         context.routed_at = signals["routed_at"]
         turns.note_time(signals["clock"])
         for item in signals["inputs"][self.inputs - signals["sequence"] :]:
             at, is_resumed = item["arrived_at"], self.delivered
-            while lagging and not is_resumed and turns.is_too_large(item):
-                if context.journal.weight >= budget:
-                    return False
-                self.give_turn(budget)
+            if lagging and not self._give_turns(partial(turns.is_too_large, item), budget):
+                return False
             if timers.any_due(at) and not self.delivered and not self._advance(at, budget):
                 return False
             if context.journal.weight >= budget:
@@ -109,6 +106,14 @@ class Shard:
         lag = Lag(id, clock, Timers(self.steps.is_current))
         self.turns.leave_behind(lag, self.steps.assets_of(id))
         return lag
+
+    def _give_turns(self, must_wait: Callable[[], bool], budget: int) -> bool:
+        """For as long as the shard must wait for the triggers that lag. Returns False if the budget ends first."""
+        while self.turns.lagging and not self.delivered and must_wait():
+            if self.context.journal.weight >= budget:
+                return False
+            self.give_turn(budget)
+        return True
 
     def _deliver(self, event: AnyEvent | Fact, budget: int) -> bool:
         """The triggers that lag are the same from an event's first listener to its last."""

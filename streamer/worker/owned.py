@@ -79,7 +79,7 @@ class OwnedShard:
         """With no signals left: whether those triggers have something to say."""
         if self.is_lagging:
             return self._has_overtaken
-        return (bool(self.batch.records) or _has_answers(self.engine.context.journal)) and self.expects_little
+        return bool(self.batch.records or _count_answers(self.engine.context.journal)) and self.expects_little
 
     def work(self, queue: deque[Message], weight: int, tolerance: Tolerance) -> None:
         """So much on the signals, and as much for a trigger that lags. The caller then calls `gather`."""
@@ -159,7 +159,7 @@ class OwnedShard:
             return False
         if self.batch.records or (is_busy and self._state_can_wait()):
             return bool(self.batch.records)
-        if _has_answers(journal) or _has_changes(journal) or self.is_behind:
+        if _count_answers(journal) or _has_changes(journal) or self.is_behind:
             return True
         if self._signals is not None:  # In mid-signals, the budget is spent.
             return True
@@ -192,13 +192,13 @@ class OwnedShard:
         return batch
 
 
-def _has_answers(journal: Journal) -> bool:
+def _count_answers(journal: Journal) -> int:
     """Somebody waits for these."""
-    return bool(journal.receipts or journal.notes or journal.statuses)
+    return len(journal.receipts) + len(journal.notes) + len(journal.statuses)
 
 
 def _count_said(journal: Journal) -> int:
-    return len(journal.outputs) + len(journal.receipts) + len(journal.notes) + len(journal.statuses)
+    return len(journal.outputs) + _count_answers(journal)
 
 
 def _has_changes(journal: Journal) -> bool:

@@ -33,19 +33,27 @@ class Cancellations:
         self._connection, self._router, self._inputs = connection, router, inputs
         self._read_to: dict[Partition, int] | None = None
         self._coming: dict[_Aim, dict[str, CommandRecord]] = {}
+        self._by_name: dict[str, CommandRecord] = {}
+        """Those for all of a trigger's requests wait for unread definitions, which may give its name to another."""
 
     def look_ahead(self) -> None:
         """Before a round. Requests that triggers have queued already are cancelled at once."""
         if self._read_to is None or self._router.clock < times.now() - _BEHIND:
             for command in self._unread():
-                if aim := _aim_of(command):
-                    self._coming.setdefault(aim, {})[command["id"]] = command
-                    self._withdraw(command)
+                if (aim := _aim_of(command)) and aim[0] == "all":
+                    self._by_name[command["id"]] = command
+                elif aim:
+                    self._expect(aim, command)
+        if self._by_name and self._has_all_definitions():
+            for command in self._by_name.values():
+                self._expect(("all", command["trigger"]), command)
+            self._by_name.clear()
 
     def precede(self, record: CommandRecord | RunStatusRecord) -> None:
         """Before the router is given this record."""
-        if not self._coming or "action" not in record:
+        if not (self._coming or self._by_name) or "action" not in record:
             return
+        self._by_name.pop(record["id"], None)
         if (aim := _aim_of(record)) in self._coming:
             self._coming[aim].pop(record["id"], None)
             if not self._coming[aim]:
@@ -53,6 +61,14 @@ class Cancellations:
         for each in _aims_at(record):
             for cancellation in self._coming.get(each, {}).values():
                 self._withdraw(cancellation, record)
+
+    def _expect(self, aim: _Aim, cancellation: CommandRecord) -> None:
+        self._coming.setdefault(aim, {})[cancellation["id"]] = cancellation
+        self._withdraw(cancellation)
+
+    def _has_all_definitions(self) -> bool:
+        partition = self._connection.names.definitions, 0
+        return self._inputs.positions()[partition] >= self._inputs.written.ends([partition])[partition]
 
     def _withdraw(self, cancellation: CommandRecord, request: CommandRecord | None = None) -> None:
         target = cancellation["target"] if cancellation["action"].startswith("cancel_") else None

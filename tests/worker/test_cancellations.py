@@ -56,3 +56,19 @@ def test_a_cancellation_overtakes_what_it_cancels_and_nothing_else(deployment):
     ]
     backfills = {each["id"]: (each["state"], each["dropped"]) for each in waiting.backfills()}
     assert [backfills[begun], backfills[unseen]] == [("cancelled", 3), ("cancelled", 4)]
+
+
+@pytest.mark.thorough
+def test_a_clear_that_is_read_ahead_spares_the_trigger_that_had_its_name_before(deployment):
+    hasty = Steering.over(deployment.connection, wait=0)
+    deployment.apply({"triggers": {"load": DAILY}})
+    hasty.backfill("load", **DAYS)
+    deployment.apply({"triggers": {"old_load": {**DAILY, "formerly": "load"}}})
+    deployment.apply({"triggers": {"old_load": DAILY, "load": DAILY}})
+    hasty.fire("load", "2026-03-01")
+    hasty.clear("load")
+
+    deployment.worker()
+    deployment.settle()
+
+    assert sorted(run.partition_key for run in deployment.runs()) == [f"2026-04-0{day}" for day in range(1, 5)]

@@ -18,7 +18,6 @@ from streamer.query.tailing import existing_partitions
 from streamer.query.view import STALE_AFTER
 
 _LEAST_PATIENCE = 2  # Whoever will not wait for a receipt still wants the right plan.
-_GOES_BY = "the latest events and commands, so this goes by what came before"
 _TAIL = 1_000  # So few offsets are enough, since a worker that is running soon writes another checkpoint.
 
 
@@ -35,11 +34,10 @@ def wait_for_workers(
         topics = {names.definitions, names.events, names.control, *catalogue.event_topics}
         ends = high_watermarks(connection, existing_partitions(reader.offsets, topics))
         route = _routed(reader, (names.assets, 0), ends, deadline)
-        if route is None:
-            return f"No worker has taken in {_GOES_BY}. Is one running?"
-        if not _evaluated(reader, names.conditions, route, map(catalogue.id_of, triggers), deadline):
-            return f"A trigger has yet to take in {_GOES_BY}."
-    return None
+        if route is not None and _evaluated(reader, names.conditions, route, map(catalogue.id_of, triggers), deadline):
+            return None
+    who, hint = ("No worker has taken", " Is one running?") if route is None else ("A trigger has yet to take", "")
+    return f"{who} in the latest events and commands, so this goes by what came before.{hint}"
 
 
 def _routed(reader: Reader, place: Partition, ends: Mapping[Partition, int], deadline: float) -> RouteCheckpoint | None:

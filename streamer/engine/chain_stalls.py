@@ -5,6 +5,7 @@ Straight after an adopted range, such a period may have all that it needs as his
 
 from __future__ import annotations
 
+from streamer import times
 from streamer.engine import readiness
 from streamer.engine.partition.waking import peek
 from streamer.engine.state import Partition
@@ -55,10 +56,19 @@ def _stuck_before(trigger: TriggerState, partition: Partition) -> str | None:
             break
         earlier = peek(trigger, key := timeline.moved(partition.key, start))
         if _is_stuck(trigger, earlier):
-            return key
-        if plan.is_before_first(key) or (earlier and (earlier.waiting or earlier.has_run)):
+            return None if _is_in_backfill(trigger, key, start) else key
+        if plan.is_before_first(key) or (earlier and (earlier.waiting or earlier.has_run)) or _is_made(trigger, key):
             break
     return None
+
+
+def _is_in_backfill(trigger: TriggerState, key: str, start: int) -> bool:
+    return any(
+        each["start"] <= start * times.SECOND <= each["end"]
+        if each["selects"] == "period"
+        else key in each["partition_keys"]
+        for each in trigger.backfills
+    )
 
 
 def _has_skip(partition: Partition) -> bool:

@@ -91,7 +91,7 @@ def _leaf(trigger: TriggerState, partition: Partition, name: str, is_met: bool) 
             "missing": missing,
         }
     rolled_up = (each.consumed for (owner, _), each in (partition.rollups or {}).items() if owner == name)
-    is_consumed = is_met and since is None and (name in partition.consumed or any(rolled_up))
+    is_consumed = trigger.remembers and is_met and since is None and (name in partition.consumed or any(rolled_up))
     return {
         "operand": name,
         "met": is_met,

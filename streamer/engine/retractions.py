@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
 from streamer.engine.giving_back import give_back, give_history_back, is_whole, listed_operands, operands_of
@@ -12,6 +12,7 @@ from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
 from streamer.engine.partition.waking import history_of
 from streamer.engine.reports import cancel_run
+from streamer.engine.state import UNPARTITIONED
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.formats import RUN
 from streamer.messages.records import Instruction, RoutedEvent, RunRecord
@@ -27,6 +28,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     dropped: Counter[str] = Counter()
     used: set[int] = set()
     unkeyed: set[str] = set()
+    in_use = _possibly_used(trigger)
     spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
@@ -37,7 +39,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
-                if trigger.plan.operands[name].latest or (taken.was_used and not trigger.plan.partitioned):
+                if trigger.plan.operands[name].latest or (taken.was_used and name in in_use):
                     unkeyed.add(name)
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
@@ -58,14 +60,21 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     trigger.acknowledge(command["id"], message, done=is_done)
 
 
+def _possibly_used(trigger: TriggerState) -> Collection[str]:
+    """The operands whose history an unpartitioned trigger's runs may have used. Under `rearm` that is on record."""
+    if trigger.plan.partitioned or (partition := trigger.find(UNPARTITIONED)) is None:
+        return ()
+    return trigger.sources if trigger.remembers else partition.consumed
+
+
 def _relies_on(trigger: TriggerState, run: RunRecord, operands: set[str]) -> bool:
-    """Whether it lists no event for one of these operands, and those that it lists did not meet its condition."""
+    """Whether it lists no event for one of these operands, and would not have fired without history."""
     unlisted = trigger.sources.keys() - listed_operands(trigger, run)
-    return (
-        is_whole(run)
-        and bool(unlisted & operands)
-        and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
-    )
+    if not (is_whole(run) and (meant := unlisted & operands)):
+        return False
+    # What a `latest` operand has now may have come after the run, so only one that was essential is certain.
+    lacking = meant if all(trigger.plan.operands[name].latest for name in meant) else unlisted
+    return not trigger.plan.condition.holds(trigger.inputs.keys() - lacking)
 
 
 def _cancel_runs(

@@ -1,5 +1,7 @@
 """Finding the partitions that wait for a period which will never run."""
 
+import pytest
+
 from streamer.engine import chain_stalls
 from streamer.testing import simulate
 from tests.support.stories import at, brief, event, told
@@ -15,6 +17,21 @@ def test_a_chain_says_so_if_the_day_before_has_its_inputs_marked_and_not_its_out
 
     assert brief(messages) == ["02:00 overdue 2026-04-07"]
     assert "backfill t --partition 2026-04-06" in messages[0]["message"]
+
+
+def test_a_chain_says_nothing_of_the_marked_days_before_one_whose_output_is_marked():
+    script = [at("01:00", mark="a", from_partition="2026-04-01", to_partition="2026-04-06")]
+    script += [at("01:00", mark="b", partition_key="2026-04-06"), event("02:00", "a", "2026-04-08")]
+
+    assert told(CHAIN, *script) == []
+
+
+@pytest.mark.parametrize(("first", "last", "notices"), [("01", "06", []), ("10", "12", ["02:00 overdue 2026-04-07"])])
+def test_a_chain_does_not_ask_for_a_backfill_that_is_queued(first, last, notices):
+    script = [at("01:00", mark="a", from_partition="2026-04-01", to_partition="2026-04-06"), at("01:05", pause="t")]
+    script += [at("01:10", backfill="t", from_partition=f"2026-04-{first}", to_partition=f"2026-04-{last}")]
+
+    assert brief(told(CHAIN, *script, event("02:00", "a", "2026-04-07"))) == notices
 
 
 def test_marking_the_input_and_then_the_output_of_the_day_before_gives_no_notice():

@@ -106,3 +106,20 @@ def test_a_later_run_does_not_hide_the_mark_that_an_unfinished_one_used():
     messages = told({"when": "a & (b | c)"}, *script)
 
     assert [ids(each) for each in messages if "events" in each] == [["first"], ["c", "second"], ["first", "good"]]
+
+
+def test_an_unpartitioned_run_stands_if_the_retracted_mark_came_after_it():
+    script = [at("01:00", mark="c"), event("02:00", "a", None, "only"), at("03:00", mark="b"), at("04:00", retract="b")]
+
+    messages = told({"when": "a & (b | c)"}, *script, event("05:00", "b", None, "alone"))
+
+    assert [ids(each) for each in messages if "events" in each] == [["only"]]
+
+
+def test_a_run_stands_if_the_retracted_latest_event_came_after_it():
+    trigger = {"when": "a & (b | c)", "partition_by": "start_of_day", "inputs": {"b": {"latest": True}}}
+    script = [at("01:00", mark="c", partition_key=DAY), event("02:00", "a", DAY, "only"), event("03:00", "b")]
+
+    messages = told(trigger, *script, at("04:00", retract="b"))
+
+    assert [ids(each) for each in messages if "events" in each] == [["only"]]

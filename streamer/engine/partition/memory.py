@@ -119,7 +119,7 @@ def remember(trigger: TriggerState, partition: Partition, operands: Iterable[str
     if partition.key or trigger.remembers:
         partition.consumed = in_order(frozenset([*partition.consumed, *operands]))
     elif partition.known or partition.consumed:
-        # Runs list their events, so a retraction need only be told which history the unfinished ones have used.
+        # A retraction needs the history that this run and the unfinished ones used. Their events they list themselves.
         earlier = partition.consumed if partition.history and partition.history.unfinished else ()
         partition.consumed = in_order(frozenset([*earlier, *(partition.known or ())]))
     if partition.rollups:

@@ -24,11 +24,15 @@ def killed(kafka):
         kafka.start()
 
 
+def stopped(kafka):
+    return frozen(kafka.pid)
+
+
 @pytest.mark.parametrize(
     ("outage", "seconds", "options"),
     [
-        pytest.param(frozen, 5, ["--lease", "20s"], marks=pytest.mark.extended),
-        pytest.param(frozen, 20, [], marks=pytest.mark.thorough),
+        pytest.param(stopped, 5, ["--lease", "20s"], marks=pytest.mark.extended),
+        pytest.param(stopped, 20, [], marks=pytest.mark.thorough),
         pytest.param(killed, 20, [], marks=pytest.mark.thorough),
     ],
 )

@@ -268,8 +268,10 @@ def test_runners_that_are_killed_in_mid_backlog_repeat_nothing_and_miss_nothing(
     for _ in range(2):
         before = count()
         wait_for(lambda: count() > before, "more events")  # noqa: B023
-        for watcher in [each for each in runners if "Watching" in each.log.read_text()][:2]:
+        # A rebalance at the start may have given several of them a turn, so each is replaced.
+        for watcher in [each for each in runners if "Watching" in each.log.read_text()]:
             watcher.kill()
+            runners[runners.index(watcher)] = deployment.spawn("run", deployment.folder / "definitions.yaml")
         assert count() < len(names)
     wait_for(lambda: count() >= len(names), "the rest")
     (folder / "last").touch()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from streamer import times
 from streamer.engine import readiness
+from streamer.engine.chain_stalls import chain_check_due, check_chain
 from streamer.engine.completeness_stalls import check_stalls, stall_check_due
 from streamer.engine.empty_periods import skipping_due, step_skipping
 from streamer.engine.inputs.latest import expire_latest, expiry_due
@@ -70,6 +71,7 @@ def _trigger_due(trigger: TriggerState) -> Due | None:
         dues += [
             (expiry_due(trigger), Phase.EXPIRE_LATEST),
             (now if can_fire_by_hand(trigger) else None, Phase.BY_HAND),
+            (chain_check_due(trigger), Phase.CHAIN_STALL),
         ]
     if trigger.complete_inputs:
         dues += [(skipping_due(trigger), Phase.SKIP_EMPTY), (stall_check_due(trigger), Phase.STALL)]
@@ -118,4 +120,5 @@ _ACTIONS = {
     Phase.LATE: check_sla,
     Phase.SKIP_EMPTY: step_skipping,
     Phase.STALL: check_stalls,
+    Phase.CHAIN_STALL: check_chain,
 }

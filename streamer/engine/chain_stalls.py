@@ -10,8 +10,11 @@ from streamer.engine import readiness
 from streamer.engine.partition.waking import peek
 from streamer.engine.state import Partition
 from streamer.engine.trigger import TriggerState
+from streamer.messages import keys
 
 _PERIODS_BACK = 100
+# Someone who has marked a period's inputs usually marks what it makes next, and then nothing is stuck.
+_TIME_TO_MARK_OUTPUT = 5 * times.MINUTE
 
 
 def warn_if_chain_stalls(trigger: TriggerState, partition: Partition) -> None:
@@ -21,16 +24,37 @@ def warn_if_chain_stalls(trigger: TriggerState, partition: Partition) -> None:
 
 
 def warn_of_waiters(trigger: TriggerState, key: str) -> None:
-    """For a partition that has just been given history.
-
-    Without a skip it says nothing, since a mark of what it makes may be the next fact of the same command.
-    """
-    if not trigger.plan.builds_on or not trigger.waiting or trigger.recall:
+    """For a partition that has just been given history."""
+    if (earlier := _stuck_with_waiters(trigger, key)) is None:
         return
-    if (earlier := peek(trigger, key)) and _has_skip(earlier) and _is_stuck(trigger, earlier):
-        partition = _next_waiting(trigger, key)
-        if partition and _stuck_before(trigger, partition) == key:
-            _notify(trigger, partition, key)
+    if _has_skip(earlier):
+        _warn_of_next(trigger, key)
+    elif key not in trigger.shelf(keys.CHAIN_CHECK) and _next_waiting(trigger, key):
+        check_at = trigger.context.now + _TIME_TO_MARK_OUTPUT
+        trigger.shelve(keys.CHAIN_CHECK, key, {"order": trigger.context.next_number(), "check_at": check_at})
+
+
+def chain_check_due(trigger: TriggerState) -> int | None:
+    return next((check["check_at"] for check in trigger.shelf(keys.CHAIN_CHECK).values()), None)
+
+
+def check_chain(trigger: TriggerState) -> None:
+    key = next(iter(trigger.shelf(keys.CHAIN_CHECK)))
+    trigger.shelve(keys.CHAIN_CHECK, key, None)
+    if _stuck_with_waiters(trigger, key):
+        _warn_of_next(trigger, key)
+
+
+def _stuck_with_waiters(trigger: TriggerState, key: str) -> Partition | None:
+    """History that is still coming may change that. Each waiting partition is checked once it has come."""
+    if not trigger.plan.builds_on or not trigger.waiting or trigger.recall:
+        return None
+    return partition if _is_stuck(trigger, partition := peek(trigger, key)) else None
+
+
+def _warn_of_next(trigger: TriggerState, key: str) -> None:
+    if (partition := _next_waiting(trigger, key)) and _stuck_before(trigger, partition) == key:
+        _notify(trigger, partition, key)
 
 
 def _next_waiting(trigger: TriggerState, key: str) -> Partition | None:

@@ -24,6 +24,7 @@ class Phase(IntEnum):
     TICK = 9
     LATE = 10
     STALL = 11
+    CHAIN_STALL = 12
 
 
 PARTITION_PHASES = frozenset({Phase.FORGET, Phase.EXPIRE, Phase.DEADLINE, Phase.OPEN})

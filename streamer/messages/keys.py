@@ -75,7 +75,8 @@ FIRE = _word("fire", "request", stored.RunRequest)  # /TRIGGER/COMMAND_ID
 MOVED = _word("moved", "moved_arrival", stored.MovedArrival)  # /TRIGGER/DIGEST
 COMPLETE = _word("complete", "input_completeness", stored.InputCompleteness)  # /TRIGGER/OPERAND
 FOLLOWED = _word("followed", "followed_run", stored.FollowedRun)  # /TRIGGER/RUN_ID
-SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED, COMPLETE, FOLLOWED)
+CHAIN_CHECK = _word("chain-check", "chain_check", stored.ChainCheck)  # /TRIGGER/PARTITION
+SHELVES: tuple[Word[Any], ...] = (LATEST, TICKET, UPSTREAM, RERUN, FIRE, MOVED, COMPLETE, FOLLOWED, CHAIN_CHECK)
 
 # The partitions topic; with an empty PARTITION, the conditions topic. `engine.storage` types them.
 READINESS = _word("readiness", "readiness", Row)  # /TRIGGER/PARTITION

@@ -351,6 +351,10 @@ class FollowedRun(Shelved):
     partition_keys: Sequence[str]
 
 
+class ChainCheck(Shelved):
+    check_at: int
+
+
 class MovedArrival(Shelved):
     arrival: bytes
 

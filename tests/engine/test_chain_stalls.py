@@ -41,6 +41,21 @@ def test_marking_the_input_and_then_the_output_of_the_day_before_gives_no_notice
     assert brief(told(CHAIN, *script)) == ["03:00 assets 2026-04-07"]
 
 
+@pytest.mark.parametrize(
+    ("afterwards", "messages"),
+    [
+        ([], ["03:05 overdue 2026-04-07"]),
+        ([at("03:02", mark="a", partition_key="2026-04-06")], ["03:05 overdue 2026-04-07"]),
+        ([at("03:04", mark="b", partition_key="2026-04-06")], ["03:04 assets 2026-04-07"]),
+        ([at("03:04", backfill="t", partition_keys=["2026-04-06"])], ["03:04 backfill 2026-04-06"]),
+    ],
+)
+def test_a_chain_says_so_soon_if_the_day_before_is_marked_after_the_news(afterwards, messages):
+    script = [at("01:00", mark="b", partition_key="2026-04-05"), event("02:00", "a", "2026-04-07")]
+
+    assert brief(told(CHAIN, *script, at("03:00", mark="a", partition_key="2026-04-06"), *afterwards)) == messages
+
+
 def test_a_skip_is_checked_against_its_own_segment_and_not_every_waiting_partition(monkeypatch):
     segments, checked, check = [f"s{number}" for number in range(20)], [], chain_stalls._stuck_before
     monkeypatch.setattr(chain_stalls, "_stuck_before", lambda *both: checked.append(both) or check(*both))

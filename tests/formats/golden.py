@@ -126,6 +126,8 @@ def _topics():
     state[f"{keys.SEEN_IDS}/each/0/"] = keys.encode(keys.SEEN_IDS, {"digests": bytes(range(16))})
     arrival = next(value for key, value in state.items() if key.startswith(f"{keys.ARRIVAL}/paused/"))
     state[f"{keys.MOVED}/paused/0123456789abcdef"] = keys.encode(keys.MOVED, {"order": 1, "arrival": arrival})
+    check = {"order": 1, "check_at": story.STOP + times.MINUTE}
+    state[f"{keys.CHAIN_CHECK}/running_total/2026-03-27"] = keys.encode(keys.CHAIN_CHECK, check)
     state[f"{keys.LAG}/window"] = keys.encode(keys.LAG, {"clock": story.STOP})
     probe = {**NO_ARGUMENTS, "id": "", "action": "probe", "trigger": "window", "arrived_at": story.STOP}
     deferred = pack_signals(0, [encode_instruction({**probe, "definition": None})], story.STOP, 0)

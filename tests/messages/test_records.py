@@ -38,6 +38,7 @@ STORED = {
     keys.COMPLETENESS: stored.CompletenessRecord,
     keys.COMPLETE: stored.InputCompleteness,
     keys.FOLLOWED: stored.FollowedRun,
+    keys.CHAIN_CHECK: stored.ChainCheck,
     keys.RECALL: stored.RecallRequest,
     keys.EVENT: records.MatchedEvent,
     keys.MARK: stored.LedgerFact,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
 from streamer.engine.giving_back import give_back, give_history_back, is_whole, listed_operands, operands_of
@@ -27,7 +27,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     finer = [key for key in finer_keys(asked) if key not in keys]
     dropped: Counter[str] = Counter()
     used: set[int] = set()
-    unkeyed: set[str] = set()
+    unkeyed: dict[str, int] = {}
     in_use = _possibly_used(trigger)
     spoilt: set[str] = set()
     for name in operands:
@@ -39,8 +39,8 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
-                if trigger.plan.operands[name].latest or (taken.was_used and name in in_use):
-                    unkeyed.add(name)
+                if taken.runs_before_mark is not None or (taken.was_used and name in in_use):
+                    unkeyed[name] = taken.runs_before_mark or 0
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
@@ -67,22 +67,27 @@ def _possibly_used(trigger: TriggerState) -> Collection[str]:
     return trigger.sources if trigger.remembers else partition.consumed
 
 
-def _relies_on(trigger: TriggerState, run: RunRecord, operands: set[str]) -> bool:
+def _relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, int]) -> bool:
     """Whether it lists no event for one of these operands, and would not have fired without history."""
-    unlisted = trigger.sources.keys() - listed_operands(trigger, run)
-    if not (is_whole(run) and (meant := unlisted & operands)):
-        return False
-    # What a `latest` operand has now may have come after the run, so only one that was essential is certain.
-    lacking = meant if all(trigger.plan.operands[name].latest for name in meant) else unlisted
-    return not trigger.plan.condition.holds(trigger.inputs.keys() - lacking)
+    unlisted, number = trigger.sources.keys() - listed_operands(trigger, run), trigger.number_of(run["run_id"]) or 0
+    return (
+        is_whole(run)
+        and any(name in unlisted and number > runs_before for name, runs_before in unkeyed.items())
+        and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
+    )
 
 
 def _cancel_runs(
-    trigger: TriggerState, command: Instruction, operands: Sequence[str], used: set[int], unkeyed: set[str], why: str
+    trigger: TriggerState,
+    command: Instruction,
+    operands: Sequence[str],
+    used: set[int],
+    unkeyed: Mapping[str, int],
+    why: str,
 ) -> int:
     """A shard does not keep what its runs have consumed, so the command brings the runs that may be concerned.
 
-    No partition's key tells which runs used the `unkeyed` operands.
+    No partition's key tells which runs used the `unkeyed` operands. Each comes with how many fired too early for that.
     """
 
     def is_meant(event: RoutedEvent) -> bool:

@@ -76,6 +76,8 @@ class TakenBack(NamedTuple):
     dropped: Sequence[Arrival]
     was_used: bool
     """It was met by more than what waited."""
+    runs_before_mark: int | None = None
+    """For a `latest` operand that a mark has met, how many runs had fired by then."""
 
 
 class Listener(Protocol):

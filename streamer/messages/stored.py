@@ -325,6 +325,7 @@ class LatestEvent(Shelved):
     seen: bytes
     version: int | None
     doubts: Sequence[Doubt]
+    runs_before_mark: int | None
 
 
 class Gap(TypedDict):

@@ -123,3 +123,16 @@ def test_a_run_stands_if_the_retracted_latest_event_came_after_it():
     messages = told(trigger, *script, at("04:00", retract="b"))
 
     assert [ids(each) for each in messages if "events" in each] == [["only"]]
+
+
+@pytest.mark.parametrize("key", [DAY, None])
+@pytest.mark.parametrize(
+    ("marked", "runs"), [("b", [["only"], ["only", "good"]]), ("c", [["only"]])], ids=["used", "came later"]
+)
+def test_a_retracted_mark_of_a_latest_alternative_cancels_only_a_run_that_came_after_it(key, marked, runs):
+    trigger = {"when": "a & (b | c)", "inputs": {"b": {"latest": True}}}
+    trigger |= {"partition_by": "start_of_day"} if key else {}
+    script = [at("01:00", mark=marked, **({"partition_key": key} if key else {})), event("02:00", "a", key, "only")]
+    script += [at("03:00", mark="b"), at("04:00", retract="b"), event("05:00", "b", None, "good")]
+
+    assert [ids(each) for each in told(trigger, *script) if "events" in each] == runs

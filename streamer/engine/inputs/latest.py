@@ -19,7 +19,7 @@ from streamer.messages.records import AnyEvent, Fact, MatchedEvent, own_asset_of
 from streamer.messages.stored import LatestEvent
 
 _SEEN_BYTES = CHUNK_BYTES  # A repeat of an older event starts no run, so one chunk will do.
-_NOTHING: LatestEvent = {"order": 0, "event": None, "seen": b"", "version": None, "doubts": ()}
+_NOTHING = LatestEvent(order=0, event=None, seen=b"", version=None, doubts=(), runs_before_mark=None)
 
 
 def kept(trigger: TriggerState, operand: str) -> LatestEvent:
@@ -83,6 +83,8 @@ class LatestInput(EventInput):
             is_listed = bool(before["event"] and before["event"]["id"])
             if (fact["at"] >= newest or not is_listed) if kind == "event" else not is_listed and fact["at"] >= newest:
                 after.update({"order": trigger.context.next_number(), "event": _event_of(fact)})
+                if kind != "event" and before["runs_before_mark"] is None:
+                    after["runs_before_mark"] = trigger.runs.count
             self._keep(trigger, after)
 
     def _keep(self, trigger: TriggerState, latest: LatestEvent) -> None:
@@ -116,7 +118,7 @@ class LatestInput(EventInput):
         if event is None or not is_within(event["partition_key"], key) or own_asset not in ("", event["own_asset"]):
             return {}
         self._keep(trigger, {**_NOTHING, "doubts": before["doubts"]})
-        return {"": TakenBack([], was_used=False)}
+        return {"": TakenBack([], was_used=False, runs_before_mark=before["runs_before_mark"])}
 
 
 def _expiries(trigger: TriggerState) -> list[tuple[int, str]]:

@@ -42,7 +42,7 @@ test-thorough: $(INSTALLED)-extended
 	$(PYTEST) -m thorough
 
 test-registry: $(INSTALLED)
-	$(PYTEST) --with-registry
+	$(PYTEST) --numprocesses 7 --with-registry
 
 test-airflow: $(INSTALLED)
 	$(BIN)/pytest -m airflow tests/integrations/airflow

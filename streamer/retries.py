@@ -46,7 +46,9 @@ class Backoff:
         self._delay, self._due_at = self._first, -math.inf
 
 
-def retry(call: Callable[[], Result], stop: threading.Event, log: logging.Logger) -> Result:
+def retry(
+    call: Callable[[], Result], stop: threading.Event, log: logging.Logger, on: type[StreamerError] = StreamerError
+) -> Result:
     """Calls until it works, and logs each failure. Raises Interrupted once `stop` is set.
 
     Bad input and unexpected errors are raised at once, since waiting would not mend them.
@@ -57,7 +59,7 @@ def retry(call: Callable[[], Result], stop: threading.Event, log: logging.Logger
             return call()
         except InputError:
             raise
-        except StreamerError as error:
+        except on as error:
             log.warning("%s Trying again.", error)
         if not backoff.wait(stop):
             raise Interrupted

@@ -21,6 +21,19 @@ _ACL_CODES = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 )
 _SECURITY_CODES = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_FAILOVER_CODES = (
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._WAIT_COORD,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 _NO_KERBEROS = (
     "sasl.mechanism is GSSAPI (Kerberos, the default), which confluent-kafka's wheels lack. Set another mechanism, or "
     "build confluent-kafka from source against a librdkafka that has it"
@@ -29,6 +42,10 @@ _NO_KERBEROS = (
 
 class MissingTopic(KafkaTrouble):
     """The deployment has not been set up, or a topic of the user's own does not exist."""
+
+
+class NoAnswer(KafkaTrouble):
+    """A leader or a coordinator did not answer, as happens until another broker has taken a dead one's place."""
 
 
 class AccessDenied(KafkaTrouble):
@@ -51,7 +68,8 @@ def code_of(error: BaseException | KafkaError) -> int | None:
 
 def kafka_trouble(failure: str, error: BaseException | KafkaError, advice: str = "") -> KafkaTrouble:
     """The error to raise, of the type that fits. It reads "FAILURE: REASON. ADVICE"."""
-    return _type_of(error)(f"{failure}: {reason(error).rstrip('.')}. {advice}".rstrip())
+    kind = NoAnswer if code_of(error) in _FAILOVER_CODES and _type_of(error) is KafkaTrouble else _type_of(error)
+    return kind(f"{failure}: {reason(error).rstrip('.')}. {advice}".rstrip())
 
 
 def unreachable(servers: str, complaint: KafkaError) -> KafkaTrouble:

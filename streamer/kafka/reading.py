@@ -12,7 +12,7 @@ from streamer import times
 from streamer.errors import KafkaTrouble
 from streamer.kafka.closing import Closing
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import kafka_trouble
+from streamer.kafka.errors import NoAnswer, kafka_trouble
 from streamer.kafka.names import Partition
 
 _REQUEST_SECONDS = 10
@@ -214,7 +214,7 @@ class Reader(Closing):
             if remaining != before:
                 before, moved_at = remaining, time.monotonic()
             elif time.monotonic() - moved_at > _STALL_SECONDS:
-                raise KafkaTrouble(
+                raise NoAnswer(
                     f"Reading {next(iter(ends))[0]} made no progress for {_STALL_SECONDS} s: "
                     "a broker is down, or a transaction is still open."
                 )

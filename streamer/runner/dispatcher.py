@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from streamer.errors import InputError, Interrupted, KafkaTrouble
 from streamer.kafka.connection import Connection
-from streamer.kafka.errors import MissingTopic
+from streamer.kafka.errors import MissingTopic, NoAnswer
 from streamer.kafka.topics import Topics
 from streamer.messages.formats import RUN
 from streamer.messages.leases import Done, Offer
@@ -97,12 +97,21 @@ class Dispatcher:
             raise InputError(f"The count must be 1 or more, not {count}.")
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._left = math.inf if count is None else count
-        with ExitStack() as resources:
-            self._open(resources)
+        try:
+            resources = retry(self._opened, self._stopping.requested, log, on=NoAnswer)
+        except Interrupted:
+            return
+        with resources:
             resources.callback(self._end_jobs)
             while not self._stopping.requested.is_set() and self._left > 0 and time.monotonic() < deadline:
                 self._step()
             self._drain()
+
+    def _opened(self) -> ExitStack:
+        """A runner is often restarted along with a broker, so a failure must leave it fit to try again."""
+        with ExitStack() as resources:
+            self._open(resources)
+            return resources.pop_all()
 
     def _open(self, resources: ExitStack) -> None:
         connection, closed = self._connection, threading.Event()

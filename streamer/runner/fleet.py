@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from streamer import times
 from streamer.definitions.jobs import Job
-from streamer.errors import DefinitionError, InputError
+from streamer.errors import DefinitionError, InputError, Interrupted
 from streamer.kafka.connection import Connection
+from streamer.kafka.errors import NoAnswer
 from streamer.query.applied_topics import AppliedTopics
-from streamer.query.selection import Selection
+from streamer.query.selection import Selection, log
+from streamer.retries import retry
 from streamer.runner.building import build_work
 from streamer.runner.dispatcher import Dispatcher
 from streamer.runner.jobs import CHECK_SECONDS, Work
@@ -92,7 +94,10 @@ class Fleet:
     def assign(self, assignments: Mapping[str, Assignment]) -> None:
         """From now on, do these and no others. Attempts that are under way go on as they began."""
         if assignments:
-            self._applied.refresh(wait=True)
+            try:
+                retry(lambda: self._applied.refresh(wait=True), self._stopping.requested, log, on=NoAnswer)
+            except Interrupted:
+                return
         before, self._subscriptions = self._subscriptions, {}
         for name, (work, options) in assignments.items():
             selection = Selection(self._connection, [name], applied_topics=self._applied)

@@ -75,7 +75,7 @@ class Evaluating:
         self._skipped: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)
         self._transactor = Transactor(connection, self._id)
         self._is_open = False
-        self._is_saving = False
+        self._is_saving = self._is_spare = False
         self._had_burst = self._has_dropped = False
         self._quiet_at = time.monotonic()
         self._custom_topics = CustomTopics(connection, self._transactor)
@@ -140,6 +140,7 @@ class Evaluating:
         self._metrics.ready = self.membership.joined and self.membership.owned <= self._shards.keys()
         if self._metrics.ready and not self._shards:
             self._metrics.pulse("evaluate")  # A spare worker has nothing to commit.
+            self._is_spare = True
 
     def _give_up(self, shards: Collection[int]) -> None:
         self._on_given_up(shards)
@@ -171,6 +172,11 @@ class Evaluating:
         self._pulse(self._restoring - self._watched)
         self._metrics.ready = False
         try:
+            if self._is_spare:
+                # Kafka forgets an idle transactional id. To learn that from a commit would cost a second restore.
+                self._transactor.close()
+                self._is_open = self._is_spare = False
+                self._open()
             states = Takeover(self._connection, self.membership, self._id, self._note_reading).read(shards)
             for number in sorted(shards):
                 owned = OwnedShard(self._connection, number, states.pop(number), self._skipped[number], self._note_work)

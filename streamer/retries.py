@@ -47,11 +47,16 @@ class Backoff:
 
 
 def retry(
-    call: Callable[[], Result], stop: threading.Event, log: logging.Logger, on: type[StreamerError] = StreamerError
+    call: Callable[[], Result],
+    stop: threading.Event,
+    log: logging.Logger,
+    on: type[StreamerError] = StreamerError,
+    deadline: float = math.inf,
 ) -> Result:
     """Calls until it works, and logs each failure. Raises Interrupted once `stop` is set.
 
-    Bad input and unexpected errors are raised at once, since waiting would not mend them.
+    Bad input and unexpected errors are raised at once, since waiting would not mend them. So is any failure after
+    `deadline`, which is on the monotonic clock.
     """
     backoff = Backoff()
     while True:
@@ -60,6 +65,8 @@ def retry(
         except InputError:
             raise
         except on as error:
+            if time.monotonic() >= deadline:
+                raise
             log.warning("%s Trying again.", error)
         if not backoff.wait(stop):
             raise Interrupted

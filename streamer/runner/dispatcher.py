@@ -98,7 +98,8 @@ class Dispatcher:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._left = math.inf if count is None else count
         try:
-            resources = retry(self._opened, self._stopping.requested, log, on=NoAnswer)
+            start = partial(self._opened, self._subscriptions[0])  # A reload may remove it meanwhile.
+            resources = retry(start, self._stopping.requested, log, NoAnswer, deadline)
         except Interrupted:
             return
         with resources:
@@ -107,17 +108,16 @@ class Dispatcher:
                 self._step()
             self._drain()
 
-    def _opened(self) -> ExitStack:
+    def _opened(self, first: Subscription) -> ExitStack:
         """A runner is often restarted along with a broker, so a failure must leave it fit to try again."""
         with ExitStack() as resources:
-            self._open(resources)
+            self._open(first, resources)
             return resources.pop_all()
 
-    def _open(self, resources: ExitStack) -> None:
+    def _open(self, first: Subscription, resources: ExitStack) -> None:
         connection, closed = self._connection, threading.Event()
         connection.wire  # noqa: B018  It is made here, before threads can race to make it.
         self._watchdog.start()
-        first = self._subscriptions[0]
         first.selection.topics()  # This says if there is no such deployment.
         reports = None
         if first.options.report:

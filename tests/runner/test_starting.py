@@ -53,6 +53,14 @@ def test_a_runner_of_jobs_waits_too(deployment, monkeypatch):
         assert [each["status"] for each in stage.finished(1)] == ["succeeded"]
 
 
+def test_the_wait_ends_with_the_runners_timeout(deployment, monkeypatch):
+    runner = Stage(deployment).runner(lambda run: None)
+    fail_look_ups(monkeypatch, range(1_000_000))
+
+    with pytest.raises(NoAnswer, match="Cannot look up the offsets"):
+        runner.run(timeout=0.5)
+
+
 def test_no_broker_at_all_is_not_waited_for():
     assert isinstance(kafka_trouble("Cannot read", TIMED_OUT), NoAnswer)
     assert type(unreachable("127.0.0.1:1", TIMED_OUT)) is KafkaTrouble

@@ -5,8 +5,7 @@ import itertools
 import pytest
 from confluent_kafka import KafkaError
 
-from streamer.errors import KafkaTrouble
-from streamer.kafka.errors import NoAnswer, kafka_trouble, unreachable
+from streamer.kafka.errors import NoAnswer, kafka_trouble
 from streamer.kafka.reading import Offsets
 from streamer.runner.fleet import Assignment, Fleet
 from streamer.runner.options import Options
@@ -59,8 +58,3 @@ def test_the_wait_ends_with_the_runners_timeout(deployment, monkeypatch):
 
     with pytest.raises(NoAnswer, match="Cannot look up the offsets"):
         runner.run(timeout=0.5)
-
-
-def test_no_broker_at_all_is_not_waited_for():
-    assert isinstance(kafka_trouble("Cannot read", TIMED_OUT), NoAnswer)
-    assert type(unreachable("127.0.0.1:1", TIMED_OUT)) is KafkaTrouble

@@ -1,5 +1,5 @@
 // Runs npm's oidc-provider on loopback until standard input closes. Each start makes a new signing key.
-import { generateKeyPairSync } from "node:crypto";
+import { createPrivateKey, generateKeyPairSync } from "node:crypto";
 import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
@@ -7,7 +7,9 @@ import https from "node:https";
 const { default: Provider } = await import(`${process.argv[2]}/lib/index.js`);
 const { port, client, accounts, certificate } = JSON.parse(process.argv[3]);
 const issuer = `${certificate ? "https" : "http"}://127.0.0.1:${port}`;
-const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+// Node can deadlock in a garbage collection while it exports a key that it has just generated, so this is a copy.
+const privateKeyEncoding = { type: "pkcs8", format: "pem" };
+const privateKey = createPrivateKey(generateKeyPairSync("rsa", { modulusLength: 2048, privateKeyEncoding }).privateKey);
 
 const provider = new Provider(issuer, {
   clients: [client],

@@ -42,9 +42,12 @@ def real_provider(port, web_urls, accounts, certificate=""):
     settings = {"port": port, "client": client, "accounts": accounts, "certificate": str(certificate)}
     command = [tool("node"), Path(__file__).with_name("provider.mjs"), package, json.dumps(settings)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        issuer = next((line.strip() for line in process.stdout if line.startswith("http")), None)
-        assert issuer, "oidc-provider did not start."
-        yield issuer
+        try:
+            issuer = next((line.strip() for line in process.stdout if line.startswith("http")), None)
+            assert issuer, "oidc-provider did not start."
+            yield issuer
+        finally:
+            process.kill()  # One that hangs would not notice that its input has closed.
 
 
 class MockProvider(ThreadingHTTPServer):

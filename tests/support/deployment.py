@@ -20,6 +20,7 @@ from tests.support import forks
 
 STREAMER = [sys.executable, "-m", "streamer"]
 PATIENCE_SECONDS = 90
+_QUEUED = 50_000  # A producer refuses more than 100,000 records that are not yet delivered.
 
 
 def wait_for(condition, what="the condition", seconds=PATIENCE_SECONDS, pause=0.05):
@@ -83,9 +84,10 @@ class Deployment:
 
     def produce(self, topic, *values, key=None):
         self._producer = self._producer or self.connection.producer()
-        for value in values:
-            self._producer.produce(topic, value, key)
-        assert self._producer.flush(PATIENCE_SECONDS) == 0
+        for start in range(0, len(values), _QUEUED):
+            for value in values[start : start + _QUEUED]:
+                self._producer.produce(topic, value, key)
+            assert self._producer.flush(PATIENCE_SECONDS) == 0
 
     def publish(self, asset, **fields):
         self.produce(

@@ -18,6 +18,7 @@ _UNDECLARED_WRITES_A_SECOND = 100  # Readers pass through every record that Kafk
 _RECENT_BYTES = 96 * limits.KIB
 # No transaction may outlast its time-out. But in a backlog, a smaller round would write each record more often.
 ROUND_BYTES = 32 * limits.KIB * limits.KIB
+_NEW_NAME_BYTES = 8 * limits.KIB  # Undeclared names are forgotten only between rounds, so a round takes few of them.
 
 
 @dataclass(slots=True)
@@ -60,6 +61,7 @@ class Activity:
             asset = self._assets.get(name)
             if asset is None:
                 asset = self._assets[name] = _Asset()
+                self.room -= _NEW_NAME_BYTES
             self._changed[name] = asset
             # Its further events are not counted, since a round's input has a bound of its own.
             self.room -= len(asset.recent) + len(encoded_event)

@@ -162,6 +162,13 @@ def test_small_events_for_large_asset_records_use_up_a_round():
     assert sorted(key for each in rounds for key in each) == sorted(f"asset/{name}" for name in names)
 
 
+def test_a_round_takes_only_some_thousands_of_new_names():
+    activity = Activity()
+    for number in range(5_000):
+        activity.note(f"part-{number}", b"small", NOW)
+    assert activity.room < 0
+
+
 def test_busy_assets_do_not_keep_the_others_from_being_written():
     activity, names, written = Activity(), [f"a{number}" for number in range(300)], set()
     for _ in range(3):

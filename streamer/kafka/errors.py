@@ -68,7 +68,7 @@ def code_of(error: BaseException | KafkaError) -> int | None:
 
 def kafka_trouble(failure: str, error: BaseException | KafkaError, advice: str = "") -> KafkaTrouble:
     """The error to raise, of the type that fits. It reads "FAILURE: REASON. ADVICE"."""
-    kind = NoAnswer if code_of(error) in _FAILOVER_CODES and _type_of(error) is KafkaTrouble else _type_of(error)
+    kind = _type_of(error, otherwise=NoAnswer if code_of(error) in _FAILOVER_CODES else KafkaTrouble)
     return kind(f"{failure}: {reason(error).rstrip('.')}. {advice}".rstrip())
 
 
@@ -102,7 +102,7 @@ def is_coordinator_lost(facility: str, text: str) -> bool:
     return facility == "STATE" and "TxnCoordinator" in text and "-> DOWN" in text
 
 
-def _type_of(error: BaseException | KafkaError) -> type[KafkaTrouble]:
+def _type_of(error: BaseException | KafkaError, otherwise: type[KafkaTrouble] = KafkaTrouble) -> type[KafkaTrouble]:
     code, text = code_of(error), reason(error).lower()
     if code in _ACL_CODES or "authorization failed" in text:
         return MissingAcl
@@ -112,7 +112,7 @@ def _type_of(error: BaseException | KafkaError) -> type[KafkaTrouble]:
         or (code == KafkaError._SSL and "certificate" in text)
         or re.search("sasl authentication|authentication fail|certificate (verify|required)", text)
     )
-    return AccessDenied if is_denied else KafkaTrouble
+    return AccessDenied if is_denied else otherwise
 
 
 def _unwrapped(error: BaseException | KafkaError) -> object:

@@ -137,9 +137,9 @@ class LiveLogs:
             self._write(streams)
         except StreamerError as trouble:
             self._producer = None
-            if isinstance(trouble, MissingAcl | MissingTopic):
+            if is_refused := isinstance(trouble, MissingAcl | MissingTopic):
                 self._refused_at = time.monotonic()
-            if type(trouble) is not type(self._trouble):
+            if self._trouble is None or (is_refused and type(trouble) is not type(self._trouble)):
                 log.warning("Jobs go on without live logs. %s", self._explained(trouble))
             self._trouble = trouble
         else:

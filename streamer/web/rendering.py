@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamer import times
 from streamer.messages.records import NOTICE_KINDS
+from streamer.query.backfills import UNFIRED_STATES
 from streamer.redact import without_secrets
 from streamer.web.masking import Verbatim, for_readers
 from streamer.web.offers import Offers
@@ -114,7 +115,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update({each.__name__: each for each in (address, asset_address, trigger_address, run_address)})
-_TEMPLATES.globals.update(counted=counted, duration=duration, notice_kinds=NOTICE_KINDS)
+_TEMPLATES.globals.update(counted=counted, duration=duration, notice_kinds=NOTICE_KINDS, unfired_states=UNFIRED_STATES)
 _TEMPLATES.filters.update(
     span=span,
     length_of_time=length_of_time,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
@@ -27,7 +27,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     finer = [key for key in finer_keys(asked) if key not in keys]
     dropped: Counter[str] = Counter()
     used: set[int] = set()
-    unkeyed: dict[str, int] = {}
+    unkeyed: defaultdict[str, set[range]] = defaultdict(set)
     in_use = _possibly_used(trigger)
     spoilt: set[str] = set()
     for name in operands:
@@ -39,8 +39,9 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 dropped[touched] += sum(each.count for each in taken.dropped)
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
-                if taken.runs_before_mark is not None or (taken.was_used and name in in_use):
-                    unkeyed[name] = taken.runs_before_mark or 0
+                unkeyed[name].update(taken.runs_on_marks)
+                if taken.was_used and name in in_use:
+                    unkeyed[name].add(range(trigger.runs.count + 1))
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
@@ -67,12 +68,12 @@ def _possibly_used(trigger: TriggerState) -> Collection[str]:
     return trigger.sources if trigger.remembers else partition.consumed
 
 
-def _relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, int]) -> bool:
+def _relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, set[range]]) -> bool:
     """Whether it lists no event for one of these operands, and would not have fired without history."""
     unlisted, number = trigger.sources.keys() - listed_operands(trigger, run), trigger.number_of(run["run_id"]) or 0
     return (
         is_whole(run)
-        and any(name in unlisted and number > runs_before for name, runs_before in unkeyed.items())
+        and any(number in numbers for name in unlisted for numbers in unkeyed.get(name, ()))
         and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
     )
 
@@ -82,12 +83,12 @@ def _cancel_runs(
     command: Instruction,
     operands: Sequence[str],
     used: set[int],
-    unkeyed: Mapping[str, int],
+    unkeyed: Mapping[str, set[range]],
     why: str,
 ) -> int:
     """A shard does not keep what its runs have consumed, so the command brings the runs that may be concerned.
 
-    No partition's key tells which runs used the `unkeyed` operands. Each comes with how many fired too early for that.
+    No partition's key tells which runs used the `unkeyed` operands. Each comes with the numbers of those that may have.
     """
 
     def is_meant(event: RoutedEvent) -> bool:

@@ -76,8 +76,8 @@ class TakenBack(NamedTuple):
     dropped: Sequence[Arrival]
     was_used: bool
     """It was met by more than what waited."""
-    runs_before_mark: int | None = None
-    """For a `latest` operand that a mark has met, how many runs had fired by then."""
+    runs_on_marks: Sequence[range] = ()
+    """For a `latest` operand, the numbers of the runs that fired while a retracted mark met it."""
 
 
 class Listener(Protocol):

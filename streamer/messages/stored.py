@@ -320,12 +320,19 @@ class Doubt(TypedDict):
     partition_key: str
 
 
+class UsedMark(TypedDict):
+    partition_key: str | None
+    own_asset: str
+    runs_before: int
+    runs_by_end: int | None
+
+
 class LatestEvent(Shelved):
     event: MatchedEvent | None
     seen: bytes
     version: int | None
     doubts: Sequence[Doubt]
-    runs_before_mark: int | None
+    marks: Sequence[UsedMark]
 
 
 class Gap(TypedDict):

@@ -132,7 +132,59 @@ def test_a_run_stands_if_the_retracted_latest_event_came_after_it():
 def test_a_retracted_mark_of_a_latest_alternative_cancels_only_a_run_that_came_after_it(key, marked, runs):
     trigger = {"when": "a & (b | c)", "inputs": {"b": {"latest": True}}}
     trigger |= {"partition_by": "start_of_day"} if key else {}
-    script = [at("01:00", mark=marked, **({"partition_key": key} if key else {})), event("02:00", "a", key, "only")]
+    script = [at("01:00", mark=marked, **({"partition_key": key} if key and marked == "c" else {}))]
+    script += [event("02:00", "a", key, "only")]
     script += [at("03:00", mark="b"), at("04:00", retract="b"), event("05:00", "b", None, "good")]
 
     assert [ids(each) for each in told(trigger, *script) if "events" in each] == runs
+
+
+LATEST_B = {"when": "a & (b | c)", "partition_by": "start_of_day", "inputs": {"b": {"latest": True}}}
+
+
+def cancelled(trigger, *script):
+    """The keys that fire a second time, once `b` has good data."""
+    messages = told(trigger, *script, event("09:00", "b", "good"))
+    return sorted(each["partition_key"] for each in messages if each.get("revision") == 2)
+
+
+@pytest.mark.parametrize(
+    "replacement",
+    [event("03:00", "b", "new", "newer"), at("03:00", mark="b", partition_key="new")],
+    ids=["event", "mark"],
+)
+@pytest.mark.parametrize(("retracted", "expected"), [("old", DAY), ("new", "2026-04-24")])
+def test_a_retraction_cancels_the_runs_that_used_that_key_of_a_latest_input(replacement, retracted, expected):
+    script = [at("01:00", mark="b", partition_key="old"), event("02:00", "a", DAY), replacement]
+    script += [event("04:00", "a", "2026-04-24"), at("05:00", retract="b", partition_key=retracted)]
+
+    assert cancelled(LATEST_B, *script) == [expected]
+
+
+def test_a_run_that_is_cancelled_for_a_replaced_mark_fires_again_with_the_newest_event():
+    script = [at("01:00", mark="b", partition_key="old"), event("02:00", "a", DAY, "only")]
+    script += [event("03:00", "b", "new", "newer"), at("04:00", retract="b", partition_key="old")]
+
+    assert [sorted(ids(each)) for each in told(LATEST_B, *script) if "events" in each] == [["only"], ["newer", "only"]]
+
+
+@pytest.mark.parametrize(("retracted", "expected"), [("old", DAY), ("new", "2026-04-25")])
+def test_a_mark_that_has_expired_cancels_only_the_runs_of_its_own_time(retracted, expected):
+    trigger = LATEST_B | {"inputs": {"b": {"latest": True, "expire_after": "2h"}}}
+    script = [at("01:00", mark="b", partition_key="old"), event("02:00", "a", DAY)]
+    script += [at("04:00", mark="c", partition_key="2026-04-24"), event("04:30", "a", "2026-04-24")]
+    script += [at("05:00", mark="b", partition_key="new"), event("05:30", "a", "2026-04-25")]
+
+    assert cancelled(trigger, *script, at("06:00", retract="b", partition_key=retracted)) == [expected]
+
+
+def test_marks_that_are_too_many_to_name_still_cancel_the_runs_that_used_them(monkeypatch):
+    monkeypatch.setattr("streamer.engine.inputs.used_marks._KEPT", 2)
+    days = [f"2026-04-2{number}" for number in range(1, 6)]
+    script = [
+        step
+        for hour, day in enumerate(days, 1)
+        for step in (at(f"0{hour}:00", mark="b", partition_key=f"key{hour}"), event(f"0{hour}:30", "a", day))
+    ]
+
+    assert cancelled(LATEST_B, *script, at("07:00", retract="b", partition_key="key2")) == days[:3]

@@ -6,7 +6,7 @@ from typing import cast
 
 from streamer import times
 from streamer.definitions.plan import Operand
-from streamer.definitions.time_keys import is_within
+from streamer.engine.inputs import used_marks
 from streamer.engine.inputs.events import EventInput, doubt_from, parsed
 from streamer.engine.partition.knowledge import with_doubt
 from streamer.engine.retracted_keys import note_retracted
@@ -19,7 +19,7 @@ from streamer.messages.records import AnyEvent, Fact, MatchedEvent, own_asset_of
 from streamer.messages.stored import LatestEvent
 
 _SEEN_BYTES = CHUNK_BYTES  # A repeat of an older event starts no run, so one chunk will do.
-_NOTHING = LatestEvent(order=0, event=None, seen=b"", version=None, doubts=(), runs_before_mark=None)
+_NOTHING = LatestEvent(order=0, event=None, seen=b"", version=None, doubts=(), marks=())
 
 
 def kept(trigger: TriggerState, operand: str) -> LatestEvent:
@@ -28,6 +28,10 @@ def kept(trigger: TriggerState, operand: str) -> LatestEvent:
 
 def _meets(latest: LatestEvent) -> bool:
     return latest["event"] is not None and not latest["doubts"]
+
+
+def _with_event(trigger: TriggerState, latest: LatestEvent, event: MatchedEvent | None) -> LatestEvent:
+    return {**latest, "event": event, "marks": used_marks.replaced_by(trigger, latest["marks"], event)}
 
 
 def _event_of(fact: Fact) -> MatchedEvent:
@@ -57,9 +61,8 @@ class LatestInput(EventInput):
             order, seen = trigger.context.next_number(), (before["seen"] + digest)[-_SEEN_BYTES:]
             trigger.context.journal.outcomes[trigger.name, "counted"] += 1
             trigger.ignored.streaks.pop(self.name, None)
-            self._keep(
-                trigger, {**before, "order": order, "event": body, "seen": seen, "version": version, "doubts": ()}
-            )
+            after = _with_event(trigger, before, body)
+            self._keep(trigger, {**after, "order": order, "seen": seen, "version": version, "doubts": ()})
 
     def take_fact(self, trigger: TriggerState, fact: Fact) -> None:
         before, kind = kept(trigger, self.name), fact["kind"]
@@ -82,9 +85,7 @@ class LatestInput(EventInput):
             # A mark has no event for a run to list, so it takes the place of none.
             is_listed = bool(before["event"] and before["event"]["id"])
             if (fact["at"] >= newest or not is_listed) if kind == "event" else not is_listed and fact["at"] >= newest:
-                after.update({"order": trigger.context.next_number(), "event": _event_of(fact)})
-                if kind != "event" and before["runs_before_mark"] is None:
-                    after["runs_before_mark"] = trigger.runs.count
+                after = {**_with_event(trigger, after, _event_of(fact)), "order": trigger.context.next_number()}
             self._keep(trigger, after)
 
     def _keep(self, trigger: TriggerState, latest: LatestEvent) -> None:
@@ -112,13 +113,16 @@ class LatestInput(EventInput):
             run.events.append(arrival)
 
     def retract(self, trigger: TriggerState, own_asset: str, key: str | None, is_known: bool) -> dict[str, TakenBack]:
-        before = kept(trigger, self.name)
-        event = before["event"]
+        latest = kept(trigger, self.name)
         note_retracted(trigger, self._retraction(own_asset, key))
-        if event is None or not is_within(event["partition_key"], key) or own_asset not in ("", event["own_asset"]):
-            return {}
-        self._keep(trigger, {**_NOTHING, "doubts": before["doubts"]})
-        return {"": TakenBack([], was_used=False, runs_before_mark=before["runs_before_mark"])}
+        is_newest = latest["event"] is not None and used_marks.is_meant(latest["event"], own_asset, key)
+        if is_newest:
+            latest = _with_event(trigger, {**_NOTHING, "doubts": latest["doubts"], "marks": latest["marks"]}, None)
+        meant = [each for each in latest["marks"] if used_marks.is_retracted(each, own_asset, key)]
+        runs = [used_marks.runs_of(trigger, each) for each in used_marks.in_use(trigger, meant)]
+        if is_newest:
+            self._keep(trigger, latest)
+        return {"": TakenBack([], was_used=False, runs_on_marks=runs)} if is_newest or runs else {}
 
 
 def _expiries(trigger: TriggerState) -> list[tuple[int, str]]:
@@ -141,5 +145,5 @@ def expire_latest(trigger: TriggerState) -> None:
     message = f"The latest {what} is {lifetime} old: runs now wait for a new one"
     trigger.notify("expired", None, message, [name])
     # Its version goes too, or data that had not changed could never be declared fresh again.
-    trigger.shelve(keys.LATEST, name, {**latest, "event": None, "version": None})
+    trigger.shelve(keys.LATEST, name, {**_with_event(trigger, latest, None), "version": None})
     start_settling(trigger)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streamer.definitions.conditions import SCHEDULE
 from streamer.definitions.mappers.targets import Target
@@ -47,26 +47,44 @@ def give_back(trigger: TriggerState, key: str, run: RunRecord | None, events: Se
     settle(trigger, partition)
 
 
-def is_whole(run: RunRecord) -> bool:
+def _is_whole(run: RunRecord) -> bool:
     """Whether its condition held, and it lists all the events that it consumed."""
     return run["reason"] in ("assets", "schedule") and run["event_count"] == len(run["events"])
 
 
-def listed_operands(trigger: TriggerState, run: RunRecord) -> set[str]:
+def _listed_operands(trigger: TriggerState, run: RunRecord) -> set[str]:
     return {name for event in run["events"] for name in operands_of(trigger, event)}
+
+
+def _open_to(trigger: TriggerState, run: RunRecord) -> set[str]:
+    """The inputs that may have been met when it fired. Only its reason says that a tick was among them."""
+    return trigger.inputs.keys() - run["missing"] - (set() if run["reason"] == "schedule" else {SCHEDULE})
+
+
+def relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, set[range]]) -> bool:
+    """Whether it lists no event for one of these operands, and would not have fired without history.
+
+    Each operand comes with the numbers of the runs that may have used it. A rerun uses what its original did.
+    """
+    numbers = {trigger.number_of(id) or 0 for id in (run["run_id"], run["rerun_of"]) if id}
+    suspects = {name for name, spans in unkeyed.items() if any(each in span for span in spans for each in numbers)}
+    if not suspects or run["reason"] in ("manual", "backfill"):
+        return False
+    inputs, unlisted = _open_to(trigger, run), trigger.sources.keys() - _listed_operands(trigger, run)
+    return bool(suspects & unlisted & inputs) and not trigger.plan.condition.holds(inputs - unlisted)
 
 
 def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted: Collection[str]) -> None:
     """Under `rearm` a run uses its partition's history up. That is whatever it needed and lists no event for."""
     partition, plan = trigger.find(key), trigger.plan
-    if partition is None or trigger.remembers or not is_whole(run):
+    if partition is None or trigger.remembers or not _is_whole(run):
         return
-    listed = listed_operands(trigger, run)
+    listed, inputs = _listed_operands(trigger, run), _open_to(trigger, run)
     unlisted = {name for name in trigger.sources.keys() - listed if not plan.operands[name].latest}
-    used = set() if plan.condition.holds(trigger.inputs.keys() - unlisted) else unlisted
+    used = set() if plan.condition.holds(inputs - unlisted) else unlisted
     if partition.revision > 1:  # It also remembers what earlier rounds used, so only what was essential is certain.
         rollups = (name for (name, _), progress in (partition.rollups or {}).items() if progress.consumed)
-        possible = trigger.inputs.keys() - unlisted.difference(partition.consumed, rollups, retracted)
+        possible = inputs - unlisted.difference(partition.consumed, rollups, retracted)
         used = {name for name in used if not plan.condition.holds(possible - {name})}
     targets = [(name, Target(key)) for name in sorted(used) if name in partition.consumed]
     for (name, _), progress in sorted((partition.rollups or {}).items()):

@@ -7,7 +7,8 @@ from streamer.definitions.schedules.base import Tick
 from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
 from streamer.engine.gates.same_partition import must_wait_its_turn
-from streamer.engine.giving_back import operands_of
+from streamer.engine.giving_back import operands_of, relies_on
+from streamer.engine.inputs.latest import runs_on_retracted_marks
 from streamer.engine.partition.launching import launch
 from streamer.engine.partition.waking import history_of, peek
 from streamer.engine.state import UNPARTITIONED, Arrival, ByHand
@@ -121,6 +122,8 @@ def uses_retracted(trigger: TriggerState, run: RunRecord) -> bool:
         return True
     if trigger.retractions is None and not any(each and each.versions for each in partitions):
         return False
+    if relies_on(trigger, run, runs_on_retracted_marks(trigger)):
+        return True
     listed = [(trigger.inputs[name], event) for event in run["events"] for name in operands_of(trigger, event)]
     # Only a partition that has had something retracted has versions to look at, and a run may have a thousand.
     suspects = [None, *(each for each in partitions if each and each.versions)]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from streamer.definitions.time_keys import finer_keys, is_within
-from streamer.engine.giving_back import give_back, give_history_back, is_whole, listed_operands, operands_of
+from streamer.engine.giving_back import give_back, give_history_back, operands_of, relies_on
 from streamer.engine.history import unfinished_runs
 from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
@@ -15,7 +15,7 @@ from streamer.engine.reports import cancel_run
 from streamer.engine.state import UNPARTITIONED
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.formats import RUN
-from streamer.messages.records import Instruction, RoutedEvent, RunRecord
+from streamer.messages.records import Instruction, RoutedEvent
 from streamer.wording import counted
 
 
@@ -41,7 +41,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 spoilt.update([touched] * taken.was_used)
                 unkeyed[name].update(taken.runs_on_marks)
                 if taken.was_used and name in in_use:
-                    unkeyed[name].add(range(trigger.runs.count + 1))
+                    unkeyed[name].add(range(1, trigger.runs.count + 1))
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")
@@ -68,16 +68,6 @@ def _possibly_used(trigger: TriggerState) -> Collection[str]:
     return trigger.sources if trigger.remembers else partition.consumed
 
 
-def _relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, set[range]]) -> bool:
-    """Whether it lists no event for one of these operands, and would not have fired without history."""
-    unlisted, number = trigger.sources.keys() - listed_operands(trigger, run), trigger.number_of(run["run_id"]) or 0
-    return (
-        is_whole(run)
-        and any(number in numbers for name in unlisted for numbers in unkeyed.get(name, ()))
-        and not trigger.plan.condition.holds(trigger.inputs.keys() - unlisted)
-    )
-
-
 def _cancel_runs(
     trigger: TriggerState,
     command: Instruction,
@@ -99,7 +89,7 @@ def _cancel_runs(
 
     runs = {trigger.number_of(run["run_id"]): run for run in map(RUN.decode, command["runs"])}
     listing = {number for number, run in runs.items() if any(map(is_meant, run["events"]))}
-    listing |= {number for number, run in runs.items() if _relies_on(trigger, run, unkeyed)}
+    listing |= {number for number, run in runs.items() if relies_on(trigger, run, unkeyed)}
     numbers = sorted(number for number in used | listing if number in trigger.runs.unfinished and number is not None)
     partitions = {number: sorted(trigger.runs.unfinished[number]) for number in numbers}
     # Latest first, so that each one that never started gives its partition back the status from before it.

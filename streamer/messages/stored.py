@@ -325,6 +325,7 @@ class UsedMark(TypedDict):
     own_asset: str
     runs_before: int
     runs_by_end: int | None
+    is_retracted: bool
 
 
 class LatestEvent(Shelved):

@@ -188,3 +188,54 @@ def test_marks_that_are_too_many_to_name_still_cancel_the_runs_that_used_them(mo
     ]
 
     assert cancelled(LATEST_B, *script, at("07:00", retract="b", partition_key="key2")) == days[:3]
+
+
+BOTH = LATEST_B | {"when": "a & b"}
+MARKED = [at("01:00", mark="b", partition_key="old"), event("02:00", "a", DAY)]
+FAILED = [*MARKED, at("02:30", finish="t", failed=True)]
+
+
+@pytest.mark.parametrize(("replaced", "reruns"), [([], 1), ([], 2), ([event("02:45", "b", "new")], 1)])
+def test_a_rerun_is_cancelled_with_the_mark_that_the_first_run_used(replaced, reruns):
+    again = [at("03:00", rerun="t"), at("03:10", finish="t", failed=True)] * (reruns - 1)
+    script = [*FAILED, *replaced, *again, at("03:30", rerun="t"), at("04:00", retract="b", partition_key="old")]
+
+    messages = told(BOTH, *script, event("09:00", "b", "good"))
+
+    assert [each["reason"] for each in messages if "events" in each] == ["assets", *["rerun"] * reruns, "assets"]
+
+
+@pytest.mark.parametrize(("retracted", "reasons"), [("old", ["assets"]), ("other", ["assets", "rerun"])])
+@pytest.mark.parametrize("replaced", [[], [event("02:45", "b", "new")]], ids=["newest", "replaced"])
+def test_a_run_that_used_a_retracted_mark_cannot_be_rerun(replaced, retracted, reasons):
+    script = [*FAILED, *replaced, at("04:00", retract="b", partition_key=retracted), at("04:30", rerun="t")]
+
+    assert [each["reason"] for each in told(BOTH, *script) if "events" in each] == reasons
+
+
+def test_a_run_that_had_a_retracted_mark_at_its_deadline_fires_again_without_it():
+    trigger = BOTH | {"when": "a & b & c", "deadline": {"after": "1h", "then": "fire"}}
+
+    messages = told(trigger, *MARKED, at("04:00", retract="b", partition_key="old"))
+
+    assert [each["missing"] for each in messages if "events" in each] == [["c"], ["b", "c"]]
+
+
+TICK_OR_BOTH = {"when": "schedule | a & b", "schedule": "0 20 * * *"}
+
+
+@pytest.mark.parametrize("inputs", [{}, {"b": {"latest": True}}], ids=["plain", "latest"])
+def test_a_run_that_needed_a_retracted_mark_is_cancelled_though_a_tick_could_have_fired_it(inputs):
+    script = [at("01:00", mark="b"), event("02:00", "a", None, "only"), at("04:00", retract="b")]
+
+    messages = told(TICK_OR_BOTH | {"inputs": inputs}, *script, event("09:00", "b", None, "good"), until="10:00")
+
+    assert [sorted(ids(each)) for each in messages if "events" in each] == [["only"], ["good", "only"]]
+
+
+def test_history_is_given_back_though_a_tick_could_have_fired_the_run():
+    script = [at("01:00", mark="b"), event("02:00", "a", None, "bad"), at("03:00", retract="a")]
+
+    messages = told(TICK_OR_BOTH, *script, event("04:00", "a", None, "good"), until="10:00")
+
+    assert [ids(each) for each in messages if "events" in each] == [["bad"], ["good"]]

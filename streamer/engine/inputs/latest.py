@@ -16,7 +16,7 @@ from streamer.engine.sweeps import start_settling
 from streamer.engine.trigger import Draft, Standing, TakenBack, TriggerState
 from streamer.messages import keys
 from streamer.messages.records import AnyEvent, Fact, MatchedEvent, own_asset_of
-from streamer.messages.stored import LatestEvent
+from streamer.messages.stored import LatestEvent, UsedMark
 
 _SEEN_BYTES = CHUNK_BYTES  # A repeat of an older event starts no run, so one chunk will do.
 _NOTHING = LatestEvent(order=0, event=None, seen=b"", version=None, doubts=(), marks=())
@@ -118,11 +118,20 @@ class LatestInput(EventInput):
         is_newest = latest["event"] is not None and used_marks.is_meant(latest["event"], own_asset, key)
         if is_newest:
             latest = _with_event(trigger, {**_NOTHING, "doubts": latest["doubts"], "marks": latest["marks"]}, None)
-        meant = [each for each in latest["marks"] if used_marks.is_retracted(each, own_asset, key)]
-        runs = [used_marks.runs_of(trigger, each) for each in used_marks.in_use(trigger, meant)]
-        if is_newest:
-            self._keep(trigger, latest)
-        return {"": TakenBack([], was_used=False, runs_on_marks=runs)} if is_newest or runs else {}
+        meant = [each for each in latest["marks"] if used_marks.is_meant(each, own_asset, key)]
+        if not (is_newest or meant):
+            return {}
+        marks: list[UsedMark] = [{**each, "is_retracted": True} if each in meant else each for each in latest["marks"]]
+        self._keep(trigger, {**latest, "marks": marks})
+        return {"": TakenBack([], was_used=False, runs_on_marks=[used_marks.runs_of(trigger, each) for each in meant])}
+
+
+def runs_on_retracted_marks(trigger: TriggerState) -> dict[str, set[range]]:
+    """Their numbers, for each `latest` operand."""
+    return {
+        name: {used_marks.runs_of(trigger, each) for each in latest["marks"] if each["is_retracted"]}
+        for name, latest in trigger.shelf(keys.LATEST).items()
+    }
 
 
 def _expiries(trigger: TriggerState) -> list[tuple[int, str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Sequence
 
 from streamer.definitions.time_keys import is_within
@@ -20,11 +19,10 @@ def runs_of(trigger: TriggerState, mark: UsedMark) -> range:
     return range(mark["runs_before"] + 1, last + 1)
 
 
-def is_retracted(mark: UsedMark, own_asset: str, key: str | None) -> bool:
-    return mark["partition_key"] == _ANY_KEY or is_meant(mark, own_asset, key)
-
-
 def is_meant(what: MatchedEvent | UsedMark, own_asset: str, key: str | None) -> bool:
+    """By a retraction of this key."""
+    if what["partition_key"] == _ANY_KEY:
+        return True
     return is_within(what["partition_key"], key) and own_asset in ("", what["own_asset"])
 
 
@@ -33,28 +31,20 @@ def replaced_by(trigger: TriggerState, marks: Sequence[UsedMark], event: Matched
     count = trigger.runs.count
     if marks and marks[-1]["runs_by_end"] is None:
         *marks, last = marks
-        if last["runs_before"] < count:
-            marks = _merged(in_use(trigger, [*marks, {**last, "runs_by_end": count}]))
+        if runs_of(trigger, last):
+            marks = _merged([*marks, {**last, "runs_by_end": count}])
     if event is None or event["id"]:
         return marks
     key, own_asset = event["partition_key"], event["own_asset"]
-    return [*marks, UsedMark(partition_key=key, own_asset=own_asset, runs_before=count, runs_by_end=None)]
-
-
-def in_use(trigger: TriggerState, marks: Sequence[UsedMark]) -> list[UsedMark]:
-    """Those that an unfinished run may have used."""
-    numbers = sorted(trigger.runs.unfinished) if marks else []
-    firsts = (bisect_right(numbers, mark["runs_before"]) for mark in marks)
-    return [
-        mark
-        for mark, first in zip(marks, firsts, strict=True)
-        if first < len(numbers) and numbers[first] in runs_of(trigger, mark)
-    ]
+    new = UsedMark(partition_key=key, own_asset=own_asset, runs_before=count, runs_by_end=None, is_retracted=False)
+    return [*marks, new]
 
 
 def _merged(marks: list[UsedMark]) -> list[UsedMark]:
-    """The oldest stand for any key, since a run that is cancelled in vain fires again."""
+    """The oldest stand for any key, since it is safer to take back too much than too little."""
     if len(marks) <= _KEPT:
         return marks
     first, second, *rest = marks
-    return [{**first, "partition_key": _ANY_KEY, "runs_by_end": second["runs_by_end"]}, *rest]
+    is_retracted = first["is_retracted"] or second["is_retracted"]
+    both: UsedMark = {**second, "partition_key": _ANY_KEY, "runs_before": first["runs_before"]}
+    return [{**both, "is_retracted": is_retracted}, *rest]

@@ -8,9 +8,11 @@ from streamer.engine import backfills, readiness
 from streamer.engine.gates.earlier import earlier_at_work
 from streamer.engine.gates.same_partition import must_wait_its_turn
 from streamer.engine.giving_back import operands_of, relies_on
+from streamer.engine.inputs.events import history_digest
 from streamer.engine.inputs.latest import runs_on_retracted_marks
 from streamer.engine.partition.launching import launch
 from streamer.engine.partition.waking import history_of, peek
+from streamer.engine.retracted_keys import retracted_at
 from streamer.engine.state import UNPARTITIONED, Arrival, ByHand
 from streamer.engine.trigger import Asker, Draft, TriggerState
 from streamer.messages import keys
@@ -122,7 +124,9 @@ def uses_retracted(trigger: TriggerState, run: RunRecord) -> bool:
         return True
     if trigger.retractions is None and not any(each and each.versions for each in partitions):
         return False
-    if relies_on(trigger, run, runs_on_retracted_marks(trigger)):
+    retracted = {name: retracted_at(trigger, history_digest(trigger, name)) for name in trigger.sources}
+    unkeyed = {name: {range(1, trigger.runs.count + 1)} for name, at in retracted.items() if at >= run["fired_at"]}
+    if relies_on(trigger, run, runs_on_retracted_marks(trigger) | unkeyed):
         return True
     listed = [(trigger.inputs[name], event) for event in run["events"] for name in operands_of(trigger, event)]
     # Only a partition that has had something retracted has versions to look at, and a run may have a thousand.

@@ -8,10 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from streamer.definitions.time_keys import finer_keys, is_within
 from streamer.engine.giving_back import give_back, give_history_back, operands_of, relies_on
 from streamer.engine.history import unfinished_runs
+from streamer.engine.inputs.events import history_digest
 from streamer.engine.partition.knowledge import unskip
 from streamer.engine.partition.transitions import settle
 from streamer.engine.partition.waking import history_of
 from streamer.engine.reports import cancel_run
+from streamer.engine.retracted_keys import note_retracted
 from streamer.engine.state import UNPARTITIONED
 from streamer.engine.trigger import Asker, TriggerState
 from streamer.messages.formats import RUN
@@ -28,7 +30,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     dropped: Counter[str] = Counter()
     used: set[int] = set()
     unkeyed: defaultdict[str, set[range]] = defaultdict(set)
-    in_use = _possibly_used(trigger)
+    in_use, so_far = _possibly_used(trigger), range(1, trigger.runs.count + 1)
     spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
@@ -40,8 +42,9 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
                 unkeyed[name].update(taken.runs_on_marks)
-                if taken.was_used and name in in_use:
-                    unkeyed[name].add(range(1, trigger.runs.count + 1))
+                if taken.was_used and name in in_use and so_far not in unkeyed[name]:
+                    unkeyed[name].add(so_far)
+                    note_retracted(trigger, history_digest(trigger, name))
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")

@@ -239,3 +239,24 @@ def test_history_is_given_back_though_a_tick_could_have_fired_the_run():
     messages = told(TICK_OR_BOTH, *script, event("04:00", "a", None, "good"), until="10:00")
 
     assert [ids(each) for each in messages if "events" in each] == [["bad"], ["good"]]
+
+
+@pytest.mark.parametrize("key", [{}, {"partition_key": "x"}], ids=["no key", "a key"])
+def test_an_unpartitioned_run_cannot_be_rerun_once_its_mark_is_retracted_but_a_later_one_can(key):
+    def failing(hour):
+        steps = [at(f"{hour}:00", mark="b", **key), event(f"{hour}:10", "a")]
+        return [*steps, at(f"{hour}:20", finish="t", failed=True)]
+
+    script = [
+        *failing(10),
+        at("11:00", retract="b", **key),
+        at("11:30", rerun="t"),
+        *failing(12),
+        at("13:00", rerun="t"),
+    ]
+
+    assert [each["reason"] for each in told({"when": "a & b"}, *script) if "events" in each] == [
+        "assets",
+        "assets",
+        "rerun",
+    ]

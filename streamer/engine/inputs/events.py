@@ -47,6 +47,11 @@ def number_of(*parts: object) -> int:
     return int.from_bytes(blake2b(canonical_json(parts).encode(errors="replace"), digest_size=7).digest())
 
 
+def history_digest(trigger: TriggerState, operand: str) -> int:
+    """It stands for whatever an unpartitioned trigger's runs used of this operand without listing it."""
+    return number_of("history", trigger.first_names.get(operand, operand))
+
+
 def _is_named_by(target: Target, key: str | None) -> bool:
     """Whether the key is the partition's or the member's own, and not just one of many that count for it."""
     if target.period:

@@ -57,21 +57,23 @@ def _listed_operands(trigger: TriggerState, run: RunRecord) -> set[str]:
 
 
 def _open_to(trigger: TriggerState, run: RunRecord) -> set[str]:
-    """The inputs that may have been met when it fired. Only its reason says that a tick was among them."""
-    return trigger.inputs.keys() - run["missing"] - (set() if run["reason"] == "schedule" else {SCHEDULE})
+    """The inputs that may have been met when it fired. A run that consumes a tick has another reason."""
+    return trigger.inputs.keys() - ({SCHEDULE} if run["reason"] == "assets" else set())
 
 
 def relies_on(trigger: TriggerState, run: RunRecord, unkeyed: Mapping[str, set[range]]) -> bool:
-    """Whether it lists no event for one of these operands, and would not have fired without history.
+    """Whether it lists no event for one of these operands, and needed its history.
 
     Each operand comes with the numbers of the runs that may have used it. A rerun uses what its original did.
     """
-    numbers = {trigger.number_of(id) or 0 for id in (run["run_id"], run["rerun_of"]) if id}
-    suspects = {name for name, spans in unkeyed.items() if any(each in span for span in spans for each in numbers)}
-    if not suspects or run["reason"] in ("manual", "backfill"):
+    number = trigger.number_of(run["rerun_of"] or run["run_id"]) or 0
+    suspects = {name for name, spans in unkeyed.items() if any(number in span for span in spans)}
+    # These ask for no data. A rerun of one is known by its having no events.
+    is_asked_for = run["reason"] in ("manual", "backfill") or (run["reason"] == "rerun" and not run["event_count"])
+    if not suspects or is_asked_for:
         return False
-    inputs, unlisted = _open_to(trigger, run), trigger.sources.keys() - _listed_operands(trigger, run)
-    return bool(suspects & unlisted & inputs) and not trigger.plan.condition.holds(inputs - unlisted)
+    unlisted = trigger.sources.keys() - _listed_operands(trigger, run) - set(run["missing"])
+    return bool(suspects & unlisted) and not trigger.plan.condition.holds(_open_to(trigger, run) - unlisted)
 
 
 def give_history_back(trigger: TriggerState, key: str, run: RunRecord, retracted: Collection[str]) -> None:

@@ -30,7 +30,7 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
     dropped: Counter[str] = Counter()
     used: set[int] = set()
     unkeyed: defaultdict[str, set[range]] = defaultdict(set)
-    in_use, so_far = _possibly_used(trigger), range(1, trigger.runs.count + 1)
+    in_use = _possibly_used(trigger)
     spoilt: set[str] = set()
     for name in operands:
         own_asset = "" if trigger.sources[name] == asset else asset
@@ -42,9 +42,10 @@ def retract(trigger: TriggerState, command: Instruction) -> None:
                 partition = trigger.find(touched)
                 spoilt.update([touched] * taken.was_used)
                 unkeyed[name].update(taken.runs_on_marks)
-                if taken.was_used and name in in_use and so_far not in unkeyed[name]:
-                    unkeyed[name].add(so_far)
-                    note_retracted(trigger, history_digest(trigger, name))
+                if taken.was_used and name in in_use:
+                    unkeyed[name].add(range(1, trigger.runs.count + 1))
+                    if not taken.dropped:  # Otherwise it is later news that is meant, and earlier runs may be rerun.
+                        note_retracted(trigger, history_digest(trigger, name))
                 if touched and taken.was_used and partition and partition.history:
                     used.update(unfinished_runs(partition.history))
     what = Asker.of(command).said(f"{asset}{f' [{asked}]' if asked else ''} was retracted")

@@ -205,12 +205,12 @@ def test_a_rerun_is_cancelled_with_the_mark_that_the_first_run_used(replaced, re
     assert [each["reason"] for each in messages if "events" in each] == ["assets", *["rerun"] * reruns, "assets"]
 
 
-@pytest.mark.parametrize(("retracted", "reasons"), [("old", ["assets"]), ("other", ["assets", "rerun"])])
+@pytest.mark.parametrize(("retracted", "expected"), [("old", ["assets"]), ("other", ["assets", "rerun"])])
 @pytest.mark.parametrize("replaced", [[], [event("02:45", "b", "new")]], ids=["newest", "replaced"])
-def test_a_run_that_used_a_retracted_mark_cannot_be_rerun(replaced, retracted, reasons):
+def test_a_run_that_used_a_retracted_mark_cannot_be_rerun(replaced, retracted, expected):
     script = [*FAILED, *replaced, at("04:00", retract="b", partition_key=retracted), at("04:30", rerun="t")]
 
-    assert [each["reason"] for each in told(BOTH, *script) if "events" in each] == reasons
+    assert reasons(BOTH, *script) == expected
 
 
 def test_a_run_that_had_a_retracted_mark_at_its_deadline_fires_again_without_it():
@@ -260,3 +260,36 @@ def test_an_unpartitioned_run_cannot_be_rerun_once_its_mark_is_retracted_but_a_l
         "assets",
         "rerun",
     ]
+
+
+def reasons(trigger, *script):
+    return [each["reason"] for each in told(trigger, *script, until="22:00") if "events" in each]
+
+
+def test_an_unpartitioned_run_can_be_rerun_if_only_later_news_was_retracted():
+    script = [*FAILED, event("03:00", "b", "new"), at("04:00", retract="b", partition_key="new")]
+
+    assert reasons({"when": "a & b"}, *script, at("05:00", rerun="t")) == ["assets", "rerun"]
+
+
+def test_a_rerun_stands_if_the_retracted_mark_came_after_its_original():
+    script = [*FAILED, at("03:00", mark="b", partition_key="new"), at("03:30", rerun="t")]
+    script += [at("04:00", retract="b", partition_key="new"), event("05:00", "b", "good")]
+
+    assert reasons(BOTH, *script) == ["assets", "rerun"]
+
+
+@pytest.mark.parametrize(("first", "reason"), [([at("20:00", fire="t")], "manual"), ([], "schedule")])
+def test_a_run_that_needed_no_mark_can_be_rerun_again_and_again(first, reason):
+    trigger = {"when": "a & b"} if reason == "manual" else TICK_OR_BOTH
+    script = [at("01:00", mark="b"), *first, at("20:10", finish="t", failed=True), at("20:20", rerun="t")]
+    script += [at("20:30", finish="t", failed=True), at("20:40", retract="b"), at("20:50", rerun="t")]
+
+    assert reasons(trigger | {"inputs": {"b": {"latest": True}}}, *script) == [reason, "rerun", "rerun"]
+
+
+def test_a_deadline_run_stands_if_it_had_an_event_of_the_other_alternative():
+    trigger = LATEST_B | {"when": "a & (b | c) & d", "deadline": {"after": "1h", "then": "fire"}}
+    script = [*MARKED, event("02:10", "c", DAY), at("04:00", retract="b", partition_key="old")]
+
+    assert reasons(trigger, *script) == ["deadline"]

@@ -63,7 +63,9 @@ def test_failures_and_outputs_hold_between_replicas_and_across_a_restart(deploym
     assert len(deployment.messages(deployment.names.events)) == 11
 
 
-def test_a_batch_is_judged_as_a_file_is(server):
+def test_a_batch_is_judged_as_a_file_is(deployment):
+    deployment.create_topics()
+    server = Server(deployment, token=TOKEN)
     good, bad = str(uuid.uuid4()), str(uuid.uuid4())
     batch = [event("START", good, "a"), event("COMPLETE", bad, "b"), event("FAIL", bad), {"dataset": {}}]
     assert post(server, [*batch, event("COMPLETE", good)], "lineage/batch") == ["s3://lake/a"]

@@ -139,7 +139,6 @@ def test_a_rolling_deploy_that_adds_a_job_then_a_kill(stage, deployment, termina
     stage.finished(len(fired) + 1)
 
     assert Counter(run_id for run_id, _ in noted(tmp_path)) == Counter([held, *fired])
-    assert {who for _, who in noted(tmp_path)} == {"old", "one", "two"}
     assert "More than one live group" not in "".join(each.log.read_text() for each in (old, one, two))
 
     (tmp_path / "held").touch()
@@ -150,6 +149,8 @@ def test_a_rolling_deploy_that_adds_a_job_then_a_kill(stage, deployment, termina
     (tmp_path / "held").unlink()
     stage.finished(len(fired) + 2)
     assert Counter(run_id for run_id, _ in noted(tmp_path)) == Counter([held, *fired, last, last])
+    # Only by now must both have had a run, since one alone may be quick enough for a burst of short jobs.
+    assert {who for _, who in noted(tmp_path)} == {"old", "one", "two"}
 
 
 def test_cancelled_runs_never_start_or_are_ended_and_free_their_trigger(stage, deployment, terminal, tmp_path):

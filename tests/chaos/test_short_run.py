@@ -73,8 +73,9 @@ def test_sabotage_is_reported(tmp_path, sabotage, fault):
 
 @pytest.mark.thorough
 def test_a_ledger_that_trails_its_events_is_reported(tmp_path):
+    # One kill may lose nothing: its commit can land, or a repeat of an event can write the lost record again.
     only = ["kill_router_in_transaction"]
-    report = run_campaign(tmp_path, seed=1, faults=1, events=0, only=only, sabotage="ledger", with_data_loss=False)
+    report = run_campaign(tmp_path, seed=1, faults=4, events=0, only=only, sabotage="ledger", with_data_loss=False)
 
     assert report.misrecorded, str(report)
     assert not report.has_passed

@@ -105,6 +105,10 @@ class Deployment:
     def runs_of(self, trigger):
         """Once all that was sent has been processed."""
         self.settle()
+        return self.runs_so_far(trigger)
+
+    def runs_so_far(self, trigger):
+        """By their numbers, since several may fire at one instant."""
         runs = [run for run in self.runs() if run.trigger == trigger]
         return sorted(runs, key=lambda run: int(run.run_id.rpartition("-")[2]))
 

@@ -35,7 +35,7 @@ class Works:
         """Oldest first, once there are so many."""
 
         def fired():
-            runs = [run for run in self.deployment.runs() if run.trigger == trigger]
+            runs = self.deployment.runs_so_far(trigger)
             return len(runs) >= count and runs
 
         return wait_for(fired, f"{count} runs of {trigger}")

@@ -239,4 +239,4 @@ def test_a_fenced_producer_that_raises_system_error_fails_only_its_transaction(d
         with pytest.raises(TransactionFailed, match="fenced"):
             first.commit([record(topic, b"never")])
         second.commit([record(topic, b"once")])
-    assert [each.value() for each in deployment.messages(topic)] == [b"once"]
+    assert values(deployment, topic) == [b"once"]

@@ -142,6 +142,10 @@ def test_a_retracted_mark_of_a_latest_alternative_cancels_only_a_run_that_came_a
 LATEST_B = {"when": "a & (b | c)", "partition_by": "start_of_day", "inputs": {"b": {"latest": True}}}
 
 
+def reasons(trigger, *script):
+    return [each["reason"] for each in told(trigger, *script) if "events" in each]
+
+
 def cancelled(trigger, *script):
     """The keys that fire a second time, once `b` has good data."""
     messages = told(trigger, *script, event("09:00", "b", "good"))
@@ -200,9 +204,7 @@ def test_a_rerun_is_cancelled_with_the_mark_that_the_first_run_used(replaced, re
     again = [at("03:00", rerun="t"), at("03:10", finish="t", failed=True)] * (reruns - 1)
     script = [*FAILED, *replaced, *again, at("03:30", rerun="t"), at("04:00", retract="b", partition_key="old")]
 
-    messages = told(BOTH, *script, event("09:00", "b", "good"))
-
-    assert [each["reason"] for each in messages if "events" in each] == ["assets", *["rerun"] * reruns, "assets"]
+    assert reasons(BOTH, *script, event("09:00", "b", "good")) == ["assets", *["rerun"] * reruns, "assets"]
 
 
 @pytest.mark.parametrize(("retracted", "expected"), [("old", ["assets"]), ("other", ["assets", "rerun"])])
@@ -255,15 +257,7 @@ def test_an_unpartitioned_run_cannot_be_rerun_once_its_mark_is_retracted_but_a_l
         at("13:00", rerun="t"),
     ]
 
-    assert [each["reason"] for each in told({"when": "a & b"}, *script) if "events" in each] == [
-        "assets",
-        "assets",
-        "rerun",
-    ]
-
-
-def reasons(trigger, *script):
-    return [each["reason"] for each in told(trigger, *script, until="22:00") if "events" in each]
+    assert reasons({"when": "a & b"}, *script) == ["assets", "assets", "rerun"]
 
 
 def test_an_unpartitioned_run_can_be_rerun_if_only_later_news_was_retracted():
